@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.22)
+project(Kerf VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/Settings.cmake)
+include(cmake/CudaToolkit.cmake)
+
+add_subdirectory(emulator)
+add_subdirectory(core)
+add_subdirectory(schedulers)
+add_subdirectory(runtime)
+add_subdirectory(benchmarks)
+add_subdirectory(harness)

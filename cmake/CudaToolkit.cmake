@@ -1,0 +1,14 @@
+# Finds the parts of the CUDA Toolkit that Kerf needs. Nothing links to them: NVRTC and the driver are loaded at run
+# time. FindCUDAToolkit is no use here, because it rejects the partial toolkit that NVIDIA's wheels make up.
+#
+# Defines the target cuda_headers, and KERF_CUDA_ROOT, KERF_NVRTC_LIBRARY, KERF_PTXAS and KERF_NVCC.
+
+find_program(KERF_PTXAS ptxas REQUIRED HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+get_filename_component(KERF_CUDA_ROOT "${KERF_PTXAS}/../.." ABSOLUTE)
+find_program(KERF_NVCC nvcc REQUIRED HINTS "${KERF_CUDA_ROOT}/bin")
+find_path(KERF_CUDA_INCLUDE nvrtc.h REQUIRED HINTS "${KERF_CUDA_ROOT}/include")
+find_library(KERF_NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12 REQUIRED
+             HINTS "${KERF_CUDA_ROOT}/lib64" "${KERF_CUDA_ROOT}/lib")
+
+add_library(cuda_headers INTERFACE)
+target_include_directories(cuda_headers SYSTEM INTERFACE "${KERF_CUDA_INCLUDE}")
