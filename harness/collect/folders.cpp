@@ -1,0 +1,119 @@
+#include "harness/collect/folders.h"
+
+#include <algorithm>
+#include <set>
+
+#include "harness/collect/run_format.h"
+#include "harness/syntax/normalise.h"
+#include "harness/system/digest.h"
+#include "harness/system/error.h"
+#include "harness/system/parallel.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+constexpr const char* kRunFile = "kerf-run.json";
+constexpr const char* kSourcesFolder = "sources";
+
+std::optional<Language> language_of(const fs::path& file) {
+  if (file.filename().native().starts_with("._")) return std::nullopt;  // What macOS leaves in archives.
+  std::string extension = file.extension();
+  std::transform(extension.begin(), extension.end(), extension.begin(),
+                 [](unsigned char c) { return std::tolower(c); });
+  if (is_one_of(extension, {".cu", ".cuh", ".h", ".hpp"})) return Language::kCuda;
+  if (extension == ".ptx") return Language::kPtx;
+  if (extension == ".cpp") return Language::kCpp;
+  return std::nullopt;
+}
+
+std::vector<Kernel> read_kernels(const fs::path& file, Language language) {
+  if (!fs::is_regular_file(file)) throw Error("{} is neither a file nor a link to one", file.string());
+  const std::string text = read_file(file);
+  const size_t first_nul = text.find('\0');
+  if (first_nul != std::string::npos && text.find_first_not_of({"\0\r\n", 3}, first_nul) != std::string::npos) {
+    throw Error("{} holds NUL bytes: it is damaged, or is UTF-16 and must be saved as UTF-8", file.string());
+  }
+  const Source source{digest(text), fs::absolute(file), language};
+  std::vector<Kernel> kernels;
+  for (std::string& name : kernel_names(text, language)) {
+    kernels.push_back({.name = std::move(name), .source = source, .file = printable(file.filename().native())});
+  }
+  return kernels;
+}
+
+// `ancestors` stops links that lead in a circle.
+void find_sources(const fs::path& folder, std::set<fs::path> ancestors, std::vector<std::string>& files) {
+  if (!ancestors.insert(fs::canonical(folder)).second) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.is_directory()) {
+      find_sources(entry.path(), ancestors, files);
+    } else if (language_of(entry.path())) {
+      files.push_back(entry.path());
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Case> read_dump(const fs::path& root) {
+  std::vector<std::string> files;
+  find_sources(root, {}, files);
+  std::sort(files.begin(), files.end(), natural_less);
+  std::vector<std::vector<Kernel>> kernels(files.size());
+  parallel_for(files.size(), [&](size_t i) { kernels[i] = read_kernels(files[i], *language_of(files[i])); });
+
+  std::vector<Case> cases;
+  std::map<std::string, size_t> case_of_folder;
+  for (size_t i = 0; i < files.size(); ++i) {
+    const std::string name = printable(fs::path(files[i]).parent_path().lexically_relative(root).native());
+    const auto [entry, is_new] = case_of_folder.emplace(name, cases.size());
+    if (is_new) cases.push_back({.key = {.name = name}});
+    std::move(kernels[i].begin(), kernels[i].end(), std::back_inserter(cases[entry->second].kernels));
+  }
+  return cases;
+}
+
+bool is_run_folder(const fs::path& folder) {
+  // A capture that was killed has sources but no run file, and must not pass for a plain dump.
+  return fs::exists(folder / kRunFile) || fs::exists(folder / kSourcesFolder / ".kerf");
+}
+
+Run read_folder(const fs::path& folder) {
+  if (!fs::exists(folder)) throw Error("{} does not exist", folder.string());
+  if (!fs::is_directory(folder)) throw Error("{} is not a folder", folder.string());
+  if (is_run_folder(folder)) {
+    Run run = load_run(folder / kRunFile, SourceStore(fs::absolute(folder) / kSourcesFolder));
+    run.label = fmt::format("{}: {}", folder.string(), run.label);
+    return run;
+  }
+  Run run{.label = folder, .cases = read_dump(folder)};
+  if (run.cases.empty()) throw Error("nothing to compare: {} holds no .cu, .ptx or .cpp file", folder.string());
+  for (Case& one : run.cases) one.key.suite = "dump";
+  return run;
+}
+
+void prepare_run_folder(const fs::path& folder) {
+  make_ignored_folder(folder);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.path().filename() != ".gitignore" && !is_run_folder(folder)) {
+      throw Error("{} already holds other files; choose a new or empty folder with --out", folder.string());
+    }
+  }
+  // If this capture fails, the earlier one must not pass for it.
+  fs::remove(folder / kRunFile);
+}
+
+void write_run_folder(const Run& run, const fs::path& folder) {
+  write_file(folder / kSourcesFolder / ".kerf", "");
+  const SourceStore sources(folder / kSourcesFolder);
+  std::set<std::string> copied;
+  for (const Case& one : run.cases) {
+    for (const Kernel& kernel : one.kernels) {
+      if (copied.insert(kernel.source.path).second) sources.add(read_file(kernel.source.path), kernel.source.language);
+    }
+  }
+  save_run(run, folder / kRunFile);
+}
+
+}  // namespace kerf::harness

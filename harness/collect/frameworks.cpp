@@ -1,0 +1,84 @@
+#include "harness/collect/frameworks.h"
+
+#include <unordered_set>
+
+#include "harness/system/process.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+// Closing brackets stay bare: the POSIX syntax that Google Benchmark uses rejects `\]`.
+std::string exact_pattern(const std::string& name) {
+  std::string pattern;
+  for (const char c : name) pattern.append(contains("\\^$.|?*+()[{", {&c, 1}) ? "\\" : "").append(1, c);
+  return pattern;
+}
+
+// "Suite." starts a suite, and each indented line under it is a test. Either may end in a "  # comment".
+std::vector<std::string> parse_test_listing(std::string_view listing, bool runs_disabled) {
+  std::vector<std::string> names;
+  std::string suite;
+  for (const std::string& line : split(listing, '\n')) {
+    const std::string word(trim(std::string_view(line).substr(0, line.find("  #"))));
+    if (word.empty() || contains(word, " ")) continue;
+    if (!line.starts_with("  ")) {
+      suite = word.ends_with('.') ? word : "";
+    } else if (!suite.empty()) {
+      const bool is_disabled =
+          suite.starts_with("DISABLED_") || word.starts_with("DISABLED_") || contains(suite, "/DISABLED_");
+      if (runs_disabled || !is_disabled) names.push_back(suite + word);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string listing_arguments(SuiteKind kind) {
+  return kind == SuiteKind::kGoogleTest ? " --gtest_list_tests" : " --benchmark_list_tests=true";
+}
+
+std::string running_arguments(SuiteKind kind, const std::vector<std::string>& names) {
+  if (kind == SuiteKind::kGoogleTest)
+    return names.empty() ? "" : " " + shell_quote("--gtest_filter=" + join(names, ":"));
+  std::vector<std::string> patterns;
+  patterns.reserve(names.size());
+  for (const std::string& name : names) patterns.push_back(exact_pattern(name));
+  const std::string once = " --benchmark_min_time=0 --benchmark_repetitions=1";
+  return names.empty() ? once : once + " " + shell_quote("--benchmark_filter=^(" + join(patterns, "|") + ")$");
+}
+
+std::string report_arguments(SuiteKind kind, const fs::path& file) {
+  if (kind == SuiteKind::kGoogleTest) return " " + shell_quote("--gtest_output=json:" + file.string());
+  return " --benchmark_out_format=json " + shell_quote("--benchmark_out=" + file.string());
+}
+
+std::vector<std::string> parse_listing(SuiteKind kind, const std::string& command, std::string_view listing) {
+  std::vector<std::string> names =
+      kind == SuiteKind::kGoogleTest ? parse_test_listing(listing, contains(command, "--gtest_also_run_disabled_tests"))
+                                     : split(listing, '\n');
+  std::unordered_set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
+  return names;
+}
+
+// Google Benchmark writes bare NaN, which no JSON parser takes. Inside a string, these quotes would be escaped.
+std::optional<Outcome> reported_outcome(std::string_view report) {
+  if (report.empty() || contains(report, R"("tests": 0,)")) return std::nullopt;
+  if (contains(report, R"("error_occurred": true)")) return Outcome::kFailed;
+  const bool is_skipped = contains(report, R"("result": "SKIPPED")") || contains(report, R"("skipped": true)");
+  return is_skipped ? Outcome::kSkipped : Outcome::kPassed;
+}
+
+SuiteKind detect_kind(const fs::path& program, const std::string& command) {
+  if (contains(command, " --gtest_") || contains(command, " '--gtest_")) return SuiteKind::kGoogleTest;
+  if (contains(command, " --benchmark_") || contains(command, " '--benchmark_")) return SuiteKind::kGoogleBenchmark;
+  if (!fs::is_regular_file(program)) return SuiteKind::kCommand;
+  const std::string bytes = read_file(program);
+  if (contains(bytes, "N7testing4TestE") || contains(bytes, "libgtest.so")) return SuiteKind::kGoogleTest;
+  if (contains(bytes, "N9benchmark8internal") || contains(bytes, "libbenchmark.so")) return SuiteKind::kGoogleBenchmark;
+  return SuiteKind::kCommand;
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,249 @@
+#include "harness/collect/revision.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "harness/build_facts.h"
+#include "harness/collect/frameworks.h"
+#include "harness/collect/run_format.h"
+#include "harness/collect/suite_runner.h"
+#include "harness/collect/toolchain.h"
+#include "harness/system/digest.h"
+#include "harness/system/error.h"
+#include "harness/system/interrupt.h"
+#include "harness/system/parallel.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+constexpr const char* kGenerate = "generate";
+constexpr const char* kCheck = "check";
+
+bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+// They would point a build at the user's repository, or choose other cases than Kerf asks for.
+bool is_withheld(std::string_view name) {
+  return starts_with_any(name, {"GTEST_", "BENCHMARK_FILTER"}) ||
+         is_one_of(name, {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "KERF_MODE", "KERF_DEVICE", "KERF_RECORD",
+                          "KERF_DUMP", "KERF_COMMAND", "PWD", "OLDPWD"});
+}
+
+// They describe the terminal or the CI job. Any other variable might steer a compiler, so it is part of the cache key.
+bool is_incidental(std::string_view name) {
+  return starts_with_any(name, {"SSH_", "TMUX", "TERM", "XDG_SESSION", "DBUS_", "VSCODE_", "GITHUB_", "RUNNER_",
+                                "ACTIONS_", "CI_", "GITLAB_"}) ||
+         is_one_of(name, {"_", "SHLVL", "COLUMNS", "LINES", "DISPLAY", "WINDOWID", "STY", "HOSTNAME", "NO_COLOR",
+                          "GPG_TTY", "INVOCATION_ID", "JOURNAL_STREAM"});
+}
+
+// "emu:cards/l40.toml" names a device file.
+std::optional<fs::path> device_file(const std::string& device) {
+  if (!device.starts_with("emu:") || !fs::is_regular_file(device.substr(4))) return std::nullopt;
+  return fs::absolute(device.substr(4));
+}
+
+void check_device(const std::string& device, const Config& config) {
+  const auto lists = [&](const auto& all) { return std::find(all.begin(), all.end(), device) != all.end(); };
+  const bool is_numbered_gpu = device.starts_with("cuda:") && device.size() > 5 &&
+                               device.find_first_not_of("0123456789", 5) == std::string::npos;
+  if (is_one_of(device, {"auto", "cpu", "cuda", "emu:a100", "emu:h100", "emu:b200", "emu:tiny"}) || is_numbered_gpu ||
+      device_file(device) || lists(config.devices) ||
+      std::any_of(config.suites.begin(), config.suites.end(),
+                  [&](const Suite& suite) { return lists(suite.devices); })) {
+    return;
+  }
+  throw Error(
+      "unknown device '{}'; it can be auto, cpu, cuda[:N], emu:a100, emu:h100, emu:b200, emu:tiny, emu:FILE or "
+      "one that kerf.toml names",
+      device);
+}
+
+// Whether the compilers that the run names were there, as they are now, when it was stored.
+bool compilers_unchanged(const Run& run, const fs::path& stored) {
+  std::set<std::string> compilers;
+  for (const Case& one : run.cases) {
+    for (const Kernel& kernel : one.kernels) compilers.insert(kernel.compiler);
+  }
+  compilers.erase("");
+  return std::all_of(compilers.begin(), compilers.end(), [&](const std::string& compiler) {
+    return fs::exists(compiler) && fs::last_write_time(compiler) <= fs::last_write_time(stored);
+  });
+}
+
+}  // namespace
+
+Workspace::Workspace(const fs::path& current_folder)
+    : environment(current_environment()),
+      repository(current_folder),
+      cache(environment),
+      folder(cache.checkout(repository.root())),
+      lock(folder / "lock", [said = std::make_shared<bool>(false)] {
+        throw_if_interrupted();
+        if (!std::exchange(*said, true)) remark("waiting for another comparison of this checkout");
+      }) {}
+
+Revision::Revision(const Workspace& workspace, const Selection& selection, Definition definition)
+    : workspace_(workspace),
+      selection_(selection),
+      definition_(std::move(definition)),
+      checkout_(workspace.folder / definition_.side, config()),
+      environment_(workspace.environment) {
+  for (const std::string& device : selection.devices) check_device(device, config());
+  std::erase_if(environment_, [](const auto& setting) { return is_withheld(setting.first); });
+  Digest setup;
+  for (const auto& [name, value] : definition_.overrides) {
+    environment_[name] = value;
+    if (!name.starts_with("KERF_NVRTC")) setup.add(name).add(value);  // These two only steer the programs.
+  }
+  build_setup_ = setup.add(toolchain_stamp(environment_)).add(config().build).add(config().build_folder).finish();
+
+  if (!selection.command.empty()) {
+    command_ = translate_command(selection.command, workspace.repository.root(), definition_.tree, checkout_);
+    environment_["KERF_COMMAND"] = selection.command[0];
+  }
+  Digest inputs;
+  for (const auto& [name, value] : environment_) {
+    if (!is_incidental(name) || definition_.overrides.contains(name)) inputs.add(name).add(value);
+  }
+  build_inputs_ = inputs.add(definition_.tree.id()).add(build_setup_).finish();
+
+  if (const fs::path emulator = own_emulator(); !emulator.empty()) environment_.emplace("KERF_EMULATOR", emulator);
+  const fs::path emulator = value_of(environment_, "KERF_EMULATOR");
+  inputs.add(fs::is_regular_file(emulator) ? digest(read_file(emulator)) : "");
+  run_inputs_ = inputs.add(file_stamp(find_nvrtc(environment_))).add(kVersion).finish();
+
+  environment_["KERF_SOURCE"] = checkout_.source();
+  environment_["KERF_BUILD"] = checkout_.build_folder();
+  environment_["GIT_CEILING_DIRECTORIES"] = workspace.folder;
+  if (environment_.contains("KERF_CACHE")) environment_["KERF_CACHE"] = workspace.cache.root();
+}
+
+Run Revision::generate() { return collect(plan(kGenerate, 0, nullptr), "generate"); }
+
+Run Revision::repeat(const std::set<CaseKey>& cases, int round, Step& step) {
+  return collect(plan(kGenerate, round, &cases), "repeat", &step);
+}
+
+Run Revision::execute(const std::set<CaseKey>& cases) { return collect(plan(kCheck, 0, &cases), "check"); }
+
+std::vector<Revision::Job> Revision::plan(const std::string& mode, int round, const std::set<CaseKey>* cases) const {
+  std::vector<Job> jobs;
+  for (const Suite& suite :
+       command_ ? std::vector<Suite>{{.name = "command", .command = command_->line}} : config().suites) {
+    std::vector<std::string> devices = !selection_.devices.empty() ? selection_.devices
+                                       : !suite.devices.empty()    ? suite.devices
+                                                                   : config().devices;
+    if (devices.empty()) devices.emplace_back();
+    for (auto device = devices.begin(); device != devices.end(); ++device) {
+      if (std::find(devices.begin(), device, *device) != device) continue;
+      Job job{suite, *device, mode, round};
+      if (cases != nullptr) {
+        job.names.emplace();
+        for (const CaseKey& key : *cases) {
+          if (key.suite == suite.name && key.device == *device) job.names->insert(key.name);
+        }
+        if (job.names->empty()) continue;
+      }
+      jobs.push_back(std::move(job));
+    }
+  }
+  return jobs;
+}
+
+std::string Revision::cache_key(const Job& job) const {
+  Digest key;
+  key.add(run_inputs_).add(job.suite.name).add(std::to_string(static_cast<int>(job.suite.kind))).add(job.suite.command);
+  key.add(job.device).add(job.mode).add(std::to_string(job.round));
+  if (const std::optional<fs::path> file = device_file(job.device)) key.add(read_file(*file));
+  if (command_) key.add(command_->folder.lexically_relative(checkout_.source()).native());
+  // A command gives all its cases whatever is asked for, so one run serves every filter.
+  if (command_ || job.suite.kind != SuiteKind::kCommand) {
+    key.add(job.names ? "" : selection_.filter.pattern);
+    for (const std::string& name : job.names.value_or(std::set<std::string>())) key.add(name);
+  }
+  return key.finish();
+}
+
+std::optional<Run> Revision::find_cached(const Job& job) const {
+  const fs::path file = workspace_.cache.run(cache_key(job));
+  if (!fs::exists(file)) return std::nullopt;
+  try {
+    Run run = load_run(file, workspace_.cache.sources());
+    if (compilers_unchanged(run, file)) return run;
+  } catch (const Error&) {
+    fs::remove(file);  // Damaged, or of another format. It can be made again.
+  }
+  return std::nullopt;
+}
+
+Run Revision::run_job(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const {
+  const auto is_named = [&](const std::string& name) { return job.names->contains(name); };
+  SuiteRun request{.suite = job.suite,
+                   .device = job.device,
+                   .folder = command_ ? command_->folder : checkout_.source(),
+                   .environment = environment_,
+                   .scratch = scratch,
+                   .sources = workspace_.cache.sources(),
+                   .timeout_seconds = selection_.timeout_seconds.value_or(config().timeout_seconds),
+                   .wanted = job.names ? is_named : selection_.filter.accepts,
+                   .processes = job.mode == kCheck ? core_count() : 1,
+                   .on_progress = on_progress};
+  if (command_) request.suite.kind = detect_kind(command_->program, command_->line);
+  request.environment["KERF_MODE"] = job.mode;
+  const std::optional<fs::path> file = device_file(job.device);
+  if (!job.device.empty()) request.environment.emplace("KERF_DEVICE", file ? "emu:" + file->string() : job.device);
+
+  Run run = run_suite(request);
+  // A failure may be the machine's, so it is never remembered.
+  if (run.all_passed() && !(command_ && command_->reads_outside_tree))
+    save_run(run, workspace_.cache.run(cache_key(job)));
+  return run;
+}
+
+Run Revision::collect(const std::vector<Job>& jobs, const std::string& activity, Step* step) {
+  std::vector<std::optional<Run>> runs(jobs.size());
+  parallel_for(jobs.size(), [&](size_t i) { runs[i] = find_cached(jobs[i]); });
+  const bool is_cached = std::all_of(runs.begin(), runs.end(), [](const auto& run) { return run.has_value(); });
+  if (!is_cached) build();
+
+  std::optional<Step> own_step;
+  Step& shown = step != nullptr ? *step : own_step.emplace(activity + " " + definition_.side);
+  const fs::path scratch = workspace_.folder / "scratch";
+  fs::remove_all(scratch);
+  std::atomic<size_t> finished = 0;
+  const auto run_if_missing = [&](size_t i) {
+    if (runs[i]) return;
+    runs[i] = run_job(jobs[i], scratch / std::to_string(i),
+                      [&](size_t more) { shown.update(counted(finished += more, "case")); });
+  };
+  // Commands may share files in the build folder, so they take turns. Test programs are made to run side by side.
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (!command_ && jobs[i].suite.kind == SuiteKind::kCommand) run_if_missing(i);
+  }
+  parallel_for(jobs.size(), run_if_missing);
+
+  Run all{.label = definition_.label};
+  for (std::optional<Run>& run : runs) all.append(std::move(*run));
+  std::erase_if(all.cases, [&](const Case& one) { return !selection_.filter.accepts(one.key.name); });
+  assume_compiler(all, environment_);
+  if (own_step) {
+    own_step->finish(fmt::format("{}, {}{}", counted(all.cases.size(), "case"), counted(all.kernel_count(), "kernel"),
+                                 is_cached ? " (cached)" : ""));
+  }
+  return all;
+}
+
+void Revision::build() {
+  if (is_built_) return;
+  Step step("build " + definition_.side);
+  const Checkout::Build wanted{definition_.tree, config().build, environment_, build_setup_, build_inputs_};
+  step.finish(checkout_.build(workspace_.repository, wanted, definition_.side, step) ? "" : "up to date");
+  is_built_ = true;
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <set>
+
+#include "harness/collect/cache.h"
+#include "harness/collect/case_filter.h"
+#include "harness/collect/checkout.h"
+#include "harness/collect/user_command.h"
+
+namespace kerf::harness {
+
+// Which cases the user asked for. The same for both sides.
+struct Selection {
+  std::vector<std::string> devices;  // If empty, those of kerf.toml.
+  CaseFilter filter;
+  std::vector<std::string> command;  // If empty, the suites of kerf.toml.
+  std::optional<double> timeout_seconds;
+};
+
+// A repository, and its locked place in the cache.
+struct Workspace {
+  explicit Workspace(const fs::path& current_folder);
+
+  Environment environment;
+  Repository repository;
+  Cache cache;
+  fs::path folder;
+  FileLock lock;
+};
+
+// One side of a comparison. It answers from the cache where it can, and is checked out and built only when it cannot.
+class Revision {
+ public:
+  struct Definition {
+    std::string side;  // "base" or "head"
+    std::string label;
+    Tree tree;
+    Config config;
+    Environment overrides;
+  };
+  Revision(const Workspace& workspace, const Selection& selection, Definition definition);
+
+  const Config& config() const { return definition_.config; }
+
+  // The kernels of all selected cases. Nothing is compiled or launched.
+  Run generate();
+  // Generates these cases once more. Each round is a new run of the programs.
+  Run repeat(const std::set<CaseKey>& cases, int round, Step& step);
+  // Runs these tests for real.
+  Run execute(const std::set<CaseKey>& cases);
+
+ private:
+  struct Job {
+    Suite suite;
+    std::string device;
+    std::string mode;
+    int round = 0;
+    std::optional<std::set<std::string>> names;  // Without them, all that the filter accepts.
+  };
+
+  std::vector<Job> plan(const std::string& mode, int round, const std::set<CaseKey>* cases) const;
+  std::string cache_key(const Job& job) const;
+  std::optional<Run> find_cached(const Job& job) const;
+  Run run_job(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const;
+  Run collect(const std::vector<Job>& jobs, const std::string& activity, Step* step = nullptr);
+  void build();
+
+  const Workspace& workspace_;
+  const Selection& selection_;
+  Definition definition_;
+  Checkout checkout_;
+  std::optional<UserCommand> command_;
+  Environment environment_;
+  std::string build_setup_;
+  std::string build_inputs_;
+  std::string run_inputs_;
+  bool is_built_ = false;
+};
+
+}  // namespace kerf::harness

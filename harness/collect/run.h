@@ -1,0 +1,92 @@
+#pragma once
+
+// What one revision, or one folder, has to be compared: its cases and their kernels.
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/syntax/tokens.h"
+
+namespace kerf::harness {
+
+// The text stays on disk, and is read only where hashes differ.
+struct Source {
+  std::string hash;
+  std::string path;
+  Language language = Language::kCuda;
+};
+
+struct Decision {
+  std::string name;
+  std::string value;
+  std::string why;
+};
+
+struct Launch {
+  std::array<int64_t, 3> grid{};
+  std::array<int64_t, 3> block{};
+  int64_t shared_bytes = 0;
+  bool cooperative = false;
+
+  bool operator==(const Launch&) const = default;
+};
+
+// One launch of a recorded kernel, or one kernel of a dumped file. docs/records.md describes the fields.
+struct Kernel {
+  std::string name;  // Empty for a dumped file that holds code but no kernel.
+  Source source;
+  std::string file;  // Its name in a dump folder. Empty if it was recorded.
+  std::string scheduler;
+  std::string schedule;
+  std::vector<std::string> ops;
+  std::vector<std::string> options;
+  std::string toolkit;
+  std::string compiler;
+  std::vector<Decision> decisions;
+  std::optional<Launch> launch;
+
+  bool is_dumped() const { return !file.empty(); }
+};
+
+struct CaseKey {
+  std::string suite;
+  std::string name;
+  std::string device;  // Empty where the suite names none.
+
+  auto operator<=>(const CaseKey&) const = default;
+};
+
+enum class Outcome { kPassed, kFailed, kSkipped };
+
+struct Case {
+  CaseKey key;
+  bool is_test = false;  // It can be executed, to check its results.
+  Outcome outcome = Outcome::kPassed;
+  std::string message;
+  std::vector<Kernel> kernels;
+};
+
+// Why a suite's cases may be incomplete.
+struct Problem {
+  std::string suite;
+  std::string device;
+  std::string message;
+};
+
+struct Run {
+  std::string label;
+  std::vector<Case> cases;
+  std::vector<Problem> problems;
+
+  void append(Run other);
+  size_t kernel_count() const;
+  bool all_passed() const;
+};
+
+size_t count_kernels(const Case& of);
+
+}  // namespace kerf::harness

@@ -1,0 +1,212 @@
+#include "harness/collect/run_format.h"
+
+#include <nlohmann/json.hpp>
+#include <unordered_set>
+
+#include "harness/system/digest.h"
+#include "harness/system/error.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kRecordFormat = 1;
+constexpr int kRunFormat = 1;
+constexpr std::array<std::string_view, 3> kLanguages = {"cuda", "cpp", "ptx"};
+constexpr std::array<std::string_view, 3> kOutcomes = {"passed", "failed", "skipped"};
+
+const std::string& required(const Json& object, const char* key) {
+  return object.at(key).get_ref<const std::string&>();
+}
+
+std::string text_of(const Json& object, const char* key) { return object.contains(key) ? required(object, key) : ""; }
+
+const Json::array_t& list_of(const Json& object, const char* key) {
+  static const Json::array_t none;
+  return object.contains(key) ? object[key].get_ref<const Json::array_t&>() : none;
+}
+
+std::vector<std::string> texts_of(const Json& object, const char* key) {
+  std::vector<std::string> texts;
+  for (const Json& text : list_of(object, key)) texts.push_back(text.get_ref<const std::string&>());
+  return texts;
+}
+
+template <typename Enum>
+Enum parse_enum(const std::array<std::string_view, 3>& names, const std::string& name) {
+  const auto* found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) throw Error("'{}' is none of {}, {} and {}", name, names[0], names[1], names[2]);
+  return static_cast<Enum>(found - names.begin());
+}
+
+Language language_of(const Json& kernel) {
+  return kernel.contains("language") ? parse_enum<Language>(kLanguages, required(kernel, "language")) : Language::kCuda;
+}
+
+void check_format(const Json& object, int known) {
+  const int format = object.at("format").get<int>();
+  if (format != known) throw Error("it has format {}, and this kerf reads format {}", format, known);
+}
+
+Kernel read_kernel(const Json& object, Source source) {
+  Kernel kernel{.name = required(object, "name"),
+                .source = std::move(source),
+                .file = text_of(object, "file"),
+                .scheduler = text_of(object, "scheduler"),
+                .schedule = text_of(object, "schedule"),
+                .ops = texts_of(object, "ops"),
+                .options = texts_of(object, "options"),
+                .toolkit = text_of(object, "toolkit"),
+                .compiler = text_of(object, "compiler")};
+  for (const Json& decision : list_of(object, "decisions")) {
+    const Json& value = decision.at("value");
+    kernel.decisions.push_back({required(decision, "name"),
+                                value.is_string() ? required(decision, "value") : value.dump(),
+                                text_of(decision, "why")});
+  }
+  if (object.contains("launch")) {
+    const Json& launch = object["launch"];
+    kernel.launch = {launch.at("grid").get<std::array<int64_t, 3>>(), launch.at("block").get<std::array<int64_t, 3>>(),
+                     launch.value("shared_bytes", int64_t{0}), launch.value("cooperative", false)};
+  }
+  return kernel;
+}
+
+Json write_kernel(const Kernel& kernel) {
+  Json object;
+  object["name"] = kernel.name;
+  object["source"] = kernel.source.hash;
+  object["language"] = kLanguages.at(static_cast<size_t>(kernel.source.language));
+  object["file"] = kernel.file;
+  object["scheduler"] = kernel.scheduler;
+  object["schedule"] = kernel.schedule;
+  object["ops"] = kernel.ops;
+  object["options"] = kernel.options;
+  object["toolkit"] = kernel.toolkit;
+  object["compiler"] = kernel.compiler;
+  for (const Decision& decision : kernel.decisions) {
+    Json& entry = object["decisions"].emplace_back();
+    entry["name"] = decision.name;
+    entry["value"] = decision.value;
+    entry["why"] = decision.why;
+  }
+  if (kernel.launch) {
+    Json& launch = object["launch"];
+    launch["grid"] = kernel.launch->grid;
+    launch["block"] = kernel.launch->block;
+    launch["shared_bytes"] = kernel.launch->shared_bytes;
+    launch["cooperative"] = kernel.launch->cooperative;
+  }
+  return object;
+}
+
+Run read_run(const Json& document, const SourceStore& sources) {
+  check_format(document, kRunFormat);
+  Run run{.label = required(document, "label")};
+  std::unordered_set<std::string> verified;
+  for (const Json& object : document.at("cases").get_ref<const Json::array_t&>()) {
+    Case& one = run.cases.emplace_back();
+    one.key = {required(object, "suite"), required(object, "name"), required(object, "device")};
+    one.is_test = object.at("is_test").get<bool>();
+    one.outcome = parse_enum<Outcome>(kOutcomes, required(object, "outcome"));
+    one.message = text_of(object, "message");
+    for (const Json& kernel : list_of(object, "kernels")) {
+      const Source source = sources.locate(required(kernel, "source"), language_of(kernel));
+      if (verified.insert(source.path).second && digest(read_file(source.path)) != source.hash) {
+        throw Error("{} is not the text that was captured", source.path);
+      }
+      one.kernels.push_back(read_kernel(kernel, source));
+    }
+  }
+  for (const Json& problem : list_of(document, "problems")) {
+    run.problems.push_back({required(problem, "suite"), required(problem, "device"), required(problem, "message")});
+  }
+  return run;
+}
+
+// Without the library's "[json.exception.parse_error.101]".
+std::string_view explanation(const std::exception& error) {
+  const std::string_view text = error.what();
+  return text.starts_with("[json.") ? text.substr(text.find(']') + 2) : text;
+}
+
+}  // namespace
+
+bool RecordReader::poll() {
+  if (!fs::exists(file_)) return false;
+  const std::string fresh = read_file(file_, offset_);
+  offset_ += fresh.size();
+  unfinished_line_ += fresh;
+  bool progressed = false;
+  size_t start = 0;
+  for (size_t end = 0; (end = unfinished_line_.find('\n', start)) != std::string::npos; start = end + 1) {
+    ++line_number_;
+    try {
+      progressed |= read_line(std::string_view(unfinished_line_).substr(start, end - start));
+    } catch (const std::exception& error) {
+      throw Error("record {} cannot be read: {}", line_number_, explanation(error));
+    }
+  }
+  unfinished_line_.erase(0, start);
+  return progressed;
+}
+
+bool RecordReader::read_line(std::string_view line) {
+  if (trim(line).empty()) return false;
+  const Json record = Json::parse(line);
+  check_format(record, kRecordFormat);
+  const std::string& event = required(record, "event");
+  if (event == "kernel") {
+    if (required(record, "name").empty() || required(record, "source").empty())
+      throw Error("a kernel needs a name and source");
+    const Source source = sources_.add(required(record, "source"), language_of(record));
+    (open ? open->kernels : outside_cases).push_back(read_kernel(record, source));
+  } else if (event == "begin") {
+    if (open) throw Error("'{}' begins while '{}' is open", required(record, "case"), open->key.name);
+    open = Case{.key = {.name = required(record, "case")}};
+  } else if (event == "end") {
+    if (!open || open->key.name != required(record, "case"))
+      throw Error("'{}' ends but is not open", required(record, "case"));
+    open->outcome = parse_enum<Outcome>(kOutcomes, required(record, "outcome"));
+    open->message = text_of(record, "message");
+    finished.push_back(std::move(*open));
+    open.reset();
+  }
+  return event == "begin" || event == "end";
+}
+
+void save_run(const Run& run, const fs::path& file) {
+  Json document;
+  document["format"] = kRunFormat;
+  document["label"] = run.label;
+  document["cases"] = Json::array();
+  for (const Case& one : run.cases) {
+    Json& object = document["cases"].emplace_back();
+    object["suite"] = one.key.suite;
+    object["name"] = one.key.name;
+    object["device"] = one.key.device;
+    object["is_test"] = one.is_test;
+    object["outcome"] = kOutcomes.at(static_cast<size_t>(one.outcome));
+    object["message"] = one.message;
+    for (const Kernel& kernel : one.kernels) object["kernels"].push_back(write_kernel(kernel));
+  }
+  for (const Problem& problem : run.problems) {
+    Json& object = document["problems"].emplace_back();
+    object["suite"] = problem.suite;
+    object["device"] = problem.device;
+    object["message"] = problem.message;
+  }
+  write_file(file, document.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+Run load_run(const fs::path& file, const SourceStore& sources) {
+  try {
+    return read_run(Json::parse(read_file(file)), sources);
+  } catch (const std::exception& error) {
+    throw Error("{} is not a usable run: {}", file.string(), explanation(error));
+  }
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,111 @@
+#include "harness/collect/sides.h"
+
+#include "harness/system/error.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+Environment parse_settings(const std::vector<std::string>& settings) {
+  Environment overrides;
+  for (const std::string& setting : settings) {
+    const size_t equals = setting.find('=');
+    if (equals == 0 || equals == std::string::npos) throw Error("'{}' sets no variable; write NAME=VALUE", setting);
+    const std::string name = setting.substr(0, equals);
+    if (is_one_of(name, {"KERF_MODE", "KERF_RECORD", "KERF_DUMP", "KERF_SOURCE", "KERF_BUILD"})) {
+      throw Error("{} cannot be chosen: Kerf sets it for each program that it runs", name);
+    }
+    overrides[name] = setting.substr(equals + 1);
+  }
+  return overrides;
+}
+
+// The values may be secrets, and labels end up in reports.
+std::string with_variable_names(const std::string& label, const Environment& overrides) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : overrides) names.push_back(name);
+  return names.empty() ? label : fmt::format("{}, with {} set", label, join(names, ", "));
+}
+
+std::optional<Config> read_config(const Repository& repository, const Tree& tree, const std::string& origin) {
+  auto file = tree.files.find(kConfigFile);
+  if (file != tree.files.end() && file->second.mode == TreeFile::kLink) {
+    file = tree.files.find(fs::path(repository.read(file->second)).lexically_normal());
+  }
+  if (file == tree.files.end()) return std::nullopt;
+  return parse_config(repository.read(file->second), origin);
+}
+
+Commit merge_base_with_main(const Repository& repository, const Commit& head, std::string& branch) {
+  for (const char* name : {"origin/main", "main"}) {
+    const std::optional<Commit> main = repository.find(name);
+    if (!main) continue;
+    branch = name;
+    if (const std::optional<Commit> base = repository.merge_base(head, *main)) return *base;
+    throw Error("the head and {} have no common ancestor{}; choose a base with --base", name,
+                repository.is_shallow() ? " in this shallow clone" : "");
+  }
+  throw Error("there is neither an origin/main nor a main to compare with; choose a base with --base");
+}
+
+}  // namespace
+
+Revision::Definition define_head(const Workspace& workspace, const Selection& selection, const SideOptions& options,
+                                 std::vector<fs::path> outputs) {
+  const Repository& repository = workspace.repository;
+  Revision::Definition head{.side = "head", .overrides = parse_settings(options.settings)};
+  if (options.revision) {
+    const Commit commit = repository.resolve(*options.revision);
+    head.tree = repository.tree_of(commit);
+    head.label = commit.label();
+  } else {
+    if (!path_within(workspace.cache.root(), repository.root())) outputs.push_back(workspace.cache.root());
+    head.tree = repository.working_tree(outputs);
+    const std::optional<Commit> commit = repository.find("HEAD");
+    head.label = !commit                                              ? "working tree"
+                 : repository.tree_of(*commit).id() == head.tree.id() ? commit->label()
+                                                                      : "working tree, on " + commit->label();
+  }
+  const std::optional<Config> config = read_config(repository, head.tree, kConfigFile);
+  if (selection.command.empty() && (!config || config->suites.empty())) {
+    throw Error("{}, so there is nothing to run. Describe the build and a [[suite]] in {}, or give a command after --",
+                config ? "kerf.toml names no suite" : "the head has no kerf.toml",
+                (repository.root() / kConfigFile).string());
+  }
+  head.config = config.value_or(Config());
+  head.label = with_variable_names(head.label, head.overrides);
+  return head;
+}
+
+Revision::Definition define_base(const Workspace& workspace, const SideOptions& options,
+                                 const SideOptions& head_options, const Revision::Definition& head) {
+  const Repository& repository = workspace.repository;
+  Revision::Definition base{.side = "base", .overrides = parse_settings(options.settings)};
+  Commit commit;
+  if (options.revision) {
+    commit = repository.resolve(*options.revision);
+    base.label = commit.label();
+  } else {
+    const Commit tip = repository.resolve(head_options.revision.value_or("HEAD"));
+    std::string branch;
+    commit = merge_base_with_main(repository, tip, branch);
+    base.label = fmt::format("{} (merge base with {})", commit.label(), branch);
+    if (repository.tree_of(commit).id() == head.tree.id() && base.overrides.empty() && head.overrides.empty()) {
+      const std::optional<Commit> parent = repository.find(tip.id + "^");
+      if (!parent) {
+        throw Error("nothing to compare: the head is the same as {}, and has no parent commit{}", branch,
+                    repository.is_shallow() ? " in this shallow clone" : "");
+      }
+      remark(fmt::format("the head is the same as its merge base with {}, so the base is its parent commit", branch));
+      commit = *parent;
+      base.label = commit.label() + " (parent commit)";
+    }
+  }
+  base.tree = repository.tree_of(commit);
+  base.config =
+      read_config(repository, base.tree, fmt::format("{:.8}:{}", commit.id, kConfigFile)).value_or(head.config);
+  base.label = with_variable_names(base.label, base.overrides);
+  return base;
+}
+
+}  // namespace kerf::harness

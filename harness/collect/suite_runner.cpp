@@ -1,0 +1,207 @@
+#include "harness/collect/suite_runner.h"
+
+#include <algorithm>
+#include <atomic>
+#include <set>
+
+#include "harness/collect/folders.h"
+#include "harness/collect/frameworks.h"
+#include "harness/collect/run_format.h"
+#include "harness/system/error.h"
+#include "harness/system/interrupt.h"
+#include "harness/system/parallel.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// The names travel in one argument, which Linux limits to 128 KiB; a regular expression should stay well below that.
+constexpr size_t kMostNameBytes = 16'000;
+constexpr size_t kLogLines = 8;
+
+// What one process left behind.
+struct Attempt {
+  Exit exit;
+  std::string failure;  // How it ended, with the end of its output.
+  RecordReader records;
+  std::vector<Case> dumped;
+};
+
+void merge_into(Case& whole, Case part) {
+  std::move(part.kernels.begin(), part.kernels.end(), std::back_inserter(whole.kernels));
+  if (part.outcome != Outcome::kFailed || whole.outcome == Outcome::kFailed) return;
+  whole.outcome = Outcome::kFailed;
+  whole.message = part.message;
+}
+
+class SuiteRunner {
+ public:
+  explicit SuiteRunner(const SuiteRun& job) : job_(job), kind_(job.suite.kind) {}
+
+  Run run_command() {
+    Attempt attempt = start("");
+    Run run{.cases = std::move(attempt.dumped)};
+    const bool has_cases = !attempt.records.finished.empty() || attempt.records.open;
+    const bool died_in_case = attempt.records.open.has_value();
+    run.append(take_recorded_cases(attempt));
+    if (!attempt.records.outside_cases.empty()) {
+      run.cases.push_back(
+          {.key = {.name = job_.suite.name}, .is_test = true, .kernels = attempt.records.outside_cases});
+    }
+    // Executing a program without cases checks it as a whole. Otherwise, only a failed case explains a failed exit.
+    const bool is_check = value_of(job_.environment, "KERF_MODE") == "check";
+    if (!attempt.exit.succeeded && is_check && !has_cases) {
+      return {.cases = {{{.name = job_.suite.name}, true, Outcome::kFailed, attempt.failure}}};
+    }
+    if (died_in_case || (!attempt.exit.succeeded && (run.all_passed() || attempt.exit.timed_out))) {
+      run.problems.push_back({.message = attempt.failure});
+    }
+    return run;
+  }
+
+  Run run_framework() {
+    const Names listed = list_cases();
+    Names names;
+    std::copy_if(listed.begin(), listed.end(), std::back_inserter(names), job_.wanted);
+    if (names.empty()) return {};
+    if (names.size() == listed.size() && job_.processes == 1) return run_to_the_end(names, /*is_everything=*/true);
+    return run_in_parts(names, job_.processes);
+  }
+
+ private:
+  Attempt start(const std::string& arguments) {
+    const fs::path folder = job_.scratch / std::to_string(attempts_++);
+    fs::create_directories(folder / "dump");
+    Attempt attempt{.records = RecordReader(folder / "records", job_.sources)};
+    Process process{job_.suite.command + arguments, job_.folder, job_.environment, folder / "log",
+                    job_.timeout_seconds};
+    process.environment["KERF_RECORD"] = folder / "records";
+    process.environment["KERF_DUMP"] = folder / "dump";
+    process.poll = [&] {
+      const size_t before = attempt.records.finished.size();
+      const bool progressed = attempt.records.poll();
+      job_.on_progress(attempt.records.finished.size() - before);
+      return progressed;
+    };
+    attempt.exit = run_process(process);
+    process.poll();
+    if (attempt.exit.succeeded && attempt.records.is_torn()) throw Error("its last record is cut short");
+    attempt.failure = attempt.exit.description + log_tail(process.log, kLogLines);
+    attempt.dumped = read_dump(folder / "dump");
+    for (Case& one : attempt.dumped) {
+      for (Kernel& kernel : one.kernels)
+        kernel.source = job_.sources.add(read_file(kernel.source.path), kernel.source.language);
+    }
+    fs::remove_all(folder);
+    return attempt;
+  }
+
+  Names list_cases() {
+    const fs::path listing = job_.scratch / "listing";
+    const Attempt attempt = start(listing_arguments(kind_) + " >" + shell_quote(listing.native()));
+    if (!attempt.exit.succeeded) throw Error("asked to list its cases, it {}", attempt.failure);
+    return parse_listing(kind_, job_.suite.command, read_file(listing));
+  }
+
+  Run take_recorded_cases(Attempt& attempt) const {
+    Run run{.cases = std::move(attempt.records.finished)};
+    if (std::optional<Case>& last = attempt.records.open) {
+      last->outcome = Outcome::kFailed;
+      last->message = attempt.failure;
+      run.cases.push_back(std::move(*last));
+    }
+    for (Case& one : run.cases) one.is_test = kind_ != SuiteKind::kGoogleBenchmark;
+    return run;
+  }
+
+  // Neighbours cost about the same, so they are dealt out in turn.
+  Run run_in_parts(const Names& names, size_t least_parts) {
+    const size_t count = std::min(names.size(), std::max(least_parts, join(names, ":").size() / kMostNameBytes + 1));
+    std::vector<Names> parts(count);
+    for (size_t i = 0; i < names.size(); ++i) parts[i % count].push_back(names[i]);
+    std::vector<Run> runs(count);
+    parallel_for(count, [&](size_t i) { runs[i] = run_to_the_end(parts[i], /*is_everything=*/false); });
+    Run all;
+    for (Run& run : runs) all.append(std::move(run));
+    return all;
+  }
+
+  Run run_to_the_end(Names names, bool is_everything) {
+    Attempt attempt = start(running_arguments(kind_, is_everything ? Names{} : names));
+    Run run = take_recorded_cases(attempt);
+    std::set<std::string> seen;
+    for (const Case& one : run.cases) seen.insert(one.key.name);
+    const size_t ran = std::erase_if(names, [&](const std::string& name) { return seen.contains(name); });
+    if (ran == 0) return run_each_alone(names);
+
+    if (!attempt.records.outside_cases.empty()) {
+      run.cases.push_back({.key = {.name = "(outside any case)"}, .kernels = attempt.records.outside_cases});
+    }
+    run.append({.cases = std::move(attempt.dumped)});
+    if (!names.empty()) {
+      run.append(run_in_parts(names, 1));
+    } else if (!attempt.exit.succeeded && run.all_passed()) {
+      run.problems.push_back({.message = "after its last case, it " + attempt.failure});
+    }
+    return run;
+  }
+
+  // For programs that write no `begin` and `end`: all that a process records or dumps belongs to its one case.
+  Run run_each_alone(const Names& names) {
+    Run run{.cases = std::vector<Case>(names.size())};
+    parallel_for(names.size(), [&](size_t i) {
+      const fs::path report = job_.scratch / fmt::format("report-{}.json", attempts_++);
+      Attempt attempt = start(running_arguments(kind_, {names[i]}) + report_arguments(kind_, report));
+      Case& one = run.cases[i];
+      one = {.key = {.name = names[i]},
+             .is_test = kind_ == SuiteKind::kGoogleTest,
+             .kernels = attempt.records.outside_cases};
+      std::optional<Outcome> outcome = attempt.exit.succeeded ? Outcome::kPassed : Outcome::kFailed;
+      if (attempt.exit.succeeded && fs::exists(report)) outcome = reported_outcome(read_file(report));
+      if (!outcome) throw Error("it lists '{}' but does not run it: it {}", names[i], attempt.failure);
+      one.outcome = *outcome;
+      if (one.outcome == Outcome::kFailed) one.message = attempt.failure;
+      Run parts = take_recorded_cases(attempt);
+      parts.append({.cases = std::move(attempt.dumped)});
+      for (Case& part : parts.cases) merge_into(one, std::move(part));
+      job_.on_progress(1);
+    });
+    return run;
+  }
+
+  const SuiteRun& job_;
+  SuiteKind kind_;
+  std::atomic<int> attempts_ = 0;
+};
+
+}  // namespace
+
+Run run_suite(const SuiteRun& job) {
+  Run run;
+  try {
+    SuiteRunner runner(job);
+    run = job.suite.kind == SuiteKind::kCommand ? runner.run_command() : runner.run_framework();
+  } catch (const Error& error) {
+    throw_if_interrupted();
+    run.problems.push_back({.message = error.what()});
+  }
+  // A name that comes twice is one case.
+  std::map<std::string, size_t> positions;
+  std::vector<Case> cases;
+  for (Case& one : run.cases) {
+    one.key = {job.suite.name, one.key.name, job.device};
+    const auto [position, is_new] = positions.emplace(one.key.name, cases.size());
+    if (is_new) {
+      cases.push_back(std::move(one));
+    } else {
+      merge_into(cases[position->second], std::move(one));
+    }
+  }
+  run.cases = std::move(cases);
+  for (Problem& problem : run.problems) problem = {job.suite.name, job.device, problem.message};
+  return run;
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+
+#include "harness/collect/cache.h"
+#include "harness/collect/config.h"
+#include "harness/collect/run.h"
+
+namespace kerf::harness {
+
+// One suite of a revision that is built, on one device.
+struct SuiteRun {
+  Suite suite;
+  std::string device;
+  fs::path folder;  // The programs' working folder.
+  Environment environment;
+  fs::path scratch;
+  SourceStore sources;
+  double timeout_seconds = 0;
+  // The cases to run. A `command` suite cannot choose, and gives all of its own.
+  std::function<bool(const std::string& name)> wanted;
+  size_t processes = 1;  // How many the cases are spread over.
+  std::function<void(size_t finished_cases)> on_progress;
+};
+
+// A case that crashes or hangs has failed, and the cases after it are still run. Whatever else goes wrong is one of
+// the result's problems.
+Run run_suite(const SuiteRun& job);
+
+}  // namespace kerf::harness

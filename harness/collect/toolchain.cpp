@@ -1,0 +1,70 @@
+#include "harness/collect/toolchain.h"
+
+#include <fmt/core.h>
+
+#include "harness/build_facts.h"
+#include "harness/system/digest.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+std::string architecture_of(const std::string& device) {
+  return device == "emu:a100" ? "sm_80" : device == "emu:b200" ? "sm_100" : "sm_90";
+}
+
+}  // namespace
+
+fs::path find_nvrtc(const Environment& environment) {
+  if (const std::string chosen = value_of(environment, "KERF_NVRTC"); !chosen.empty()) return chosen;
+  std::vector<std::string> folders;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    const std::string home = value_of(environment, variable);
+    if (!home.empty()) folders.insert(folders.end(), {home + "/lib64", home + "/lib"});
+  }
+  for (const std::string& folder : split(value_of(environment, "LD_LIBRARY_PATH"), ':')) folders.push_back(folder);
+  for (const fs::path folder : folders) {
+    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
+      std::error_code unreadable;
+      if (fs::exists(folder / name, unreadable)) return folder / name;
+    }
+  }
+  return fs::exists(kBuildTimeNvrtc) ? kBuildTimeNvrtc : "";
+}
+
+fs::path own_emulator() {
+  const fs::path emulator =
+      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/emulator/libcuda.so.1";
+  return fs::exists(emulator) ? emulator : "";
+}
+
+std::string toolchain_stamp(const Environment& environment) {
+  Digest stamp;
+  for (const char* variable : {"CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDA_HOME", "CUDA_PATH"}) {
+    stamp.add(value_of(environment, variable));
+  }
+  for (const char* program : {"cc", "c++", "clang++", "nvcc", "ptxas"})
+    stamp.add(file_stamp(find_program(environment, program)));
+  return stamp.finish();
+}
+
+void assume_compiler(Run& run, const Environment& environment) {
+  const fs::path nvrtc = find_nvrtc(environment);
+  std::error_code absent;
+  const uintmax_t size = fs::file_size(nvrtc, absent);
+  const std::string toolkit = absent ? "no nvrtc" : fmt::format("nvrtc ({} bytes)", size);
+  for (Case& one : run.cases) {
+    for (Kernel& kernel : one.kernels) {
+      if (!kernel.compiler.empty() || kernel.source.language == Language::kCpp) continue;
+      kernel.compiler = nvrtc;
+      kernel.toolkit = toolkit;
+      if (kernel.source.language == Language::kPtx) continue;
+      if (kernel.options.empty()) kernel.options = split(value_of(environment, "KERF_NVRTC_OPTIONS"), ' ');
+      if (!contains(join(kernel.options, " "), "-arch")) {
+        kernel.options.insert(kernel.options.begin(), "--gpu-architecture=" + architecture_of(one.key.device));
+      }
+    }
+  }
+}
+
+}  // namespace kerf::harness

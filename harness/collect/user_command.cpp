@@ -1,0 +1,83 @@
+#include "harness/collect/user_command.h"
+
+#include <fmt/core.h>
+
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+class Translator {
+ public:
+  Translator(const fs::path& root, const Tree& tree, const Checkout& checkout)
+      : root_(root), tree_(tree), checkout_(checkout) {}
+
+  UserCommand translate(const std::vector<std::string>& words) {
+    const fs::path here = path_within(root_, fs::current_path()).value_or(".");
+    command_.folder = checkout_.source() / (tree_.holds(here) ? here : ".");
+    if (words.size() == 1 && contains(words[0], " ") && !fs::exists(words[0])) {
+      command_.line = words[0];  // Already a line for the shell.
+      command_.reads_outside_tree = true;
+      return command_;
+    }
+    std::vector<std::string> translated = {translate_word(words[0], /*is_program=*/true)};
+    for (size_t i = 1; i < words.size(); ++i) {
+      // In `--input=x.npy` and `x=x.npy`, the path is the value.
+      const size_t value = names_file(words[i]) ? 0 : words[i].rfind('=') + 1;
+      const std::string key = value > 0 ? shell_quote(words[i].substr(0, value)) : "";
+      translated.push_back(key + translate_word(words[i].substr(value), /*is_program=*/false));
+    }
+    command_.line = join(translated, " ");
+    return command_;
+  }
+
+ private:
+  static bool names_file(const std::string& word) {
+    std::error_code not_a_path;
+    return fs::exists(word, not_a_path);
+  }
+
+  std::string under(std::string_view variable, const fs::path& folder, const std::string& rest, bool is_program) {
+    if (is_program) command_.program = folder.native() + rest;
+    return fmt::format("\"{}\"{}", variable, rest.empty() ? "" : shell_quote(rest));
+  }
+
+  std::string translate_word(const std::string& word, bool is_program) {
+    for (const std::string_view variable : {"$KERF_BUILD", "$KERF_SOURCE", "$KERF_DUMP"}) {
+      if (word != variable && !word.starts_with(fmt::format("{}/", variable))) continue;
+      const fs::path& folder = variable == "$KERF_BUILD" ? checkout_.build_folder() : checkout_.source();
+      return under(variable, folder, word.substr(variable.size()), is_program);
+    }
+    // A bare word is a program on PATH, or a plain argument unless a file has that name.
+    std::error_code not_a_path;
+    if (!contains(word, "/") && (is_program || !fs::is_regular_file(word, not_a_path))) return shell_quote(word);
+
+    // Links are followed only up to the checkout, since `build` may be one.
+    const fs::path written = fs::absolute(word).lexically_normal();
+    const fs::path path = path_within(root_, written) ? written : fs::weakly_canonical(written, not_a_path);
+    const std::optional<fs::path> inside = path_within(root_, path);
+    if (inside && tree_.holds(*inside))
+      return under("$KERF_SOURCE", checkout_.source(), "/" + inside->native(), is_program);
+    if (const std::optional<fs::path> built = path_within(root_ / "build", path)) {
+      return under("$KERF_BUILD", checkout_.build_folder(), "/" + built->native(), is_program);
+    }
+    if (!names_file(word)) return shell_quote(word);
+    command_.reads_outside_tree = true;
+    if (is_program) command_.program = written;
+    return shell_quote(written.native());
+  }
+
+  const fs::path& root_;
+  const Tree& tree_;
+  const Checkout& checkout_;
+  UserCommand command_;
+};
+
+}  // namespace
+
+UserCommand translate_command(const std::vector<std::string>& words, const fs::path& repository_root, const Tree& tree,
+                              const Checkout& checkout) {
+  return Translator(repository_root, tree, checkout).translate(words);
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,105 @@
+#include "harness/judge/comparison.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "harness/system/parallel.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+bool has_failed(const Case* one) { return one != nullptr && one->outcome == Outcome::kFailed; }
+
+void judge(CaseResult& result) {
+  if (has_failed(result.head)) {
+    result.message = result.head->message;
+    result.fails_on_both_sides = has_failed(result.base);
+    if (!result.fails_on_both_sides) {
+      result.status = Status::kFailed;
+      return;
+    }
+  } else if (has_failed(result.base) && result.head != nullptr) {
+    result.message = "fails at the base only";
+  }
+  if (result.base == nullptr || result.head == nullptr) {
+    result.status = result.base != nullptr   ? Status::kRemoved
+                    : result.head != nullptr ? Status::kAdded
+                                             : Status::kIdentical;
+  } else if (!are_identical(result.base->kernels, result.head->kernels)) {
+    result.pairs = pair_kernels(result.base->kernels, result.head->kernels);
+    const bool is_equivalent = std::all_of(result.pairs.begin(), result.pairs.end(),
+                                           [](const KernelPair& pair) { return pair.is_equivalent(); });
+    result.status = is_equivalent ? Status::kEquivalent : Status::kChanged;
+  }
+}
+
+bool was_cut_short(const Run& run, const CaseKey& key) {
+  return std::any_of(run.problems.begin(), run.problems.end(), [&](const Problem& problem) {
+    return problem.suite == key.suite && problem.device == key.device;
+  });
+}
+
+// Two empty runs would compare equal, so a lack of kernels must never pass.
+std::optional<std::string> explain_emptiness(const Comparison& comparison, bool is_filtered) {
+  const bool base_is_empty = comparison.base.kernel_count() == 0;
+  const bool head_is_empty = comparison.head.kernel_count() == 0;
+  if ((!base_is_empty && !head_is_empty) || comparison.count(Status::kFailed) > 0) return std::nullopt;
+  if (comparison.cases.empty()) return is_filtered ? "no case matches" : "neither side has a case";
+  if (base_is_empty && head_is_empty)
+    return fmt::format("found no kernel in {}", counted(comparison.cases.size(), "case"));
+  // A filter may well pick only cases that one side lacks.
+  if (is_filtered) return std::nullopt;
+  return fmt::format("the {} has no kernel at all", base_is_empty ? "base" : "head");
+}
+
+}  // namespace
+
+std::string_view name_of(Status status) {
+  constexpr std::array kNames = {"failed", "unstable", "changed", "removed", "added", "equivalent", "identical"};
+  return kNames.at(static_cast<size_t>(status));
+}
+
+std::string describe(const Problem& problem) {
+  return fmt::format("suite '{}'{}{}: {}", problem.suite, problem.device.empty() ? "" : " on ", problem.device,
+                     problem.message);
+}
+
+Comparison::Comparison(Run base_run, Run head_run, bool is_filtered)
+    : base(std::move(base_run)), head(std::move(head_run)) {
+  std::map<CaseKey, std::pair<const Case*, const Case*>> sides;
+  for (const Case& one : base.cases) sides[one.key].first = &one;
+  for (const Case& one : head.cases) sides[one.key].second = &one;
+  const auto unless_skipped = [](const Case* one) {
+    return one != nullptr && one->outcome != Outcome::kSkipped ? one : nullptr;
+  };
+  for (const auto& [key, found] : sides) {
+    // What a broken run did not reach was not removed.
+    if ((found.first == nullptr && was_cut_short(base, key)) || (found.second == nullptr && was_cut_short(head, key)))
+      continue;
+    cases.push_back({key, unless_skipped(found.first), unless_skipped(found.second)});
+  }
+  std::stable_sort(cases.begin(), cases.end(), [](const CaseResult& a, const CaseResult& b) {
+    return a.key.suite != b.key.suite ? a.key.suite < b.key.suite : natural_less(a.key.name, b.key.name);
+  });
+  parallel_for(cases.size(), [&](size_t i) { judge(cases[i]); });
+
+  add_problems(base, "base");
+  add_problems(head, "head");
+  const std::optional<std::string> emptiness = explain_emptiness(*this, is_filtered);
+  if (problems.empty() && emptiness) problems.push_back("nothing to compare: " + *emptiness);
+}
+
+void Comparison::add_problems(const Run& run, std::string_view side) {
+  for (const Problem& problem : run.problems) {
+    problems.push_back(fmt::format("the {}'s run was cut short in {}", side, describe(problem)));
+  }
+}
+
+size_t Comparison::count(Status status) const {
+  return std::count_if(cases.begin(), cases.end(), [&](const CaseResult& result) { return result.status == status; });
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "harness/collect/run.h"
+#include "harness/judge/pairing.h"
+
+namespace kerf::harness {
+
+// In the order in which reports show them.
+enum class Status { kFailed, kUnstable, kChanged, kRemoved, kAdded, kEquivalent, kIdentical };
+inline constexpr std::array kStatuses = {Status::kFailed, Status::kUnstable,   Status::kChanged,  Status::kRemoved,
+                                         Status::kAdded,  Status::kEquivalent, Status::kIdentical};
+std::string_view name_of(Status status);
+
+struct CaseResult {
+  CaseKey key;
+  const Case* base = nullptr;  // Null where the case does not exist or is skipped.
+  const Case* head = nullptr;
+  Status status = Status::kIdentical;
+  std::string message;
+  std::vector<KernelPair> pairs;  // Empty for an identical case.
+  bool was_executed = false;
+  bool fails_on_both_sides = false;
+
+  bool differs() const { return status != Status::kIdentical && status != Status::kEquivalent; }
+};
+
+// Two runs, and what is known of each case. The constructor judges by the stored text alone; compiling, repeating and
+// executing then refine that.
+struct Comparison {
+  Comparison(Run base_run, Run head_run, bool is_filtered);
+  Comparison(const Comparison&) = delete;  // The results point into the runs.
+  Comparison& operator=(const Comparison&) = delete;
+
+  void add_problems(const Run& run, std::string_view side);
+  size_t count(Status status) const;
+
+  const Run base;
+  const Run head;
+  std::vector<CaseResult> cases;
+  std::vector<std::string> problems;  // Why Kerf cannot tell.
+  size_t sources_compiled = 0;
+};
+
+// "suite 'tests' on emu:h100: ..."
+std::string describe(const Problem& problem);
+
+}  // namespace kerf::harness

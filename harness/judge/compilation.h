@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kerf::harness {
+
+// What ptxas says of a kernel. A figure that it did not give is absent, never 0.
+struct Figures {
+  std::optional<int> registers;
+  std::optional<int> spill_bytes;   // Stores and loads together.
+  std::optional<int> shared_bytes;  // Static only.
+};
+
+struct Compilation {
+  std::string machine_code;  // A digest. Empty if there is none to go by.
+  Figures figures;
+  std::string error;  // Why the source was rejected.
+};
+
+// From the output of `ptxas -v`. The name may be mangled there.
+Figures parse_figures(std::string_view log, const std::string& kernel_name);
+
+// Covers code, constants and attributes, but not names or debugging data. Empty for what is no cubin.
+std::string digest_machine_code(std::string_view cubin);
+
+}  // namespace kerf::harness

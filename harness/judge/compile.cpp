@@ -1,0 +1,171 @@
+#include "harness/judge/compile.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <set>
+
+#include "harness/judge/nvrtc.h"
+#include "harness/system/digest.h"
+#include "harness/system/error.h"
+#include "harness/system/interrupt.h"
+#include "harness/system/parallel.h"
+#include "harness/system/progress.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+constexpr std::string_view kEntryFormat = "kerf compilation 1";
+constexpr double kAssemblerTimeout = 600;
+constexpr size_t kErrorLines = 8;
+
+// One source with one set of options. Many cases share it, and a dumped file may hold many kernels.
+struct Unit {
+  const Kernel* kernel = nullptr;
+  std::string machine_code;
+  std::string log;
+  bool is_rejected = false;
+  std::string problem;  // The compiler could not be used at all.
+};
+
+bool can_compile(const Kernel& kernel) {
+  return !kernel.name.empty() && !kernel.compiler.empty() && kernel.source.language != Language::kCpp;
+}
+
+std::string unit_key(const Kernel& kernel) {
+  Digest key;
+  key.add(kEntryFormat)
+      .add(kernel.source.hash)
+      .add(kernel.compiler)
+      .add(file_stamp(kernel.compiler))
+      .add(kernel.toolkit);
+  for (const std::string& option : kernel.options) key.add(option);
+  return key.finish();
+}
+
+fs::path toolkit_root(const Kernel& kernel) { return fs::path(kernel.compiler).parent_path().parent_path(); }
+
+CompilerOutput assemble(const Kernel& kernel, const std::string& source, const fs::path& scratch) {
+  const Environment environment = current_environment();
+  fs::path ptxas = toolkit_root(kernel) / "bin/ptxas";
+  if (!fs::exists(ptxas)) ptxas = find_program(environment, "ptxas");
+  const size_t target = source.find("sm_", source.find(".target"));
+  if (ptxas.empty() || target == std::string::npos) return {.log = "there is no ptxas, or the PTX names no target"};
+  const std::string architecture = source.substr(target, source.find_first_of(", \t\r\n", target) - target);
+  write_file(scratch / "kernel.ptx", source.substr(0, source.find('\0')));
+  const std::string command =
+      fmt::format("{} -v -arch={} kernel.ptx -o kernel.cubin", shell_quote(ptxas.native()), shell_quote(architecture));
+  const Exit exit = run_process({command, scratch, environment, scratch / "log", kAssemblerTimeout});
+  CompilerOutput output{exit.succeeded, read_file(scratch / "log"),
+                        exit.succeeded ? read_file(scratch / "kernel.cubin") : ""};
+  fs::remove_all(scratch);
+  return output;
+}
+
+void compile(Unit& unit, const fs::path& entry) {
+  const Kernel& kernel = *unit.kernel;
+  const std::string source = read_file(kernel.source.path);
+  std::vector<std::string> options = kernel.options;
+  if (kernel.is_dumped()) {
+    for (const char* headers : {"include", "include/cccl"})
+      options.push_back("-I" + (toolkit_root(kernel) / headers).string());
+  }
+  const CompilerOutput output = kernel.source.language == Language::kPtx
+                                    ? assemble(kernel, source, fmt::format("{}.{}", entry.native(), getpid()))
+                                    : run_nvrtc(kernel.compiler, source, options);
+  unit.log = output.log;
+  unit.is_rejected = !output.succeeded;
+  if (unit.is_rejected) return;
+  // A dump's real options are unknown, and they may choose a branch that these did not.
+  const bool may_compile_otherwise = kernel.is_dumped() && (contains(source, "#if") || contains(source, "# if"));
+  unit.machine_code = may_compile_otherwise ? "" : digest_machine_code(output.cubin);
+  write_file(entry, fmt::format("{}\n{}\n{}", kEntryFormat, unit.machine_code, unit.log));
+}
+
+bool load(Unit& unit, const fs::path& entry) {
+  const std::string stored = fs::exists(entry) ? read_file(entry) : "";
+  const size_t start = kEntryFormat.size() + 1;
+  const size_t end = stored.find('\n', start);
+  if (!stored.starts_with(kEntryFormat) || end == std::string::npos) return false;
+  unit.machine_code = stored.substr(start, end - start);
+  unit.log = stored.substr(end + 1);
+  return true;
+}
+
+Compilation compilation_of(const Kernel& kernel, const Unit& unit) {
+  if (unit.is_rejected) return {.error = unit.log.empty() ? "rejected" : first_lines(unit.log, kErrorLines)};
+  const Figures figures = parse_figures(unit.log, kernel.name);
+  // A template that nothing instantiates has no figures, and its empty cubin proves nothing.
+  return {figures.registers ? unit.machine_code : "", figures};
+}
+
+// Calls `visit(kernel, compilation)` for each kernel that needs compiling.
+template <typename Visitor>
+void for_each_differing_kernel(Comparison& comparison, const Visitor& visit) {
+  for (CaseResult& result : comparison.cases) {
+    if (result.status != Status::kChanged) continue;
+    for (KernelPair& pair : result.pairs) {
+      if (pair.is_equivalent()) continue;
+      if (pair.base != nullptr && can_compile(*pair.base)) visit(*pair.base, pair.base_compiled);
+      if (pair.head != nullptr && can_compile(*pair.head)) visit(*pair.head, pair.head_compiled);
+    }
+  }
+}
+
+void judge_again(CaseResult& result) {
+  const auto& pairs = result.pairs;
+  if (std::all_of(pairs.begin(), pairs.end(), [](const KernelPair& pair) { return pair.is_equivalent(); })) {
+    result.status = Status::kEquivalent;
+  }
+  // A dump may need headers or options that Kerf does not have. It then only lacks figures.
+  const auto rejected = std::find_if(pairs.begin(), pairs.end(), [](const KernelPair& pair) {
+    return !pair.head_compiled.error.empty() && pair.base_compiled.error.empty() && !pair.head->is_dumped();
+  });
+  if (rejected == pairs.end() || result.base->outcome == Outcome::kFailed) return;
+  result.status = Status::kFailed;
+  result.message =
+      fmt::format("{} does not compile:\n{}", rejected->head->name, indent(rejected->head_compiled.error, 2));
+}
+
+}  // namespace
+
+void compile_changes(Comparison& comparison, const Cache& cache) {
+  std::map<std::string, Unit> units;
+  for_each_differing_kernel(comparison,
+                            [&](const Kernel& kernel, Compilation&) { units[unit_key(kernel)].kernel = &kernel; });
+  if (units.empty()) return;
+
+  Step step("compile");
+  std::vector<std::pair<Unit*, fs::path>> missing;
+  for (auto& [key, unit] : units) {
+    if (!load(unit, cache.compilation(key))) missing.emplace_back(&unit, cache.compilation(key));
+  }
+  std::atomic<size_t> done = 0;
+  parallel_for(missing.size(), [&](size_t i) {
+    try {
+      compile(*missing[i].first, missing[i].second);
+    } catch (const Error& error) {
+      throw_if_interrupted();
+      missing[i].first->problem = error.what();
+    }
+    step.update(fmt::format("{} of {}", with_commas(++done), counted(missing.size(), "source")));
+  });
+  comparison.sources_compiled = missing.size();
+  step.finish(fmt::format("{}, {} more from the cache", counted(missing.size(), "source"),
+                          with_commas(units.size() - missing.size())));
+
+  std::set<std::string> problems;
+  for_each_differing_kernel(comparison, [&](const Kernel& kernel, Compilation& compilation) {
+    const Unit& unit = units.at(unit_key(kernel));
+    if (!unit.problem.empty()) problems.insert(unit.problem);
+    compilation = compilation_of(kernel, unit);
+  });
+  comparison.problems.insert(comparison.problems.end(), problems.begin(), problems.end());
+  for (CaseResult& result : comparison.cases) {
+    if (result.status == Status::kChanged) judge_again(result);
+  }
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "harness/collect/run.h"
+#include "harness/syntax/normalise.h"
+
+namespace kerf::harness {
+
+// The kernel's normal form. Each distinct source is read and normalised once. Safe from any thread.
+const NormalForm& normal_form(const Kernel& kernel);
+
+}  // namespace kerf::harness

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace kerf::harness {
+
+struct CompilerOutput {
+  bool succeeded = false;
+  std::string log;  // With the figures of ptxas.
+  std::string cubin;
+};
+
+// Compiles with the NVRTC at `library`, which is loaded on first use. Throws if it cannot be. Safe from any thread.
+CompilerOutput run_nvrtc(const std::string& library, const std::string& source, std::vector<std::string> options);
+
+}  // namespace kerf::harness

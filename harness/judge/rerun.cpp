@@ -1,0 +1,114 @@
+#include "harness/judge/rerun.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+using Results = std::vector<CaseResult*>;
+
+template <typename Predicate>
+Results select(Comparison& comparison, const Predicate& is_wanted) {
+  Results results;
+  for (CaseResult& result : comparison.cases) {
+    if (is_wanted(result)) results.push_back(&result);
+  }
+  return results;
+}
+
+std::set<CaseKey> keys_of(const Results& results) {
+  std::set<CaseKey> keys;
+  for (const CaseResult* result : results) keys.insert(result->key);
+  return keys;
+}
+
+// For each result, its case in `run`; null if that is not there or was skipped.
+std::vector<const Case*> find_cases(const Run& run, const Results& results) {
+  std::map<CaseKey, const Case*> by_key;
+  for (const Case& one : run.cases) {
+    if (one.outcome != Outcome::kSkipped) by_key[one.key] = &one;
+  }
+  std::vector<const Case*> found;
+  for (const CaseResult* result : results) found.push_back(by_key[result->key]);
+  return found;
+}
+
+bool is_same_code(const KernelPair& pair) { return pair.same_meaning && pair.same_launch(); }
+
+bool generates_differently(const CaseResult& result) {
+  if (result.status == Status::kAdded || result.status == Status::kRemoved) return true;
+  return result.status == Status::kChanged && !std::all_of(result.pairs.begin(), result.pairs.end(), is_same_code);
+}
+
+bool reproduces(const Case* first, const Case* again) {
+  if (first == nullptr || again == nullptr) return first == again;
+  if (are_identical(first->kernels, again->kernels)) return true;
+  const std::vector<KernelPair> pairs = pair_kernels(first->kernels, again->kernels);
+  return std::all_of(pairs.begin(), pairs.end(), is_same_code);
+}
+
+}  // namespace
+
+void find_unstable(Comparison& comparison, Revision& base, Revision& head) {
+  Results suspects = select(comparison, generates_differently);
+  const int rounds = head.config().repeats;
+  if (suspects.empty() || rounds == 0 || !comparison.problems.empty()) return;
+
+  Step step("repeat");
+  const size_t repeated = suspects.size();
+  for (int round = 1; round <= rounds; ++round) {
+    for (Revision* revision : {&base, &head}) {
+      const char* side = revision == &base ? "base" : "head";
+      const Run run = revision->repeat(keys_of(suspects), round, step);
+      comparison.add_problems(run, side);
+      if (!run.problems.empty()) return;
+      const std::vector<const Case*> again = find_cases(run, suspects);
+      for (size_t i = 0; i < suspects.size(); ++i) {
+        if (reproduces(revision == &base ? suspects[i]->base : suspects[i]->head, again[i])) continue;
+        suspects[i]->status = Status::kUnstable;
+        suspects[i]->message = fmt::format("the {} gave other kernels in repeat {} than in its first run", side, round);
+      }
+      std::erase_if(suspects, [](const CaseResult* result) { return result->status == Status::kUnstable; });
+    }
+  }
+  step.finish(fmt::format("{}, {} on each side", counted(repeated, "case"), counted(rounds, "time")));
+}
+
+void execute_tests(Comparison& comparison, Revision& base, Revision& head, bool all) {
+  const Results tests = select(comparison, [&](const CaseResult& result) {
+    return result.head != nullptr && result.head->is_test && result.head->outcome == Outcome::kPassed &&
+           result.status != Status::kFailed && (all || result.differs());
+  });
+  if (tests.empty() || !comparison.problems.empty()) return;
+  const Run at_head = head.execute(keys_of(tests));
+  comparison.add_problems(at_head, "head");
+
+  Results failures_with_a_base;
+  const std::vector<const Case*> executed = find_cases(at_head, tests);
+  for (size_t i = 0; i < tests.size(); ++i) {
+    tests[i]->was_executed = executed[i] != nullptr;
+    if (executed[i] == nullptr || executed[i]->outcome != Outcome::kFailed) continue;
+    tests[i]->message = executed[i]->message;
+    if (tests[i]->base == nullptr) {
+      tests[i]->status = Status::kFailed;
+    } else {
+      failures_with_a_base.push_back(tests[i]);
+    }
+  }
+  if (failures_with_a_base.empty()) return;
+
+  const Run at_base = base.execute(keys_of(failures_with_a_base));
+  comparison.add_problems(at_base, "base");
+  const std::vector<const Case*> before = find_cases(at_base, failures_with_a_base);
+  for (size_t i = 0; i < before.size(); ++i) {
+    CaseResult& result = *failures_with_a_base[i];
+    result.fails_on_both_sides = before[i] != nullptr && before[i]->outcome == Outcome::kFailed;
+    if (!result.fails_on_both_sides) result.status = Status::kFailed;
+  }
+}
+
+}  // namespace kerf::harness

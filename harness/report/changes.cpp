@@ -1,0 +1,136 @@
+#include "harness/report/changes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+constexpr const char* kAbsent = "none";
+
+std::string extent_text(const std::array<int64_t, 3>& extent) {
+  if (extent[2] != 1) return fmt::format("{}x{}x{}", extent[0], extent[1], extent[2]);
+  return extent[1] != 1 ? fmt::format("{}x{}", extent[0], extent[1]) : std::to_string(extent[0]);
+}
+
+std::string only_in(const std::vector<std::string>& these, const std::vector<std::string>& others) {
+  std::vector<std::string> extra = these;
+  std::erase_if(extra,
+                [&](const std::string& one) { return std::find(others.begin(), others.end(), one) != others.end(); });
+  return extra.empty() ? kAbsent : join(extra, " ");
+}
+
+// A name that is decided several times has all its values, in order.
+std::string decided_value(const Kernel& kernel, const std::string& name) {
+  std::vector<std::string> values;
+  for (const Decision& decision : kernel.decisions) {
+    if (decision.name == name) values.push_back(decision.value);
+  }
+  return values.empty() ? kAbsent : join(values, ", ");
+}
+
+class ChangeList {
+ public:
+  void add(Change change) {
+    if (texts_.insert(change.text()).second) changes_.push_back(std::move(change));
+  }
+
+  void add_if_different(Change change) {
+    if (change.from != change.to) add(std::move(change));
+  }
+
+  bool empty() const { return changes_.empty(); }
+
+  std::vector<Change> sorted() && {
+    std::stable_sort(changes_.begin(), changes_.end(),
+                     [](const Change& a, const Change& b) { return a.kind < b.kind; });
+    return std::move(changes_);
+  }
+
+ private:
+  std::vector<Change> changes_;
+  std::set<std::string> texts_;
+};
+
+void add_decisions(const Kernel& base, const Kernel& head, ChangeList& list) {
+  list.add_if_different({Change::kDecision, "scheduler", base.scheduler, head.scheduler});
+  if (base.scheduler != head.scheduler) return;  // Another scheduler's decisions are answers to other questions.
+  for (const Kernel* side : {&head, &base}) {
+    for (const Decision& decision : side->decisions) {
+      list.add_if_different({Change::kDecision, decision.name, decided_value(base, decision.name),
+                             decided_value(head, decision.name), side == &head ? decision.why : ""});
+    }
+  }
+}
+
+void add_launch(const Launch& base, const Launch& head, ChangeList& list) {
+  list.add_if_different({Change::kLaunch, "block size", extent_text(base.block), extent_text(head.block)});
+  list.add_if_different({Change::kLaunch, "grid size", extent_text(base.grid), extent_text(head.grid)});
+  list.add_if_different(
+      {Change::kLaunch, "dynamic shared bytes", std::to_string(base.shared_bytes), std::to_string(head.shared_bytes)});
+  list.add_if_different(
+      {Change::kLaunch, "cooperative launch", base.cooperative ? "yes" : "no", head.cooperative ? "yes" : "no"});
+}
+
+}  // namespace
+
+std::vector<Change> changes_of(const KernelPair& pair) {
+  if (pair.is_equivalent()) return {};
+  if (!pair.has_both()) {
+    const bool is_gone = pair.base != nullptr;
+    if (pair.part_of == nullptr) return {{Change::kKernels, is_gone ? "kernel removed" : "kernel added"}};
+    return {{Change::kKernels, is_gone ? "kernels merged" : "kernel split"}};
+  }
+  const Kernel& base = *pair.base;
+  const Kernel& head = *pair.head;
+  ChangeList list;
+  add_decisions(base, head, list);
+  if (list.empty() && !pair.same_meaning) {
+    list.add({Change::kCode, head.decisions.empty() ? "code changed" : "code changed under the same decisions"});
+  }
+  list.add_if_different({Change::kCompiler, "toolkit", base.toolkit, head.toolkit});
+  if (base.options != head.options) {
+    const Change options{Change::kCompiler, "compile options", only_in(base.options, head.options),
+                         only_in(head.options, base.options)};
+    list.add(options.from != options.to ? options : Change{Change::kCompiler, "compile options reordered"});
+  }
+  add_launch(base.launch.value_or(Launch()), head.launch.value_or(Launch()), list);
+  return std::move(list).sorted();
+}
+
+std::vector<Change> changes_of(const CaseResult& result) {
+  if (result.pairs.empty() || (result.status != Status::kChanged && result.status != Status::kFailed)) return {};
+  ChangeList list;
+  list.add_if_different({Change::kKernels, "kernels", std::to_string(count_kernels(*result.base)),
+                         std::to_string(count_kernels(*result.head))});
+  for (const KernelPair& pair : result.pairs) {
+    for (Change& change : changes_of(pair)) list.add(std::move(change));
+  }
+  return std::move(list).sorted();
+}
+
+std::vector<CountedChange> count_changes(const Comparison& comparison) {
+  std::map<std::string, CountedChange> by_text;
+  std::map<std::string, size_t> by_subject;
+  for (const CaseResult& result : comparison.cases) {
+    for (const Change& change : changes_of(result)) {
+      ++by_text.try_emplace(change.text(), CountedChange{change}).first->second.cases;
+      ++by_subject[change.subject];
+    }
+  }
+  std::vector<CountedChange> counts;
+  counts.reserve(by_text.size());
+  for (const auto& [text, count] : by_text) counts.push_back(count);
+  std::stable_sort(counts.begin(), counts.end(), [&](const CountedChange& a, const CountedChange& b) {
+    return std::tie(a.change.kind, by_subject[b.change.subject], a.change.subject, b.cases) <
+           std::tie(b.change.kind, by_subject[a.change.subject], b.change.subject, a.cases);
+  });
+  return counts;
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,35 @@
+#pragma once
+
+// Says in words how a case changed, and counts the same change across cases.
+
+#include "harness/judge/comparison.h"
+
+namespace kerf::harness {
+
+struct Change {
+  // From the cause to its effects.
+  enum Kind { kDecision, kCompiler, kKernels, kCode, kLaunch };
+
+  Kind kind = kCode;
+  std::string subject;  // "vector width"
+  std::string from;     // Both are empty if the subject says it all.
+  std::string to;
+  std::string why;  // The head's reason for a decision.
+
+  std::string text() const { return from.empty() && to.empty() ? subject : subject + " " + from + " -> " + to; }
+};
+
+// Causes first. Nothing for an equivalent pair.
+std::vector<Change> changes_of(const KernelPair& pair);
+// Without repeats. Nothing unless the case is changed, or failed after changing.
+std::vector<Change> changes_of(const CaseResult& result);
+
+struct CountedChange {
+  Change change;
+  size_t cases = 0;
+};
+
+// By kind, then by subject with the most frequent first.
+std::vector<CountedChange> count_changes(const Comparison& comparison);
+
+}  // namespace kerf::harness

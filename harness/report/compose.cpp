@@ -1,0 +1,274 @@
+// What a report says, and in which order.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "harness/report/changes.h"
+#include "harness/report/document.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr size_t kValuesPerSubject = 3;
+constexpr size_t kMessageLines = 12;
+constexpr size_t kChangesPerRow = 2;
+
+// Each side's figures. Shared memory is static and dynamic together.
+Figures figures_of(const Kernel* kernel, const Compilation& compilation) {
+  Figures figures = compilation.figures;
+  if (figures.shared_bytes && kernel->launch) *figures.shared_bytes += static_cast<int>(kernel->launch->shared_bytes);
+  return figures;
+}
+
+std::string figure_text(const KernelPair& pair, std::optional<int> Figures::*figure) {
+  const auto text = [&](const Kernel* kernel, const Compilation& compilation) -> std::string {
+    const std::optional<int> value = figures_of(kernel, compilation).*figure;
+    return kernel == nullptr ? "none" : value ? std::to_string(*value) : "unknown";
+  };
+  const std::string base = text(pair.base, pair.base_compiled);
+  const std::string head = text(pair.head, pair.head_compiled);
+  return base == "unknown" && head == "unknown" ? base : base + " -> " + head;
+}
+
+bool has_figures(const KernelPair& pair) {
+  return pair.base_compiled.figures.registers || pair.head_compiled.figures.registers;
+}
+
+// New spills matter most, then more registers.
+std::pair<int, int> growth_of(const KernelPair& pair) {
+  const auto growth = [&](std::optional<int> Figures::*figure) {
+    const std::optional<int> base = pair.base_compiled.figures.*figure;
+    const std::optional<int> head = pair.head_compiled.figures.*figure;
+    return base && head ? std::max(*head - *base, 0) : 0;
+  };
+  return {growth(&Figures::spill_bytes), growth(&Figures::registers)};
+}
+
+// A column with nothing under its heading says nothing.
+void drop_empty_columns(std::vector<Row>& rows) {
+  for (size_t column = rows[0].size(); column-- > 0;) {
+    if (std::any_of(rows.begin() + 1, rows.end(), [&](const Row& row) { return !row[column].empty(); })) continue;
+    for (Row& row : rows) row.erase(row.begin() + column);
+  }
+}
+
+class Composer {
+ public:
+  Composer(const Comparison& comparison, const Limits& limits) : comparison_(comparison), limits_(limits) {}
+
+  Document run(const Verdict& verdict, const std::vector<KernelDiff>& diffs) {
+    add(Block::kLines, fmt::format("base: {}\nhead: {}", comparison_.base.label, comparison_.head.label));
+    add_problems();
+    add_totals(verdict);
+    add_messages("Failed", [](const CaseResult& result) { return result.status == Status::kFailed; });
+    add_messages("Unstable", [](const CaseResult& result) { return result.status == Status::kUnstable; });
+    add_messages("Failing on both sides", [](const CaseResult& result) { return result.fails_on_both_sides; });
+    add_changes();
+    add_changed_kernels();
+    add_one_sided("Removed", Status::kRemoved);
+    add_one_sided("Added", Status::kAdded);
+    add_diffs(diffs);
+    return {verdict, std::move(blocks_)};
+  }
+
+ private:
+  void add(Block::Kind kind, const std::string& text) { blocks_.push_back({kind, printable(text)}); }
+
+  void add_left_out(size_t total, size_t shown, std::string_view noun, std::string_view file) {
+    if (total > shown)
+      add(Block::kLines, fmt::format("... and {} in {}", counted(total - shown, fmt::format("more {}", noun)), file));
+  }
+
+  void add_table(std::vector<Row> rows, std::string_view noun) {
+    const size_t total = rows.size() - 1;
+    rows.resize(std::min(total, limits_.rows) + 1);
+    drop_empty_columns(rows);
+    for (Row& row : rows) {
+      for (std::string& cell : row) cell = join(split(printable(cell), '\n'), " ");
+    }
+    blocks_.push_back({Block::kTable, "", std::move(rows)});
+    add_left_out(total, limits_.rows, noun, "summary.json");
+  }
+
+  void add_problems() {
+    const std::vector<std::string>& problems = comparison_.problems;
+    if (problems.empty()) return;
+    add(Block::kHeading, "Why Kerf cannot tell");
+    for (size_t i = 0; i < std::min(problems.size(), limits_.rows); ++i) add(Block::kLog, problems[i]);
+    add_left_out(problems.size(), limits_.rows, "problem", "summary.json");
+  }
+
+  void add_totals(const Verdict& verdict) {
+    std::map<std::pair<std::string, std::string>, std::map<Status, size_t>> totals;
+    for (const CaseResult& result : comparison_.cases) ++totals[{result.key.suite, result.key.device}][result.status];
+    if (totals.empty()) return;
+    std::vector<Row> rows = {{"suite", "device"}};
+    for (const Status status : kStatuses) rows[0].emplace_back(name_of(status));
+    for (auto& [where, counts] : totals) {
+      Row& row = rows.emplace_back(Row{where.first, where.second});
+      for (const Status status : kStatuses)
+        row.push_back(comparison_.count(status) > 0 ? with_commas(counts[status]) : "");
+    }
+    add_table(std::move(rows), "row");
+    if (verdict.tests_executed + verdict.tests_not_executed == 0) return;
+    add(Block::kLines, fmt::format("{} executed, {} not executed{}", counted(verdict.tests_executed, "test"),
+                                   with_commas(verdict.tests_not_executed),
+                                   verdict.tests_not_executed > 0 ? " (kerf compare --run-all executes them)" : ""));
+  }
+
+  // Cases with the same message share one entry.
+  template <typename Predicate>
+  void add_messages(const char* heading, const Predicate& is_wanted) {
+    std::vector<std::pair<std::string, std::vector<std::string>>> entries;
+    std::map<std::string, size_t> positions;
+    for (const CaseResult& result : comparison_.cases) {
+      if (!is_wanted(result)) continue;
+      const auto [position, is_new] = positions.emplace(result.message, entries.size());
+      if (is_new) entries.push_back({result.message, {}});
+      entries[position->second].second.push_back(case_title(result.key));
+    }
+    if (entries.empty()) return;
+    add(Block::kHeading, heading);
+    const size_t most = std::max<size_t>(limits_.rows / 2, 1);
+    for (size_t i = 0; i < std::min(entries.size(), most); ++i) {
+      add(Block::kSubheading, first_lines(join(entries[i].second, "\n"), most));
+      if (!entries[i].first.empty()) add(Block::kLog, first_lines(entries[i].first, kMessageLines));
+    }
+    add_left_out(entries.size(), most, "message", "summary.json");
+  }
+
+  void add_changes() {
+    const std::vector<CountedChange> changes = count_changes(comparison_);
+    std::vector<std::string> lines;
+    for (auto first = changes.begin(); first != changes.end();) {
+      const std::string& subject = first->change.subject;
+      const auto last =
+          std::find_if(first, changes.end(), [&](const CountedChange& c) { return c.change.subject != subject; });
+      const size_t values = last - first;
+      const size_t shown = values <= kValuesPerSubject + 1 ? values : kValuesPerSubject;
+      for (auto one = first; one != first + shown; ++one) {
+        lines.push_back(fmt::format("{} in {}", one->change.text(), counted(one->cases, "case")));
+      }
+      if (shown < values) lines.push_back(fmt::format("{} in {}", subject, counted(values - shown, "other way")));
+      first = last;
+    }
+    if (lines.empty()) return;
+    add(Block::kHeading, "What changed");
+    add(Block::kLines, first_lines(join(lines, "\n"), 2 * limits_.rows));
+  }
+
+  static Row kernel_row(const CaseResult& result, const KernelPair& pair) {
+    std::vector<std::string> changes;
+    for (const Change& change : changes_of(pair)) {
+      if (changes.size() < kChangesPerRow) changes.push_back(change.text());
+    }
+    return {result.key.name,
+            result.key.device,
+            result.pairs.size() > 1 ? kernel_title(pair) : "",
+            figure_text(pair, &Figures::registers),
+            figure_text(pair, &Figures::spill_bytes),
+            figure_text(pair, &Figures::shared_bytes),
+            join(changes, ", ")};
+  }
+
+  void add_changed_kernels() {
+    std::vector<std::pair<const CaseResult*, const KernelPair*>> kernels;
+    for (const CaseResult& result : comparison_.cases) {
+      for (const KernelPair& pair : result.pairs) {
+        if (result.status == Status::kChanged && !pair.is_equivalent()) kernels.emplace_back(&result, &pair);
+      }
+    }
+    if (kernels.empty()) return;
+    std::stable_sort(kernels.begin(), kernels.end(),
+                     [](auto& a, auto& b) { return growth_of(*a.second) > growth_of(*b.second); });
+    const bool any_figures =
+        std::any_of(kernels.begin(), kernels.end(), [](auto& one) { return has_figures(*one.second); });
+    std::vector<Row> rows = {{"case", "device", "kernel", "registers", "spill bytes", "shared bytes", "change"}};
+    for (const auto& [result, pair] : kernels) {
+      Row row = kernel_row(*result, *pair);
+      if (!any_figures) row[3] = row[4] = row[5] = "";
+      if (row != rows.back()) rows.push_back(std::move(row));
+    }
+    add(Block::kHeading, "Changed kernels");
+    add_table(std::move(rows), "kernel");
+    if (!any_figures)
+      add(Block::kLines, "Registers, spills and shared memory are unknown: there is no machine code for these.");
+  }
+
+  void add_one_sided(const char* heading, Status status) {
+    std::vector<Row> rows = {{"case", "suite", "devices"}};
+    for (const CaseResult& result : comparison_.cases) {
+      if (result.status != status) continue;
+      if (rows.size() > 1 && rows.back()[0] == result.key.name && rows.back()[1] == result.key.suite) {
+        rows.back()[2] += " " + result.key.device;
+      } else {
+        rows.push_back({result.key.name, result.key.suite, result.key.device});
+      }
+    }
+    if (rows.size() == 1) return;
+    add(Block::kHeading, heading);
+    add_table(std::move(rows), "case");
+  }
+
+  void add_diff(const DiffGroup& group) {
+    const KernelDiff& diff = *group.smallest;
+    const KernelPair& pair = *diff.pair;
+    add(Block::kSubheading,
+        fmt::format("{}, {}{}", case_title(diff.cases[0]->key), kernel_title(pair),
+                    group.cases > 1 ? fmt::format(" (and {} like it)", counted(group.cases - 1, "case")) : ""));
+    std::vector<std::string> lines;
+    for (const Change& change : changes_of(pair)) {
+      if (change.kind != Change::kCode)
+        lines.push_back(change.text() + (change.why.empty() ? "" : " (" + change.why + ")"));
+    }
+    if (has_figures(pair)) {
+      lines.push_back(fmt::format("registers {}, spill bytes {}, shared bytes {}",
+                                  figure_text(pair, &Figures::registers), figure_text(pair, &Figures::spill_bytes),
+                                  figure_text(pair, &Figures::shared_bytes)));
+    }
+    for (const auto& [side, compiled] :
+         {std::pair("base", &pair.base_compiled), std::pair("head", &pair.head_compiled)}) {
+      if (!compiled->error.empty())
+        lines.push_back(fmt::format("the {} did not compile: {}", side, split(compiled->error, '\n')[0]));
+    }
+    if (!lines.empty()) add(Block::kLines, join(lines, "\n"));
+    if (!diff.hunks.empty()) add(Block::kDiff, first_lines(diff.hunks, limits_.diff_lines));
+  }
+
+  void add_diffs(const std::vector<KernelDiff>& diffs) {
+    if (diffs.empty() || limits_.diffs == 0) return;
+    add(Block::kHeading, "Diffs");
+    // Where all fit, none has to stand for others.
+    std::vector<DiffGroup> groups;
+    if (diffs.size() > limits_.diffs) {
+      groups = group_diffs(diffs);
+    } else {
+      for (const KernelDiff& diff : diffs) groups.push_back({&diff, diff.cases.size()});
+    }
+    const size_t shown = std::min(groups.size(), limits_.diffs);
+    for (size_t i = 0; i < shown; ++i) add_diff(groups[i]);
+    const auto has_hunks = [](const KernelDiff& diff) { return !diff.hunks.empty(); };
+    add_left_out(
+        std::count_if(diffs.begin(), diffs.end(), has_hunks),
+        std::count_if(groups.begin(), groups.begin() + shown, [&](auto& group) { return has_hunks(*group.smallest); }),
+        "diff", "changes.diff");
+  }
+
+  const Comparison& comparison_;
+  Limits limits_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace
+
+Document compose(const Comparison& comparison, const Verdict& verdict, const std::vector<KernelDiff>& diffs,
+                 const Limits& limits) {
+  return Composer(comparison, limits).run(verdict, diffs);
+}
+
+}  // namespace kerf::harness

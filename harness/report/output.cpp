@@ -1,0 +1,77 @@
+#include "harness/report/output.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "harness/report/document.h"
+#include "harness/report/summary.h"
+#include "harness/system/error.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+constexpr const char* kSummaryFile = "summary.json";
+constexpr const char* kReportFile = "report.md";
+constexpr const char* kDiffFile = "changes.diff";
+
+constexpr Limits kTerminalLimits = {.rows = 16, .diffs = 4, .diff_lines = 60};
+constexpr Limits kMarkdownLimits = {.rows = 200, .diffs = 20, .diff_lines = 200};
+constexpr size_t kCommentCharacters = 65'536;  // What a pull-request comment holds.
+constexpr size_t kScreenLines = 24;
+
+std::string markdown_report(const Comparison& comparison, const Verdict& verdict,
+                            const std::vector<KernelDiff>& diffs) {
+  const auto halved = [](size_t limit) { return std::max<size_t>(limit / 2, 1); };
+  for (Limits limits = kMarkdownLimits;;
+       limits = {halved(limits.rows), halved(limits.diffs), halved(limits.diff_lines)}) {
+    std::string text = render_markdown(compose(comparison, verdict, diffs, limits));
+    if (text.size() <= kCommentCharacters || limits.rows == 1) return text;
+  }
+}
+
+bool wants_colour() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr && terminal != nullptr &&
+         std::string_view(terminal) != "dumb";
+}
+
+}  // namespace
+
+Output::Output(const fs::path& folder) : folder_(fs::weakly_canonical(fs::absolute(folder))) {
+  fs::path existing = folder_;
+  while (!fs::exists(existing)) existing = existing.parent_path();
+  if (!fs::is_directory(existing) || access(existing.c_str(), W_OK) != 0) {
+    throw Error("cannot use {} for the output: {} is no folder that can be written", folder.string(),
+                existing.string());
+  }
+  const fs::path summary = folder_ / kSummaryFile;
+  if (!fs::is_regular_file(summary) || !contains(read_file(summary), "\"kernels_compared\"")) return;
+  for (const fs::path& file : files()) fs::remove(file);
+}
+
+std::vector<fs::path> Output::files() const {
+  return {folder_ / kSummaryFile, folder_ / kReportFile, folder_ / kDiffFile};
+}
+
+void Output::publish(const Comparison& comparison, const Verdict& verdict, bool is_quiet) const {
+  const std::vector<KernelDiff> diffs = collect_diffs(comparison);
+  Limits limits = kTerminalLimits;
+  if (is_quiet) limits.diffs = 0;
+  const std::string report = render_terminal(compose(comparison, verdict, diffs, limits), wants_colour());
+
+  // The files come first: a pager that is closed early ends this process.
+  make_ignored_folder(folder_);
+  write_file(folder_ / kReportFile, markdown_report(comparison, verdict, diffs));
+  if (const std::string text = render_diff_file(diffs); !text.empty()) write_file(folder_ / kDiffFile, text);
+  write_file(folder_ / kSummaryFile, render_summary(comparison, verdict));
+
+  // After a long report, the verdict has scrolled away.
+  const bool is_long = split(report, '\n').size() > kScreenLines;
+  const fs::path shown = path_within(fs::current_path(), folder_ / kReportFile).value_or(folder_ / kReportFile);
+  fmt::print("{}\n{}Report: {}\n", report, is_long ? render_terminal({verdict}, wants_colour()) : "",
+             printable(shown.native()));
+}
+
+}  // namespace kerf::harness

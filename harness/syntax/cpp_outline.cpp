@@ -1,0 +1,289 @@
+// Outlines CUDA C++ and C++: splits the file into declarations, then binds each word to the declaration in scope.
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "harness/syntax/cpp_declarators.h"
+#include "harness/syntax/outline.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+using Words = std::unordered_set<std::string_view>;
+
+// Where a declaration stands.
+struct Surroundings {
+  int closing_brace = 0;
+  std::vector<std::string_view> namespaces;
+  bool is_extern_c = false;
+  bool is_internal = false;
+};
+
+class CppOutliner {
+ public:
+  explicit CppOutliner(Outline& outline) : outline_(outline), tokens_(outline.tokens) {}
+
+  void run(Language language) {
+    read_directives();
+    split_declarations();
+    for (Declaration& declaration : outline_.declarations) bind_words(declaration);
+    auto& all = outline_.declarations;
+    if (language == Language::kCpp && std::none_of(all.begin(), all.end(), [](auto& d) { return d.is_kernel; })) {
+      for (const size_t index : extern_c_functions_.empty() ? exported_functions_ : extern_c_functions_) {
+        all[index].is_kernel = true;
+      }
+    }
+  }
+
+ private:
+  bool is_directive(int i, std::initializer_list<std::string_view> names) const {
+    return tokens_[i].kind == Token::kDirectiveStart && is_one_of(tokens_.text(i + 1), names);
+  }
+
+  // `#define F(x)` has parameters, and `#define F (x)` has none.
+  bool has_parameters(int define) const {
+    const std::string_view name = tokens_.text(define + 2);
+    return tokens_.text(define + 3) == "(" && tokens_.text(define + 3).data() == name.data() + name.size();
+  }
+
+  void read_directives() {
+    for (int i = 0; i < tokens_.size(); ++i) {
+      if (tokens_.text(i) == "##") outline_.understood = false;  // Pasting makes names that no token shows.
+      if (is_directive(i, {"include"})) last_include_ = i;
+      if (is_directive(i, {"if", "ifdef", "ifndef", "undef"})) outline_.order_matters = true;
+      if (is_directive(i, {"pragma"}) && tokens_[i].enclosing < 0) outline_.order_matters = true;
+      if (is_directive(i, {"define"})) read_macro(i);
+    }
+  }
+
+  void read_macro(int define) {
+    const int body = has_parameters(define) ? tokens_.skip(define + 3) : define + 3;
+    Words parameters;
+    for (int i = define + 3; i < body; ++i) parameters.insert(tokens_.text(i));
+    for (int i = body; i < tokens_.skip(define); ++i) {
+      if (tokens_.is_word(i) && !parameters.contains(tokens_.text(i))) macro_words_.insert(tokens_.text(i));
+      if (kernel_marks_.contains(tokens_.text(i))) kernel_marks_.insert(tokens_.text(define + 2));
+    }
+    // A second definition applies only from there on.
+    if (!macros_.insert(tokens_.text(define + 2)).second) outline_.order_matters = true;
+  }
+
+  void split_declarations() {
+    std::vector<Surroundings> open = {{.closing_brace = tokens_.size()}};
+    for (int i = 0; i < tokens_.size();) {
+      if (i == open.back().closing_brace) {
+        open.pop_back();
+        ++i;
+      } else if (tokens_.text(i) == ";") {
+        ++i;
+      } else if (const int brace = scope_brace(i); brace >= 0) {
+        open.push_back(enter_scope(open.back(), i, brace));
+        i = brace + 1;
+      } else {
+        i = tokens_[i].kind == Token::kDirectiveStart ? add_directive(i) : add_declaration(i, open.back());
+      }
+    }
+  }
+
+  // The brace of the `namespace name {` or `extern "C" {` that starts here, or -1.
+  int scope_brace(int i) const {
+    if (tokens_.text(i) == "extern") return tokens_.text(i + 2) == "{" ? i + 2 : -1;
+    if (tokens_.text(i) == "inline") ++i;
+    if (tokens_.text(i) != "namespace") return -1;
+    while (tokens_.is_word(i) || tokens_.text(i) == "::") ++i;
+    return tokens_.text(i) == "{" ? i : -1;
+  }
+
+  Surroundings enter_scope(Surroundings inner, int start, int brace) {
+    inner.closing_brace = tokens_[brace].partner;
+    inner.is_extern_c |= tokens_.text(start) == "extern";
+    inner.is_internal |= tokens_.text(brace - 1) == "namespace";
+    for (int i = start + 1; i < brace; ++i) {
+      if (!tokens_.is_word(i) || tokens_.text(i) == "namespace") continue;
+      inner.namespaces.push_back(tokens_.text(i));
+      own_names_.insert(tokens_.text(i));
+    }
+    return inner;
+  }
+
+  int add_directive(int start) {
+    Declaration directive{.begin = start, .end = tokens_.skip(start), .always_used = true};
+    if (is_directive(start, {"define"})) {
+      directive.names = {tokens_.text(start + 2)};
+      directive.always_used = directive.keeps_name = start < last_include_;  // The header may read it.
+    }
+    if (!is_directive(start, {"line"})) outline_.declarations.push_back(directive);
+    return directive.end;
+  }
+
+  int add_declaration(int start, const Surroundings& around) {
+    const int end = std::max(skip_declaration(tokens_, start), start + 1);
+    const Declarators found = parse_declarators(tokens_, start, Place::kTypeOrNamespace);
+    Declaration declaration{.begin = start, .end = end, .namespaces = around.namespaces};
+    for (const int name : found.names) declaration.names.push_back(tokens_.text(name));
+    own_names_.insert(declaration.names.begin(), declaration.names.end());
+    declaration.always_used = !found.complete || found.names.empty();
+
+    const bool has_body = tokens_.text(end - 1) == "}";
+    bool is_internal = around.is_internal;
+    bool is_extern_c = around.is_extern_c;
+    for (int i = start; i < end; i = tokens_.skip(i)) {
+      declaration.is_kernel |= has_body && kernel_marks_.contains(tokens_.text(i));
+      is_internal |= is_one_of(tokens_.text(i), {"static", "inline", "constexpr", "template"});
+      is_extern_c |= tokens_.text(i) == "\"C\"";
+      // A prototype may stand for a library's function, and an extern variable for another file's.
+      const bool is_prototype = tokens_.text(i) == "(" && tokens_.text(tokens_.skip(i)) == ";" &&
+                                !found.names.empty() && found.names[0] == i - 1;
+      declaration.keeps_name |= is_prototype || (!has_body && tokens_.text(i) == "extern");
+      if (tokens_.text(i) == "__shared__") declaration.keeps_name = false;
+    }
+    for (int i = start; i < end; ++i) {
+      // Host code that launches a kernel chooses its grid and its template arguments.
+      declaration.always_used |= tokens_.text(i) == "<<<" || tokens_.text(i).starts_with("cudaLaunch");
+    }
+    if (has_body && !is_internal) {
+      (is_extern_c ? extern_c_functions_ : exported_functions_).push_back(outline_.declarations.size());
+    }
+    outline_.declarations.push_back(std::move(declaration));
+    return end;
+  }
+
+  // Finds the locals and members of one top-level declaration.
+  void find_inner_names(Declaration& declaration) {
+    const int outside = tokens_[declaration.begin].enclosing;
+    std::unordered_set<int> type_bodies;
+    for (int i = declaration.begin; i < declaration.end; ++i) {
+      const int enclosing = tokens_[i].enclosing;
+      const bool among_declarations = enclosing == outside || type_bodies.contains(enclosing);
+      if (is_directive(i, {"define"}) && has_parameters(i)) declare_macro_parameters(i);
+      if (tokens_.text(i) == "template" && tokens_.text(i + 1) == "<") declare_template_parameters(i);
+      if (tokens_.text(i) == "(") declare_in_parentheses(i, among_declarations);
+      if (i != declaration.begin && !(tokens_.text(enclosing) == "{" && enclosing != outside && starts_statement(i))) {
+        continue;
+      }
+      const Declarators found =
+          parse_declarators(tokens_, i, among_declarations ? Place::kTypeOrNamespace : Place::kBlock);
+      if (found.type_body >= 0) type_bodies.insert(found.type_body);
+      for (const int name : found.names) {
+        if (!among_declarations) scope_ends_[name] = tokens_[enclosing].partner;
+        if (type_bodies.contains(enclosing)) declaration.members.push_back(tokens_.text(name));
+      }
+    }
+  }
+
+  bool starts_statement(int i) const {
+    const std::string_view before = tokens_.text(i - 1);
+    return is_one_of(before, {";", "{", "}"}) || tokens_[i - 1].kind == Token::kDirectiveEnd ||
+           (before == ":" && is_one_of(tokens_.text(i - 2), {"public", "private", "protected"}));
+  }
+
+  void declare_macro_parameters(int define) {
+    outline_.meanings[define + 3].detail = "parameters";
+    for (int i = define + 3; i < tokens_.skip(define + 3); ++i) {
+      if (tokens_.is_word(i)) scope_ends_[i] = tokens_.skip(define);
+    }
+  }
+
+  void declare_template_parameters(int keyword) {
+    const int after = skip_template_arguments(tokens_, keyword + 1);
+    for (int i = keyword + 2; i + 2 < after; ++i) {
+      // Only the plain forms: `typename T`, `int N`.
+      const bool is_plain = (i == keyword + 2 || tokens_.text(i - 1) == ",") && tokens_.is_word(i) &&
+                            tokens_.is_word(i + 1) && is_one_of(tokens_.text(i + 2), {",", ">", "="}) &&
+                            tokens_.text(i) != "const" &&
+                            !is_one_of(tokens_.text(i + 1), {"int", "long", "char", "short"});
+      if (is_plain) scope_ends_[i + 1] = skip_declaration(tokens_, keyword);
+    }
+  }
+
+  void declare_in_parentheses(int open, bool among_declarations) {
+    const int after = tokens_.skip(open);
+    if (is_one_of(tokens_.text(open - 1), {"for", "if", "while", "switch"})) {
+      for (const int name : parse_declarators(tokens_, open + 1, Place::kCondition).names) {
+        scope_ends_[name] = skip_statement(tokens_, open - 1);
+      }
+      return;
+    }
+    const bool is_lambda = tokens_.text(open - 1) == "]" && is_one_of(tokens_.text(after), {"{", "mutable"});
+    if (!is_lambda && !among_declarations) return;
+    const bool has_body = is_lambda || is_one_of(tokens_.text(after), {"{", "const", "noexcept"});
+    const int end =
+        is_lambda ? tokens_.skip(after + (tokens_.text(after) == "{" ? 0 : 1)) : skip_declaration(tokens_, open);
+    for (int i = open + 1; i < after; i = tokens_.skip(i)) {
+      if (i != open + 1 && tokens_.text(i - 1) != ",") continue;
+      for (const int name :
+           parse_declarators(tokens_, i, has_body ? Place::kParameter : Place::kParameterOrArgument).names) {
+        scope_ends_[name] = end;
+      }
+    }
+  }
+
+  void bind_words(Declaration& declaration) {
+    scope_ends_.clear();
+    find_inner_names(declaration);
+    const bool is_macro = tokens_[declaration.begin].kind == Token::kDirectiveStart;
+    std::unordered_map<std::string_view, std::vector<int>> in_scope;
+    Words unbound;
+    for (int i = declaration.begin; i < declaration.end; ++i) {
+      if (is_directive(i, {"line"})) ignore_directive(i);
+      if (!tokens_.is_word(i) || outline_.meanings[i].kind == Meaning::kIgnored || is_directive_keyword(i)) continue;
+      Meaning& meaning = outline_.meanings[i];
+      const std::string_view word = tokens_.text(i);
+      if (is_one_of(tokens_.text(i - 1), {".", "->"})) {
+        meaning.kind = macros_.contains(word) ? Meaning::kGlobal : Meaning::kMember;
+        continue;
+      }
+      if (tokens_.text(i - 1) == "::") {
+        meaning.kind = is_foreign_scope(i - 2) ? Meaning::kFixed : Meaning::kGlobal;
+        continue;
+      }
+      std::vector<int>& bindings = in_scope[word];
+      while (!bindings.empty() && scope_ends_[bindings.back()] <= i) bindings.pop_back();
+      // A macro may use a local by name, or replace it.
+      const bool may_bind = is_macro || (!macro_words_.contains(word) && !macros_.contains(word));
+      if (may_bind && scope_ends_.contains(i)) bindings.push_back(i);
+      meaning.kind = bindings.empty() ? Meaning::kGlobal : Meaning::kLocal;
+      meaning.local = bindings.empty() ? 0 : bindings.back();
+      if (bindings.empty() && !own_names_.contains(word)) unbound.insert(word);
+    }
+    // A local's name that also occurs outside its scope may mean that the scope was misread, so it stays as written.
+    for (const std::string_view member : declaration.members) unbound.erase(member);
+    for (int i = declaration.begin; i < declaration.end; ++i) {
+      Meaning& meaning = outline_.meanings[i];
+      if (meaning.kind == Meaning::kLocal && unbound.contains(tokens_.text(i))) meaning.kind = Meaning::kGlobal;
+    }
+  }
+
+  // As `std` in `std::max`.
+  bool is_foreign_scope(int i) const {
+    return is_one_of(tokens_.text(i), {"std", "cub", "cuda", "thrust"}) && !own_names_.contains(tokens_.text(i));
+  }
+
+  bool is_directive_keyword(int i) const {
+    return tokens_[i - 1].kind == Token::kDirectiveStart || is_directive(i - 2, {"pragma"}) ||
+           is_directive(tokens_[i].enclosing, {"include"});
+  }
+
+  void ignore_directive(int start) {
+    for (int i = start; i < tokens_.skip(start); ++i) outline_.meanings[i].kind = Meaning::kIgnored;
+  }
+
+  Outline& outline_;
+  const Tokens& tokens_;
+  int last_include_ = -1;
+  Words macros_;
+  Words macro_words_;
+  Words kernel_marks_ = {"__global__"};  // It, and the macros that stand for it.
+  Words own_names_;
+  std::vector<size_t> extern_c_functions_;
+  std::vector<size_t> exported_functions_;
+  std::unordered_map<int, int> scope_ends_;  // From the token that declares a local to the end of its scope.
+};
+
+}  // namespace
+
+void outline_cpp(Outline& outline, Language language) { CppOutliner(outline).run(language); }
+
+}  // namespace kerf::harness

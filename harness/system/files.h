@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kerf::harness {
+
+namespace fs = std::filesystem;
+
+// What the file holds from `offset` on.
+std::string read_file(const fs::path& path, size_t offset = 0);
+
+// Replaces the file in one step, so that a reader or a kill never meets half of it. Makes missing folders.
+void write_file(const fs::path& path, std::string_view content);
+
+// Changes when the file is replaced. It stands in for the content of files that are too large to hash.
+std::string file_stamp(const fs::path& path);
+
+// `path` relative to `folder`, if it lies there. Both are absolute and normal.
+std::optional<fs::path> path_within(const fs::path& folder, const fs::path& path);
+
+// Makes a folder that git ignores wherever it lies. A folder that already holds something is left as it is.
+void make_ignored_folder(const fs::path& folder);
+
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int number) : number_(number) {}
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
+  ~FileDescriptor();
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// An exclusive lock that ends with the process, however that ends.
+class FileLock {
+ public:
+  // Calls `waiting` again and again while another process has the lock.
+  FileLock(const fs::path& path, const std::function<void()>& waiting);
+
+ private:
+  FileDescriptor file_;
+};
+
+}  // namespace kerf::harness

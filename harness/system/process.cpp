@@ -1,0 +1,172 @@
+#include "harness/system/process.h"
+
+#include <fcntl.h>
+#include <semaphore.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <vector>
+
+#include "harness/system/error.h"
+#include "harness/system/interrupt.h"
+#include "harness/system/parallel.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Each child has a process group with a watchdog in it, which reads a pipe that only Kerf can write. When Kerf closes
+// the pipe, or dies, the watchdog kills the group.
+constexpr int kLifeline = 3;
+constexpr const char* kGuardedShell =
+    R"(( (trap '' TERM; read -r _ <&3; kill -KILL 0) & ) >/dev/null 2>&1; exec /bin/sh -c "$0" 3<&-)";
+
+// Time for a build tool to delete the file that it was writing.
+constexpr auto kGrace = std::chrono::seconds(2);
+
+class CoreTurn {
+ public:
+  CoreTurn() {
+    while (sem_wait(free_cores()) != 0) {
+    }
+  }
+  ~CoreTurn() { sem_post(free_cores()); }
+
+ private:
+  static sem_t* free_cores() {
+    static sem_t semaphore;
+    [[maybe_unused]] static const int initialised = sem_init(&semaphore, 0, core_count());
+    return &semaphore;
+  }
+};
+
+pid_t spawn(const Process& process, int lifeline) {
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : process.environment) settings.push_back(fmt::format("{}={}", name, value));
+  std::vector<char*> environment(settings.size() + 1, nullptr);
+  std::transform(settings.begin(), settings.end(), environment.begin(), [](std::string& s) { return s.data(); });
+  const char* arguments[] = {"sh", "-c", kGuardedShell, process.command.c_str(), nullptr};
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, lifeline, kLifeline);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, process.log.c_str(), O_WRONLY | O_APPEND, 0);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  posix_spawn_file_actions_addchdir_np(&actions, process.folder.c_str());
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t child = 0;
+  const int error =
+      posix_spawn(&child, "/bin/sh", &actions, &attributes, const_cast<char**>(arguments), environment.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw Error("cannot start a shell in {}: {}", process.folder.string(), std::strerror(error));
+  return child;
+}
+
+void stop(pid_t child) {
+  kill(-child, SIGTERM);
+  for (const auto deadline = Clock::now() + kGrace; Clock::now() < deadline; usleep(5'000)) {
+    if (waitpid(child, nullptr, WNOHANG) != 0) return;
+  }
+  kill(-child, SIGKILL);
+  waitpid(child, nullptr, 0);
+}
+
+Exit describe_exit(int status) {
+  constexpr int kShellSignalBase = 128;  // How a shell reports that its child died of a signal.
+  const int code = WIFSIGNALED(status) ? kShellSignalBase + WTERMSIG(status) : WEXITSTATUS(status);
+  if (code > kShellSignalBase && code < kShellSignalBase + SIGSYS) {
+    return {.description = fmt::format("crashed ({})", strsignal(code - kShellSignalBase))};
+  }
+  return {.succeeded = code == 0, .description = fmt::format("exited with status {}", code)};
+}
+
+// Nothing if time ran out, with the child still running.
+std::optional<Exit> wait_for(pid_t child, const Process& process) {
+  auto last_progress = Clock::now();
+  for (useconds_t pause = 500;; pause = std::min<useconds_t>(pause * 5 / 4, 20'000)) {
+    int status = 0;
+    const pid_t ended = waitpid(child, &status, WNOHANG);
+    if (ended < 0) throw Error("lost track of `{}`: {}", process.command, std::strerror(errno));
+    if (ended == child) return describe_exit(status);
+    throw_if_interrupted();
+    if (process.poll && process.poll()) last_progress = Clock::now();
+    const std::chrono::duration<double> idle = Clock::now() - last_progress;
+    if (process.timeout_seconds > 0 && idle.count() > process.timeout_seconds) return std::nullopt;
+    usleep(pause);
+  }
+}
+
+}  // namespace
+
+Environment current_environment() {
+  Environment environment;
+  for (char** setting = environ; *setting != nullptr; ++setting) {
+    if (const char* equals = std::strchr(*setting, '=')) {
+      environment.emplace(std::string(*setting, equals - *setting), equals + 1);
+    }
+  }
+  return environment;
+}
+
+std::string value_of(const Environment& environment, const std::string& name) {
+  const auto found = environment.find(name);
+  return found == environment.end() ? "" : found->second;
+}
+
+fs::path find_program(const Environment& environment, const std::string& name) {
+  for (const std::string& folder : split(value_of(environment, "PATH"), ':')) {
+    fs::path program = fs::path(folder) / name;
+    if (access(program.c_str(), X_OK) == 0) return program;
+  }
+  return {};
+}
+
+std::string shell_quote(std::string_view word) {
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_-./:=,+", c) != nullptr; };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) return std::string(word);
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+Exit run_process(const Process& process) {
+  const CoreTurn turn;
+  throw_if_interrupted();
+  write_file(process.log, "");
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) throw Error("cannot make a pipe: {}", std::strerror(errno));
+  const FileDescriptor lifeline(ends[0]);
+  const FileDescriptor held_end(ends[1]);
+  const pid_t child = spawn(process, lifeline.get());
+  std::optional<Exit> exit;
+  try {
+    exit = wait_for(child, process);
+  } catch (...) {
+    stop(child);
+    throw;
+  }
+  if (!exit) stop(child);
+  throw_if_interrupted();
+  return exit.value_or(
+      Exit{.timed_out = true, .description = fmt::format("timed out after {} s", process.timeout_seconds)});
+}
+
+std::string log_tail(const fs::path& log, size_t lines) {
+  constexpr size_t kMostBytes = 8192;
+  const size_t size = fs::file_size(log);
+  const std::string tail = last_lines(read_file(log, size - std::min(size, kMostBytes)), lines);
+  return tail.empty() ? "" : "\n" + indent(printable(tail), 2);
+}
+
+}  // namespace kerf::harness

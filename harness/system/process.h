@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "harness/system/files.h"
+
+namespace kerf::harness {
+
+using Environment = std::map<std::string, std::string>;
+
+Environment current_environment();
+// Empty if the variable is not set.
+std::string value_of(const Environment& environment, const std::string& name);
+// Where PATH leads for this program; empty if nowhere.
+fs::path find_program(const Environment& environment, const std::string& name);
+
+std::string shell_quote(std::string_view word);
+
+struct Process {
+  std::string command;  // A line for `sh -c`.
+  fs::path folder;
+  Environment environment;
+  fs::path log;                // Gets standard output and standard error.
+  double timeout_seconds = 0;  // The longest time without progress; 0 for no limit.
+  // Called often while the process runs. Returns whether it made progress since the last call.
+  std::function<bool()> poll;
+};
+
+struct Exit {
+  bool succeeded = false;
+  bool timed_out = false;
+  std::string description;  // "exited with status 3", "crashed (Segmentation fault)"
+};
+
+// Runs the process to its end, and ends whatever it left running; the same holds if Kerf is interrupted or killed.
+// Callers beyond the number of cores wait their turn.
+Exit run_process(const Process& process);
+
+// The end of a log, indented to stand under a message.
+std::string log_tail(const fs::path& log, size_t lines);
+
+}  // namespace kerf::harness

@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Kerf on itself: a changed heuristic is named, and a pure refactoring makes no difference and compiles nothing.
+# It works on a clone of CHECKOUT with the uncommitted work added, and ccache serves both sides from the main build.
+#
+# usage: end_to_end.sh CHECKOUT KERF NVRTC_SPY
+set -euo pipefail
+checkout=$1 kerf=$2 spy=$3
+
+top=$(mktemp -d)
+trap 'rm -rf "$top"' EXIT
+unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
+export KERF_CACHE=$top/cache KERF_NVRTC=$spy NVRTC_SPY_LOG=$top/nvrtc-calls
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+git -c advice.detachedHead=false clone --quiet "$checkout" "$top/clone"
+cd "$top/clone"
+git rm -r --quiet .
+git -C "$checkout" ls-files -z --cached --others --exclude-standard |
+  tar -C "$checkout" --null --files-from=- --ignore-failed-read --create | tar --extract
+git add --all
+git -c user.name=Test -c user.email=test@example.com -c commit.gpgsign=false \
+  commit --quiet --no-verify --allow-empty --message 'Add the uncommitted work'
+
+# edit SED_SCRIPT: makes this the one uncommitted change.
+edit() {
+  git checkout --quiet -- schedulers/pointwise.cpp
+  sed -i "$1" schedulers/pointwise.cpp
+  ! git diff --quiet || fail "the edit no longer applies: $1"
+}
+
+# compare EXPECTED_EXIT_STATUS
+compare() {
+  local status=0
+  : >"$NVRTC_SPY_LOG"
+  "$kerf" compare --base HEAD --device emu:h100 --filter "$filter" | tee "$top/report" || status=$?
+  ((status == $1)) || fail "kerf exited with status $status, not $1"
+}
+
+filter='^(Pointwise|Reduction|InnerPersistent)'
+
+# This goes first: with an empty cache, a compilation cannot hide behind a cached result.
+edit '/^static int pointwise_unroll(/,/^}$/{s/^static int /namespace {\nint /;s/^}$/}\n}  \/\/ namespace/}'
+compare 0
+grep -Eq '^No difference found: [1-9][0-9,]* cases and [1-9][0-9,]* kernels' "$top/report" || fail "no such verdict"
+[[ ! -s $NVRTC_SPY_LOG ]] || fail "a refactoring called NVRTC"
+
+edit 's/^constexpr int kPointwiseAccessBytes = 16;/constexpr int kPointwiseAccessBytes = 8;/'
+compare 1
+grep -Eq 'vector width (8 -> 4|4 -> 2) in [0-9]+ case' "$top/report" || fail "the decision is not named"
+[[ -s $NVRTC_SPY_LOG ]] || fail "the spy saw no compilation, so its silence above proves nothing"
+# summary.json has one case a line.
+grep '"status":"identical"' kerf-out/summary.json | grep -c '"name":"Reduction' >/dev/null || fail "no reduction was compared"
+grep '"status":' kerf-out/summary.json | grep -v '"status":"identical"' >"$top/differing"
+! grep -v '"status":"changed"' "$top/differing" || fail "these cases are neither identical nor changed"
+! grep -v '"scheduler":"pointwise"' "$top/differing" || fail "these cases changed without a pointwise kernel"
+! grep '"registers":null' "$top/differing" || fail "these cases lack figures"
+grep -q '"executed":true' "$top/differing" || fail "no changed test was executed"
+[[ $(git status --porcelain) == ' M schedulers/pointwise.cpp' ]] || fail "the checkout was touched"

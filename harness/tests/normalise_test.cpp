@@ -1,0 +1,217 @@
+#include "harness/syntax/normalise.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+namespace kerf::harness {
+namespace {
+
+using Edits = std::vector<std::pair<std::string, std::string>>;
+
+const std::string kCuda = R"cu(#include <cuda_fp16.h>
+#define SQUARE(v) ((v) * (v))
+typedef int index_t;
+namespace gen {
+constexpr int kWidth = 4;
+template <typename T, int N> struct Pack { T lanes[N]; float count; float mean; };
+enum Mode { kFast, kExact };
+__device__ float spare(float a) { return a + 7.0f; }
+__device__ __forceinline__ float twice(float a) { return a + a; }
+__device__ float2 max(float2 a, float2 b) { return {max(a.x, b.x), max(a.y, b.y)}; }
+extern "C" __global__ void __launch_bounds__(128) kernel_9(const float* __restrict__ in, float* out, index_t n) {
+  extern __shared__ float tile[];
+  const index_t x = threadIdx.x, y = blockIdx.x;  // position
+  Pack<float, kWidth> pack;
+  auto scale = [&](float factor) { return factor * in[x]; };
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) pack.lanes[i] = in[x * n + i];
+  for (int i = 1; i < n; ++i) { tile[i] = twice(sinf(in[y] - in[i])); }
+  pack.count = 1e-5f; pack.mean = max(in[x], scale(2));
+  if (x < n && y > n) printf("a // b", x * y, kFast);
+  out[x] = SQUARE(pack.lanes[y]) + pack.count + tile[x & y];
+}
+}
+)cu";
+
+const std::string kPtx = R"ptx(// Compiler Build ID: 1
+.version 8.0
+.target sm_90
+.address_size 64
+.extern .func (.param .b32 r) vprintf(.param .b64 a);
+.global .align 4 .b8 table[4] = {1, 2, 3, 4};
+.func spare() { ret; }
+.visible .entry _Z8kernel_9Pf(.param .u64 _Z8kernel_9Pf_param_0, .param .u64 second)
+.maxntid 128, 1, 1
+{
+  .reg .pred %p<2>;
+  .reg .b32 %r<4>;
+  .reg .b64 %rd<3>;
+  .loc 1 10 3
+  ld.param.u64 %rd1, [_Z8kernel_9Pf_param_0];
+  mov.u32 %r1, %tid.x;
+  ld.global.u32 %r2, [table];
+  setp.lt.s32 %p1, %r1, 16;
+  @%p1 bra $L__BB0_2;
+  sub.s32 %r3, %r1, %r2; // callseq 7
+$L__BB0_1:
+  call.uni vprintf, (second);
+  bra $L__BB0_1;
+$L__BB0_2:
+  st.global.u32 [%rd1], %r3;
+  ret;
+}
+.file 1 "/one/place.cu"
+)ptx";
+
+std::string replaced(std::string text, const Edits& edits) {
+  for (const auto& [from, to] : edits) {
+    EXPECT_NE(text.find(from), std::string::npos) << from;
+    for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+      text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+std::vector<std::string> fingerprints(const std::string& source, Language language = Language::kCuda) {
+  std::vector<std::string> all;
+  for (const NormalForm& form : normalise(source, language)) all.push_back(form.fingerprint);
+  return all;
+}
+
+void expect_each(bool is_equivalent, const std::string& source, Language language, const std::vector<Edits>& cases) {
+  for (const Edits& edits : cases) {
+    EXPECT_EQ(fingerprints(source, language) == fingerprints(replaced(source, edits), language), is_equivalent)
+        << edits[0].first << " -> " << edits[0].second;
+  }
+}
+
+TEST(Normalise, NamesCommentsLayoutAndUnusedHelpersDoNotCount) {
+  expect_each(true, kCuda, Language::kCuda,
+              {{{"kernel_9", "kernel_10"}},
+               {{"twice", "doubled"}},
+               {{"index_t", "Index"}},
+               {{"kWidth", "kLanes"}},
+               {{"gen", "generated"}},
+               {{"SQUARE(v) ((v) * (v))", "SQUARE(u) ((u) * (u))"}, {"SQUARE", "SQ"}},
+               {{"typename T, int N", "typename E, int M"}, {"T lanes[N]", "E lanes[M]"}},
+               {{"Pack", "Vector"}, {"pack", "vector"}, {"lanes", "parts"}},
+               {{"tile", "staged"}, {"scale", "times"}, {"factor", "f"}, {"kFast", "kQuick"}},
+               {{"int i = 1; i < n; ++i", "int j = 1; j < n; ++j"}, {"tile[i]", "tile[j]"}, {"- in[i]", "- in[j]"}},
+               {{"(float a) { return a + a; }", "(float z) { return z + z; }"}},
+               {{"// position", "/* elsewhere, é */"}},
+               {{"\n", "\r\n"}, {"  ", "\t"}, {"#include", "\xef\xbb\xbf#include"}},
+               {{"a + 7.0f", "a - 8.0f"}},
+               {{"typedef", "#define UNUSED 1\n#line 7\nstruct Unused { int a; };\ntypedef"}},
+               {{"constexpr int kWidth = 4;\n", ""}, {"enum Mode", "constexpr int kWidth = 4;\nenum Mode"}}});
+}
+
+TEST(Normalise, OperandsConstantsOperatorsAndBuiltInsCount) {
+  expect_each(false, kCuda, Language::kCuda,
+              {{{"in[y] - in[i]", "in[i] - in[y]"}},
+               {{"in[y] - in[i]", "in[y] + in[i]"}},
+               {{"x * y", "x * n"}},
+               {{"x & y", "x & n"}},
+               {{"y > n", "y > x"}},
+               {{"1e-5f", "1e-6f"}},
+               {{"kWidth = 4", "kWidth = 8"}},
+               {{"typedef int", "typedef long"}},
+               {{"sinf", "cosf"}},
+               {{"max", "min"}},
+               {{"threadIdx.x", "threadIdx.y"}},
+               {{"threadIdx", "blockDim"}},
+               {{"a // b", "a // c"}},
+               {{"(128)", "(256)"}},
+               {{"#pragma unroll", "#pragma unroll 2"}},
+               {{"return a + a", "return a * a"}},
+               {{"(v) * (v)", "(v) + (v)"}},
+               {{"#define SQUARE(", "#define SQUARE ("}},
+               {{"+ pack.count", "+ pack.mean"}},
+               {{"float count; float mean;", "float mean; float count;"}},
+               {{"kFast, kExact", "kExact, kFast"}},
+               {{"twice(sinf", "spare(sinf"}},
+               {{"__restrict__ in, float* out", "__restrict__ out, float* in"}},
+               {{"// position", "// position \\"}},
+               {{"#include", "#define __CUDA_NO_HALF_OPERATORS__\n#include"}},
+               {{"enum Mode", "__device__ float2 operator+(float2 a, float2) { return a; }\nenum Mode"}}});
+}
+
+TEST(Normalise, LookalikesOfARenamingCount) {
+  const Edits pairs = {
+      {"__global__ void k(int* p) { int x = threadIdx.x; p[x] = 1; }",
+       "__global__ void k(int* p) { int y = threadIdx.y; p[y] = 1; }"},
+      {"#define AT p[a]\n__global__ void k(int* p, int a, int b) { AT = 1; }",
+       "#define AT p[a]\n__global__ void k(int* p, int b, int a) { AT = 1; }"},
+      {"__global__ void k(int* p, int i) { for (int j = 0; j < 2; ++j) p[j] = 0; p[i] = 1; }",
+       "__global__ void k(int* p, int i) { for (int i = 0; i < 2; ++i) p[i] = 0; p[j] = 1; }"},
+      {"__global__ void k(int* p, int a) { { int b = 1; p[0] = a; } }",
+       "__global__ void k(int* p, int a) { { int a = 1; p[0] = a; } }"},
+      {"__global__ void k(int* p, int a, int b, int c) { int v[] = {a * b, 1}; }",
+       "__global__ void k(int* p, int a, int b, int c) { int v[] = {a * c, 1}; }"},
+      {"extern \"C\" __device__ float __nv_a(float); __global__ void k(float* p) { *p = __nv_a(1); }",
+       "extern \"C\" __device__ float __nv_b(float); __global__ void k(float* p) { *p = __nv_b(1); }"},
+      {"__device__ float up(float); __global__ void k(float* p) { *p = up(1); }",
+       "__device__ float down(float); __global__ void k(float* p) { *p = down(1); }"},
+      {"#define F(n) f##n\n__device__ int f1() { return 1; }\n__global__ void k(int* p) { *p = F(1)(); }",
+       "#define F(n) f##n\n__device__ int f1() { return 2; }\n__global__ void k(int* p) { *p = F(1)(); }"},
+      {"#if A\n#define N 1\n#endif\n__global__ void k(int* p) { *p = N; }",
+       "#if A\n#endif\n#define N 1\n__global__ void k(int* p) { *p = N; }"},
+      {"__global__ void k() {}\nvoid go() { k<<<1, 128>>>(); }",
+       "__global__ void k() {}\nvoid go() { k<<<1, 32>>>(); }"},
+      {"__global__ void k(int* p) { *p = 1; }", "__global__ void k(int* p) { *p = 1;"},
+      {"__device__ int only() { return 1; }", "__device__ int only() { return 2; }"}};
+  for (const auto& [base, head] : pairs) EXPECT_NE(fingerprints(base), fingerprints(head)) << head;
+}
+
+TEST(Normalise, PtxNamesAndDebuggingDoNotCount) {
+  expect_each(true, kPtx, Language::kPtx,
+              {{{"_Z8kernel_9", "_Z9kernel_10"}},
+               {{"%r3", "%r17"}, {"%r<4>", "%r<18>"}},
+               {{"$L__BB0", "$L__BB5"}, {"table", "add"}, {"second", "other"}},
+               {{"callseq 7", "callseq 9"}, {"ID: 1", "ID: 2"}},
+               {{".loc 1 10 3", ".loc 1 12 3\n$L__tmp0:"}, {"/one/", "/other/"}},
+               {{".func spare() { ret; }", ""}},
+               {{"place.cu\"\n", std::string("place.cu\"\n\0", 11)}}});
+}
+
+TEST(Normalise, PtxInstructionsCount) {
+  expect_each(false, kPtx, Language::kPtx,
+              {{{"%r3, %r1, %r2", "%r3, %r2, %r1"}},
+               {{"sub.s32", "add.s32"}},
+               {{"%tid.x", "%tid.y"}},
+               {{"%tid", "%ctaid"}},
+               {{"%r1, 16", "%r1, 32"}},
+               {{"{1, 2, 3, 4}", "{1, 2, 3, 5}"}},
+               {{"@%p1 bra $L__BB0_2", "@%p1 bra $L__BB0_1"}},
+               {{"@%p1", "@!%p1"}},
+               {{"[_Z8kernel_9Pf_param_0]", "[second]"}},
+               {{".reg .b32", ".reg .f32"}},
+               {{"vprintf", "malloc"}},
+               {{".maxntid 128", ".maxntid 64"}},
+               {{"sm_90", "sm_80"}}});
+}
+
+TEST(Normalise, FindsEachKernelOfAFile) {
+  using Names = std::vector<std::string>;
+  EXPECT_EQ(
+      kernel_names(kCuda + "__global__ void declared();\ntemplate <int N> __global__ void b() {}", Language::kCuda),
+      (Names{"kernel_9", "b"}));
+  EXPECT_EQ(kernel_names("#define KERNEL extern \"C\" __global__\nKERNEL void a() {}", Language::kCuda), Names{"a"});
+  EXPECT_EQ(kernel_names("static int helper() { return 1; }\nvoid a() {}\nvoid b() {}", Language::kCpp),
+            (Names{"a", "b"}));
+  EXPECT_EQ(kernel_names("int helper() { return 1; }\nextern \"C\" { void a() {} }", Language::kCpp), Names{"a"});
+  EXPECT_EQ(kernel_names(kPtx, Language::kPtx), Names{"_Z8kernel_9Pf"});
+  EXPECT_EQ(kernel_names("// __global__ void a() {}", Language::kCuda), Names{});
+}
+
+TEST(Normalise, NoPrefixOfASourcePassesForTheWhole) {
+  for (const auto& [source, language] : {std::pair(kCuda, Language::kCuda), std::pair(kPtx, Language::kPtx)}) {
+    const std::vector<std::string> whole = fingerprints(source, language);
+    for (size_t size = 0; size < source.rfind('}'); ++size) {
+      EXPECT_NE(fingerprints(source.substr(0, size), language), whole) << size;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kerf::harness
