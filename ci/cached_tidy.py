@@ -1,0 +1,74 @@
+"""Runs clang-tidy on every source of the build, but for those that passed before with the same inputs.
+
+usage: cached_tidy.py CLANG_TIDY ROOT BUILD CACHE [PATH...]
+"""
+
+import concurrent.futures
+import functools
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+
+@functools.lru_cache(maxsize=None)
+def content_hash(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def files_read(entry):
+    """The source and every header that it includes, as the compiler finds them."""
+    command = shlex.split(entry["command"])
+    output = command.index("-o")
+    del command[output : output + 2]
+    rule = subprocess.run([*command, "-M"], cwd=entry["directory"], check=True, stdout=subprocess.PIPE, text=True)
+    return [Path(entry["directory"], name) for name in shlex.split(rule.stdout.replace("\\\n", " "))[1:]]
+
+
+class Linter:
+    def __init__(self, program, root, build, cache):
+        self.program, self.root, self.build, self.cache = program, root, build, cache
+        self.version = subprocess.run([program, "--version"], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def key(self, entry):
+        """Covers all that the result depends on, and not where the checkout lies."""
+        settings = [folder / ".clang-tidy" for folder in Path(entry["file"]).parents]
+        inputs = [path for path in settings if path.exists()] + files_read(entry)
+        command = entry["command"].replace(str(self.root), "").replace(" -Werror ", " ")
+        return hashlib.sha256("\n".join([self.version, command, *map(content_hash, inputs)]).encode()).hexdigest()
+
+    def check(self, entry):
+        mark = self.cache / self.key(entry)
+        if mark.exists():
+            return "cached"
+        command = [self.program, "-p", self.build, "--quiet", "--extra-arg=-Wno-unknown-warning-option", entry["file"]]
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
+        if result.returncode != 0:
+            print(result.stdout, flush=True)
+            return "failed"
+        mark.touch()
+        return "passed"
+
+
+def main(program, *paths):
+    root, build, cache, *wanted = (Path(path).resolve() for path in paths)
+    entries = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"]).resolve()
+        if not source.is_relative_to(build) and any(source.is_relative_to(path) for path in wanted or [root]):
+            entries[source] = entry
+    if not entries:
+        sys.exit("clang-tidy: the build has no such source")
+
+    cache.mkdir(parents=True, exist_ok=True)
+    with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(Linter(program, root, build, cache).check, entries.values()))
+    print("clang-tidy:", ", ".join(f"{results.count(result)} {result}" for result in ("passed", "cached", "failed")))
+    sys.exit(1 if "failed" in results else 0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

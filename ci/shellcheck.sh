@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Checks all shell scripts.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../scripts/setup.sh"
+cd "$kerf_root"
+
+need_packages git=git shellcheck=shellcheck
+list_files '*.sh' .ci/run
+shellcheck --external-sources "${files[@]}"
+echo "shellcheck: ${#files[@]} scripts are in order"

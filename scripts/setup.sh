@@ -1,0 +1,117 @@
+# shellcheck shell=bash
+# What the other scripts share: finding what a build needs, and installing what is missing. When all is there, it
+# costs a few file tests.
+
+kerf_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+kerf_build=$kerf_root/build
+kerf_cache=${KERF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/kerf}
+
+say() { printf 'kerf: %s\n' "$*" >&2; }
+
+die() {
+  say "error: $*"
+  exit 2
+}
+
+# A probe is a program, or a header after `<`.
+is_present() {
+  local folder
+  if [[ $1 != '<'* ]]; then
+    command -v "$1" >/dev/null
+    return
+  fi
+  for folder in /usr/include /usr/local/include; do
+    [[ -e $folder/${1#<} ]] && return 0
+  done
+  return 1
+}
+
+install_packages() {
+  local as_root=()
+  if ! command -v apt-get >/dev/null; then
+    say "did not find $*, and there is no apt-get to install them with; trying without"
+    return
+  fi
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "these packages are missing, and there is no sudo. As root: apt-get install $*"
+    as_root=(sudo)
+  fi
+  say "installing the missing packages: $*"
+  "${as_root[@]}" apt-get update -qq >&2 || say "could not update the package lists; trying with the old ones"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2 ||
+    die "could not install $*"
+}
+
+# Each argument is PACKAGE=PROBE.
+need_packages() {
+  local entry missing=()
+  for entry; do
+    is_present "${entry#*=}" || missing+=("${entry%%=*}")
+  done
+  ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
+}
+
+is_toolkit() { [[ -x $1/bin/ptxas && -x $1/bin/nvcc && -e $1/include/nvrtc.h && -e $1/include/cuda.h ]]; }
+
+# NVIDIA's wheels unpack into one folder that is laid out like a toolkit.
+install_toolkit() {
+  local prefix=$1 staging
+  local wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88
+    nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
+  say "found no CUDA Toolkit with NVRTC, nvcc and ptxas; installing these parts of it in $prefix"
+  python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip ca-certificates
+  mkdir -p "$kerf_cache"
+  staging=$(mktemp -d "$prefix.XXXXXX")
+  if ! python3 -m pip install --quiet --no-deps --only-binary :all: --target "$staging" "${wheels[@]}" >&2; then
+    rm -rf "$staging"
+    die "could not install ${wheels[*]}. Install a CUDA Toolkit, and set CUDA_HOME"
+  fi
+  ln -s lib "$staging/nvidia/cu13/lib64"
+  # It appears in one step, so an interrupted download is never taken for a toolkit.
+  is_toolkit "$prefix" || mv -T "$staging/nvidia/cu13" "$prefix"
+  rm -rf "$staging"
+}
+
+need_toolkit() {
+  local folder on_path private=$kerf_cache/cuda-13.0
+  on_path=$(command -v ptxas || true)
+  for folder in "${CUDA_HOME:-}" "${CUDA_PATH:-}" "${on_path%/bin/ptxas}" /usr/local/cuda "$private"; do
+    if [[ -n $folder ]] && is_toolkit "$folder"; then
+      export CUDA_HOME=$folder
+      return
+    fi
+  done
+  install_toolkit "$private"
+  export CUDA_HOME=$private
+}
+
+set_up() {
+  need_packages g++=g++ cmake=cmake ninja-build=ninja ccache=ccache pkg-config=pkg-config git=git \
+    'libgit2-dev=<git2.h' 'libfmt-dev=<fmt/core.h' 'libcli11-dev=<CLI/CLI.hpp' \
+    'nlohmann-json3-dev=<nlohmann/json.hpp' 'libtomlplusplus-dev=<toml++/toml.h' 'libxxhash-dev=<xxhash.h' \
+    'libgtest-dev=<gtest/gtest.h' 'libgmock-dev=<gmock/gmock.h' 'libbenchmark-dev=<benchmark/benchmark.h'
+  need_toolkit
+}
+
+# Builds the given targets, or all. KERF_WERROR comes from the environment, because the two builds of a comparison
+# inherit that, and so get the flags that ccache knows.
+build() {
+  local werror=${KERF_WERROR:-OFF} settings=$kerf_build/CMakeCache.txt options=()
+  set_up
+  [[ -e $settings ]] || options+=(-G Ninja)
+  if [[ ! -e $kerf_build/CTestTestfile.cmake ]] || ! grep -qsx "KERF_WERROR:BOOL=$werror" "$settings"; then
+    cmake -S "$kerf_root" -B "$kerf_build" --log-level=WARNING "-DKERF_WERROR=$werror" "${options[@]}" >&2 ||
+      die "CMake could not configure $kerf_build"
+  fi
+  cmake --build "$kerf_build" ${1:+--target "$@"} >&2 || die "the build failed"
+}
+
+# Fills the array `files` with the checkout's files that match a pattern, tracked or new.
+list_files() {
+  local file
+  files=()
+  while IFS= read -r -d '' file; do
+    [[ ! -e $file ]] || files+=("$file")
+  done < <(git ls-files -z --cached --others --exclude-standard -- "$@")
+  ((${#files[@]} > 0)) || die "git lists no file like $*"
+}
