@@ -18,7 +18,7 @@ Selection selection_of(const Options& options) {
   return {options.devices, CaseFilter(options.filter), options.command, options.timeout_seconds};
 }
 
-int conclude(const Comparison& comparison, const Options& options, const Output& output) {
+int conclude(Comparison& comparison, const Options& options, const Output& output) {
   const Verdict verdict =
       reach_verdict(comparison, options.fail_on == "change" ? FailOn::kChange : FailOn::kRegression);
   output.publish(comparison, verdict, options.quiet);
@@ -52,8 +52,9 @@ int compare(const Options& options) {
 
 int capture(const Options& options) {
   const Workspace workspace(fs::current_path());
-  const fs::path folder =
-      fs::weakly_canonical(fs::absolute(options.out.value_or(workspace.repository.root() / kDefaultOutput / "run")));
+  const fs::path default_output = workspace.repository.root() / kDefaultOutput;
+  if (!options.out) make_ignored_folder(default_output);
+  const fs::path folder = fs::weakly_canonical(fs::absolute(options.out.value_or(default_output / "run")));
   const Selection selection = selection_of(options);
   prepare_run_folder(folder);
   Revision revision(workspace, selection,
@@ -85,7 +86,7 @@ int diff(const Options& options) {
     assume_compiler(base, environment);
     assume_compiler(head, environment);
   }
-  Comparison comparison(std::move(base), std::move(head), /*is_filtered=*/false);
+  Comparison comparison(std::move(base), std::move(head), /*filtered=*/false);
   if (options.compile) compile_changes(comparison, Cache(environment));
   return conclude(comparison, options, output);
 }

@@ -62,7 +62,8 @@ install_toolkit() {
   python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip ca-certificates
   mkdir -p "$kerf_cache"
   staging=$(mktemp -d "$prefix.XXXXXX")
-  if ! python3 -m pip install --quiet --no-deps --only-binary :all: --target "$staging" "${wheels[@]}" >&2; then
+  if ! PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --no-deps --only-binary :all: \
+    --target "$staging" "${wheels[@]}" >&2; then
     rm -rf "$staging"
     die "could not install ${wheels[*]}. Install a CUDA Toolkit, and set CUDA_HOME"
   fi

@@ -93,7 +93,9 @@ Revision::Revision(const Workspace& workspace, const Selection& selection, Defin
       definition_(std::move(definition)),
       checkout_(workspace.folder / definition_.side, config()),
       environment_(workspace.environment) {
-  for (const std::string& device : selection.devices) check_device(device, config());
+  for (const std::string& device : selection.devices) {
+    if (definition_.side == "head") check_device(device, config());
+  }
   std::erase_if(environment_, [](const auto& setting) { return is_withheld(setting.first); });
   Digest setup;
   for (const auto& [name, value] : definition_.overrides) {
@@ -243,6 +245,10 @@ void Revision::build() {
   Step step("build " + definition_.side);
   const Checkout::Build wanted{definition_.tree, config().build, environment_, build_setup_, build_inputs_};
   step.finish(checkout_.build(workspace_.repository, wanted, definition_.side, step) ? "" : "up to date");
+  // A shell line in the user's command may say build/ where Kerf cannot translate it.
+  if (command_ && !fs::exists(fs::symlink_status(checkout_.source() / "build"))) {
+    fs::create_directory_symlink(checkout_.build_folder(), checkout_.source() / "build");
+  }
   is_built_ = true;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "harness/system/text.h"
 
 namespace kerf::harness {
@@ -15,13 +17,17 @@ class Translator {
   UserCommand translate(const std::vector<std::string>& words) {
     const fs::path here = path_within(root_, fs::current_path()).value_or(".");
     command_.folder = checkout_.source() / (tree_.holds(here) ? here : ".");
-    if (words.size() == 1 && contains(words[0], " ") && !fs::exists(words[0])) {
-      command_.line = words[0];  // Already a line for the shell.
-      command_.reads_outside_tree = true;
+    command_.reads_outside_tree = std::any_of(words.begin(), words.end(), is_shell_line);  // Or it may.
+    if (words.size() == 1 && is_shell_line(words[0])) {
+      command_.line = words[0];
       return command_;
     }
     std::vector<std::string> translated = {translate_word(words[0], /*is_program=*/true)};
     for (size_t i = 1; i < words.size(); ++i) {
+      if (is_shell_line(words[i])) {
+        translated.push_back(shell_quote(words[i]));
+        continue;
+      }
       // In `--input=x.npy` and `x=x.npy`, the path is the value.
       const size_t value = names_file(words[i]) ? 0 : words[i].rfind('=') + 1;
       const std::string key = value > 0 ? shell_quote(words[i].substr(0, value)) : "";
@@ -35,6 +41,12 @@ class Translator {
   static bool names_file(const std::string& word) {
     std::error_code not_a_path;
     return fs::exists(word, not_a_path);
+  }
+
+  // As the argument of `sh -c`, and not a path with a space in it.
+  static bool is_shell_line(const std::string& word) {
+    return contains(word, " ") && !names_file(word) && !names_file(word.substr(word.rfind('=') + 1)) &&
+           !(word.starts_with('/') && names_file(word.substr(0, word.rfind("/build/"))));
   }
 
   std::string under(std::string_view variable, const fs::path& folder, const std::string& rest, bool is_program) {

@@ -43,15 +43,14 @@ bool was_cut_short(const Run& run, const CaseKey& key) {
 }
 
 // Two empty runs would compare equal, so a lack of kernels must never pass.
-std::optional<std::string> explain_emptiness(const Comparison& comparison, bool is_filtered) {
+std::optional<std::string> explain_emptiness(const Comparison& comparison) {
   const bool base_is_empty = comparison.base.kernel_count() == 0;
   const bool head_is_empty = comparison.head.kernel_count() == 0;
   if ((!base_is_empty && !head_is_empty) || comparison.count(Status::kFailed) > 0) return std::nullopt;
-  if (comparison.cases.empty()) return is_filtered ? "no case matches" : "neither side has a case";
+  if (comparison.cases.empty()) return comparison.is_filtered ? "no case matches" : "neither side has a case";
   if (base_is_empty && head_is_empty)
     return fmt::format("found no kernel in {}", counted(comparison.cases.size(), "case"));
-  // A filter may well pick only cases that one side lacks.
-  if (is_filtered) return std::nullopt;
+  if (comparison.is_filtered) return std::nullopt;
   return fmt::format("the {} has no kernel at all", base_is_empty ? "base" : "head");
 }
 
@@ -67,8 +66,8 @@ std::string describe(const Problem& problem) {
                      problem.message);
 }
 
-Comparison::Comparison(Run base_run, Run head_run, bool is_filtered)
-    : base(std::move(base_run)), head(std::move(head_run)) {
+Comparison::Comparison(Run base_run, Run head_run, bool filtered)
+    : base(std::move(base_run)), head(std::move(head_run)), is_filtered(filtered) {
   std::map<CaseKey, std::pair<const Case*, const Case*>> sides;
   for (const Case& one : base.cases) sides[one.key].first = &one;
   for (const Case& one : head.cases) sides[one.key].second = &one;
@@ -88,7 +87,7 @@ Comparison::Comparison(Run base_run, Run head_run, bool is_filtered)
 
   add_problems(base, "base");
   add_problems(head, "head");
-  const std::optional<std::string> emptiness = explain_emptiness(*this, is_filtered);
+  const std::optional<std::string> emptiness = explain_emptiness(*this);
   if (problems.empty() && emptiness) problems.push_back("nothing to compare: " + *emptiness);
 }
 

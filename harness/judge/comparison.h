@@ -27,7 +27,7 @@ struct CaseResult {
 // Two runs, and what is known of each case. The constructor judges by the stored text alone; compiling, repeating and
 // executing then refine that.
 struct Comparison {
-  Comparison(Run base_run, Run head_run, bool is_filtered);
+  Comparison(Run base_run, Run head_run, bool filtered);
   Comparison(const Comparison&) = delete;  // The results point into the runs.
   Comparison& operator=(const Comparison&) = delete;
 
@@ -36,6 +36,7 @@ struct Comparison {
 
   const Run base;
   const Run head;
+  const bool is_filtered;  // The user chose some cases, which one side may well lack.
   std::vector<CaseResult> cases;
   std::vector<std::string> problems;  // Why Kerf cannot tell.
   size_t sources_compiled = 0;

@@ -34,7 +34,7 @@ std::string headline(const Comparison& comparison, size_t kernels_compared) {
 
 }  // namespace
 
-Verdict reach_verdict(const Comparison& comparison, FailOn fail_on) {
+Verdict reach_verdict(Comparison& comparison, FailOn fail_on) {
   Verdict verdict;
   for (const CaseResult& result : comparison.cases) {
     if (fails_gate(result.status, fail_on)) verdict.exit_status = kFail;
@@ -42,6 +42,10 @@ Verdict reach_verdict(const Comparison& comparison, FailOn fail_on) {
     if (result.base != nullptr)
       verdict.kernels_compared += std::max(count_kernels(*result.base), count_kernels(*result.head));
     if (result.head->is_test) ++(result.was_executed ? verdict.tests_executed : verdict.tests_not_executed);
+  }
+  if (verdict.exit_status == kPass && verdict.kernels_compared == 0 && comparison.problems.empty() &&
+      !comparison.is_filtered) {
+    comparison.problems.emplace_back("nothing to compare: no case with a kernel is on both sides");
   }
   if (!comparison.problems.empty()) verdict.exit_status = kCannotTell;
   verdict.headline = headline(comparison, verdict.kernels_compared);

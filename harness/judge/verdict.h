@@ -16,7 +16,8 @@ struct Verdict {
   size_t tests_not_executed = 0;
 };
 
-Verdict reach_verdict(const Comparison& comparison, FailOn fail_on);
+// Adds a problem if the comparison would pass without having compared a kernel.
+Verdict reach_verdict(Comparison& comparison, FailOn fail_on);
 
 // The same code runs as fast. Nothing measures the rest.
 std::string_view performance_of(const CaseResult& result);

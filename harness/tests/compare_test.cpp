@@ -162,6 +162,9 @@ TEST_F(Compare, ACommandRunsInEachSidesOwnFolders) {
   const std::string from_subfolder = R"(cd kernels; "$KERF" compare -o "$TOP/out" -- ../build/tool )";
   EXPECT_EQ(run(from_subfolder + "one/k.cu extra=../../outside.cu").statuses, (Statuses{{".", "changed"}}));
   EXPECT_EQ(run(from_subfolder + "two/k.cu extra=../../outside.cu").statuses, (Statuses{{".", "identical"}}));
+  EXPECT_EQ(kerf("compare", R"(-- "$PWD/build/tool" kernels/one/k.cu /dev/null)").exit_status, 1);
+  EXPECT_EQ(kerf("compare", "-- sh -c 'true && build/tool kernels/one/k.cu /dev/null'").exit_status, 1);
+  EXPECT_EQ(kerf("compare", "-- cp -r kernels/one kernels/two '$KERF_DUMP'").statuses, kOneChanged);
   EXPECT_CANNOT_TELL(kerf("compare", "-- build/absent"), "not found");
 }
 

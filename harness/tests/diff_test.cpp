@@ -73,6 +73,7 @@ TEST_F(Diff, NothingIsNeverTheSame) {
   EXPECT_CANNOT_TELL(kerf("diff", "a b"), "found no kernel");
   write("b/case/k.cu", x_);
   EXPECT_CANNOT_TELL(kerf("diff", "a b"), "the base has no kernel");
+  EXPECT_CANNOT_TELL(kerf("diff", "b b/case --fail-on regression"), "no case with a kernel is on both sides");
   EXPECT_CANNOT_TELL(kerf("diff", "b missing"), "missing does not exist");
   shell("ln -s gone a/case/lost.cu");
   EXPECT_CANNOT_TELL(kerf("diff", "a b"), "lost.cu");
