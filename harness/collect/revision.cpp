@@ -195,7 +195,7 @@ Run Revision::run_job(const Job& job, const fs::path& scratch, const std::functi
                    .wanted = job.names ? is_named : selection_.filter.accepts,
                    .processes = job.mode == kCheck ? core_count() : 1,
                    .on_progress = on_progress};
-  if (command_) request.suite.kind = detect_kind(command_->program, command_->line);
+  request.suite.kind = kind_of(job);
   request.environment["KERF_MODE"] = job.mode;
   const std::optional<fs::path> file = device_file(job.device);
   if (!job.device.empty()) request.environment.emplace("KERF_DEVICE", file ? "emu:" + file->string() : job.device);
@@ -225,7 +225,7 @@ Run Revision::collect(const std::vector<Job>& jobs, const std::string& activity,
   };
   // Commands may share files in the build folder, so they take turns. Test programs are made to run side by side.
   for (size_t i = 0; i < jobs.size(); ++i) {
-    if (!command_ && jobs[i].suite.kind == SuiteKind::kCommand) run_if_missing(i);
+    if (kind_of(jobs[i]) == SuiteKind::kCommand) run_if_missing(i);
   }
   parallel_for(jobs.size(), run_if_missing);
 
@@ -249,6 +249,7 @@ void Revision::build() {
   if (command_ && !fs::exists(fs::symlink_status(checkout_.source() / "build"))) {
     fs::create_directory_symlink(checkout_.build_folder(), checkout_.source() / "build");
   }
+  if (command_) command_kind_ = detect_kind(command_->program, command_->line);
   is_built_ = true;
 }
 

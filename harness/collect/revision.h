@@ -59,6 +59,7 @@ class Revision {
   };
 
   std::vector<Job> plan(const std::string& mode, int round, const std::set<CaseKey>* cases) const;
+  SuiteKind kind_of(const Job& job) const { return command_ ? command_kind_ : job.suite.kind; }
   std::string cache_key(const Job& job) const;
   std::optional<Run> find_cached(const Job& job) const;
   Run run_job(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const;
@@ -70,6 +71,7 @@ class Revision {
   Definition definition_;
   Checkout checkout_;
   std::optional<UserCommand> command_;
+  SuiteKind command_kind_ = SuiteKind::kCommand;  // Known once its program is built.
   Environment environment_;
   std::string build_setup_;
   std::string build_inputs_;

@@ -15,7 +15,14 @@ Environment parse_settings(const std::vector<std::string>& settings) {
     if (is_one_of(name, {"KERF_MODE", "KERF_RECORD", "KERF_DUMP", "KERF_SOURCE", "KERF_BUILD"})) {
       throw Error("{} cannot be chosen: Kerf sets it for each program that it runs", name);
     }
-    overrides[name] = setting.substr(equals + 1);
+    std::string& value = overrides[name] = setting.substr(equals + 1);
+    if (value.empty() || !is_one_of(name, {"CUDA_HOME", "CUDA_PATH", "KERF_NVRTC", "KERF_EMULATOR"})) continue;
+    // The programs run in another folder, and fall back on another toolkit without a word.
+    if (fs::exists(value)) {
+      value = fs::absolute(value);
+    } else {
+      remark(fmt::format("warning: {} is set to {}, which does not exist", name, value));
+    }
   }
   return overrides;
 }

@@ -52,7 +52,8 @@ void assume_compiler(Run& run, const Environment& environment) {
   const fs::path nvrtc = find_nvrtc(environment);
   std::error_code absent;
   const uintmax_t size = fs::file_size(nvrtc, absent);
-  const std::string toolkit = absent ? "no nvrtc" : fmt::format("nvrtc ({} bytes)", size);
+  const std::string toolkit =
+      absent ? "no nvrtc" : fmt::format("{} ({} bytes)", fs::canonical(nvrtc).filename().native(), size);
   for (Case& one : run.cases) {
     for (Kernel& kernel : one.kernels) {
       if (!kernel.compiler.empty() || kernel.source.language == Language::kCpp) continue;

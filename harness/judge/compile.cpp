@@ -64,6 +64,14 @@ CompilerOutput assemble(const Kernel& kernel, const std::string& source, const f
   return output;
 }
 
+bool has_conditional(std::string_view source) {
+  const Tokens tokens(source, Language::kCuda);
+  for (int i = 0; i < tokens.size(); ++i) {
+    if (tokens[i].kind == Token::kDirectiveStart && tokens.text(i + 1).starts_with("if")) return true;
+  }
+  return false;
+}
+
 void compile(Unit& unit, const fs::path& entry) {
   const Kernel& kernel = *unit.kernel;
   const std::string source = read_file(kernel.source.path);
@@ -79,8 +87,7 @@ void compile(Unit& unit, const fs::path& entry) {
   unit.is_rejected = !output.succeeded;
   if (unit.is_rejected) return;
   // A dump's real options are unknown, and they may choose a branch that these did not.
-  const bool may_compile_otherwise = kernel.is_dumped() && (contains(source, "#if") || contains(source, "# if"));
-  unit.machine_code = may_compile_otherwise ? "" : digest_machine_code(output.cubin);
+  unit.machine_code = kernel.is_dumped() && has_conditional(source) ? "" : digest_machine_code(output.cubin);
   write_file(entry, fmt::format("{}\n{}\n{}", kEntryFormat, unit.machine_code, unit.log));
 }
 

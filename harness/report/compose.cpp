@@ -57,6 +57,22 @@ void drop_empty_columns(std::vector<Row>& rows) {
   }
 }
 
+// Rows that differ only in their second column, the device, become one: "emu:a100,h100".
+void merge_devices(std::vector<Row>& rows) {
+  std::vector<Row> merged;
+  std::map<Row, size_t> positions;
+  for (const Row& row : rows) {
+    Row rest = row;
+    rest[1].clear();
+    const auto [position, is_new] = positions.emplace(rest, merged.size());
+    if (is_new) merged.push_back(row);
+    std::string& devices = merged[position->second][1];
+    const std::string name = row[1].substr(devices.starts_with("emu:") && row[1].starts_with("emu:") ? 4 : 0);
+    if (!devices.ends_with(name)) devices += "," + name;
+  }
+  rows = std::move(merged);
+}
+
 class Composer {
  public:
   Composer(const Comparison& comparison, const Limits& limits) : comparison_(comparison), limits_(limits) {}
@@ -84,7 +100,7 @@ class Composer {
       add(Block::kLines, fmt::format("... and {} in {}", counted(total - shown, fmt::format("more {}", noun)), file));
   }
 
-  void add_table(std::vector<Row> rows, std::string_view noun) {
+  void add_table(std::vector<Row> rows) {
     const size_t total = rows.size() - 1;
     rows.resize(std::min(total, limits_.rows) + 1);
     drop_empty_columns(rows);
@@ -92,7 +108,7 @@ class Composer {
       for (std::string& cell : row) cell = join(split(printable(cell), '\n'), " ");
     }
     blocks_.push_back({Block::kTable, "", std::move(rows)});
-    add_left_out(total, limits_.rows, noun, "summary.json");
+    add_left_out(total, limits_.rows, "row", "summary.json");
   }
 
   void add_problems() {
@@ -114,7 +130,7 @@ class Composer {
       for (const Status status : kStatuses)
         row.push_back(comparison_.count(status) > 0 ? with_commas(counts[status]) : "");
     }
-    add_table(std::move(rows), "row");
+    add_table(std::move(rows));
     if (verdict.tests_executed + verdict.tests_not_executed == 0) return;
     add(Block::kLines, fmt::format("{} executed, {} not executed{}", counted(verdict.tests_executed, "test"),
                                    with_commas(verdict.tests_not_executed),
@@ -150,11 +166,15 @@ class Composer {
       const auto last =
           std::find_if(first, changes.end(), [&](const CountedChange& c) { return c.change.subject != subject; });
       const size_t values = last - first;
-      const size_t shown = values <= kValuesPerSubject + 1 ? values : kValuesPerSubject;
+      // Launches follow the sizes, so a few of many values would say nothing.
+      const size_t samples = first->change.kind == Change::kLaunch ? 0 : kValuesPerSubject;
+      const size_t shown = values <= kValuesPerSubject + 1 ? values : samples;
       for (auto one = first; one != first + shown; ++one) {
         lines.push_back(fmt::format("{} in {}", one->change.text(), counted(one->cases, "case")));
       }
-      if (shown < values) lines.push_back(fmt::format("{} in {}", subject, counted(values - shown, "other way")));
+      if (shown < values)
+        lines.push_back(
+            fmt::format("{} changed in {}", subject, counted(values - shown, shown > 0 ? "other way" : "way")));
       first = last;
     }
     if (lines.empty()) return;
@@ -192,27 +212,24 @@ class Composer {
     for (const auto& [result, pair] : kernels) {
       Row row = kernel_row(*result, *pair);
       if (!any_figures) row[3] = row[4] = row[5] = "";
-      if (row != rows.back()) rows.push_back(std::move(row));
+      rows.push_back(std::move(row));
     }
+    merge_devices(rows);
     add(Block::kHeading, "Changed kernels");
-    add_table(std::move(rows), "kernel");
+    add_table(std::move(rows));
     if (!any_figures)
       add(Block::kLines, "Registers, spills and shared memory are unknown: there is no machine code for these.");
   }
 
   void add_one_sided(const char* heading, Status status) {
-    std::vector<Row> rows = {{"case", "suite", "devices"}};
+    std::vector<Row> rows = {{"case", "device", "suite"}};
     for (const CaseResult& result : comparison_.cases) {
-      if (result.status != status) continue;
-      if (rows.size() > 1 && rows.back()[0] == result.key.name && rows.back()[1] == result.key.suite) {
-        rows.back()[2] += " " + result.key.device;
-      } else {
-        rows.push_back({result.key.name, result.key.suite, result.key.device});
-      }
+      if (result.status == status) rows.push_back({result.key.name, result.key.device, result.key.suite});
     }
     if (rows.size() == 1) return;
+    merge_devices(rows);
     add(Block::kHeading, heading);
-    add_table(std::move(rows), "case");
+    add_table(std::move(rows));
   }
 
   void add_diff(const DiffGroup& group) {

@@ -28,17 +28,20 @@ Excerpt excerpt_of(const Kernel* kernel) {
   if (kernel == nullptr) return excerpt;
   const std::string source = read_file(kernel->source.path);
   using Spans = std::vector<std::pair<size_t, size_t>>;
-  size_t position = 0;
-  int line = 1;
-  for (const auto& [offset, length] : kernel->is_dumped() ? normal_form(*kernel).spans : Spans{{0, source.size()}}) {
-    for (; position < std::min(offset + length, source.size()); ++position) {
-      const bool is_inside = position >= offset;
-      if (is_inside && (position == offset || source[position - 1] == '\n')) excerpt.line_numbers.push_back(line);
-      if (is_inside && source[position] != '\r' && source[position] != '\0') excerpt.text += source[position];
-      if (source[position] == '\n') ++line;
-    }
+  const Spans spans = kernel->is_dumped() ? normal_form(*kernel).spans : Spans{{0, source.size()}};
+  auto span = spans.begin();
+  int number = 1;
+  for (size_t start = 0, end = 0; start < source.size(); start = end + 1, ++number) {
+    end = std::min(source.find('\n', start), source.size());
+    while (span != spans.end() && span->first + span->second <= start) ++span;
+    if (span == spans.end() || start < span->first) continue;
+    std::string line = source.substr(start, end - start);
+    std::erase_if(line, [](char c) { return c == '\r' || c == '\0'; });
+    // One line added to a CUDA source moves every `.loc` of its PTX.
+    if (trim(line).starts_with(".loc ") || trim(line).starts_with(".loc\t")) continue;
+    excerpt.text.append(line).append("\n");
+    excerpt.line_numbers.push_back(number);
   }
-  if (!excerpt.text.ends_with('\n')) excerpt.text += '\n';
   return excerpt;
 }
 

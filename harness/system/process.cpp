@@ -26,7 +26,7 @@ using Clock = std::chrono::steady_clock;
 // the pipe, or dies, the watchdog kills the group.
 constexpr int kLifeline = 3;
 constexpr const char* kGuardedShell =
-    R"(( (trap '' TERM; read -r _ <&3; kill -KILL 0) & ) >/dev/null 2>&1; exec /bin/sh -c "$0" 3<&-)";
+    R"(( (read -r _ <&3; kill -KILL 0) & ) >/dev/null 2>&1; exec /bin/sh -c "$0" 3<&-)";
 
 // Time for a build tool to delete the file that it was writing.
 constexpr auto kGrace = std::chrono::seconds(2);
@@ -63,7 +63,8 @@ pid_t spawn(const Process& process, int lifeline) {
   posix_spawn_file_actions_addchdir_np(&actions, process.folder.c_str());
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  // A session of its own has no terminal, so a prompt for a password fails where it would hang.
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   pid_t child = 0;
   const int error =
       posix_spawn(&child, "/bin/sh", &actions, &attributes, const_cast<char**>(arguments), environment.data());
@@ -76,7 +77,7 @@ pid_t spawn(const Process& process, int lifeline) {
 void stop(pid_t child) {
   kill(-child, SIGTERM);
   for (const auto deadline = Clock::now() + kGrace; Clock::now() < deadline; usleep(5'000)) {
-    if (waitpid(child, nullptr, WNOHANG) != 0) return;
+    if (waitpid(child, nullptr, WNOHANG) != 0 && kill(-child, 0) != 0) return;
   }
   kill(-child, SIGKILL);
   waitpid(child, nullptr, 0);

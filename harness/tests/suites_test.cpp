@@ -70,9 +70,12 @@ TEST_F(Suites, NamesTheDecisionAndExecutesOnlyWhatChanged) {
                                        {"T.Host@emu:h100", "identical"}}));
   EXPECT_CONTAINS(result.output, "vector width 8 -> 4 in 3 cases");
   EXPECT_CONTAINS(result.output, "spill bytes 0 -> 0, shared bytes 16 -> 16");
+  EXPECT_CONTAINS(result.markdown, "| T.B | emu:a100 |");
   EXPECT_CONTAINS(result.output, "3 tests executed, 3 not executed");
   EXPECT_CONTAINS(result.summary, R"("sources_compiled": 4)") << "two sources for two architectures";
   EXPECT_EQ(executed(), "head A\nhead A\nhead B\n");
+  write("cases/New", plain_);
+  EXPECT_CONTAINS(kerf("compare", "--filter New").markdown, "| T.New | emu:a100,h100 | tests |");
   EXPECT_CANNOT_TELL(kerf("compare", "--filter Host"), "found no kernel in 2 cases");
   EXPECT_CANNOT_TELL(kerf("compare", "--filter Absent"), "no case matches");
 }
