@@ -3,10 +3,10 @@
 // What one revision, or one folder, has to be compared: its cases and their kernels.
 
 #include <array>
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "harness/syntax/tokens.h"
@@ -57,7 +57,9 @@ struct CaseKey {
   std::string name;
   std::string device;  // Empty where the suite names none.
 
-  auto operator<=>(const CaseKey&) const = default;
+  bool operator<(const CaseKey& other) const {
+    return std::tie(suite, name, device) < std::tie(other.suite, other.name, other.device);
+  }
 };
 
 enum class Outcome { kPassed, kFailed, kSkipped };

@@ -50,7 +50,6 @@ class CppOutliner {
 
   void read_directives() {
     for (int i = 0; i < tokens_.size(); ++i) {
-      if (tokens_.text(i) == "##") outline_.understood = false;  // Pasting makes names that no token shows.
       if (is_directive(i, {"include"})) last_include_ = i;
       if (is_directive(i, {"if", "ifdef", "ifndef", "undef"})) outline_.order_matters = true;
       if (is_directive(i, {"pragma"}) && tokens_[i].enclosing < 0) outline_.order_matters = true;

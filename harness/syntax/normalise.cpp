@@ -10,8 +10,7 @@
 
 namespace kerf::harness {
 
-Outline::Outline(std::string_view source, Language language)
-    : tokens(source, language), meanings(tokens.size()), understood(tokens.balanced()) {
+Outline::Outline(std::string_view source, Language language) : tokens(source, language), meanings(tokens.size()) {
   if (language == Language::kPtx) {
     outline_ptx(*this);
   } else {
@@ -68,28 +67,34 @@ class Normaliser {
   }
 
   NormalForm normal_form(const std::string& name) const {
-    NormalForm form{.name = name};
-    if (name.empty() || !outline_.understood) {
-      Digest as_written;
-      for (int i = 0; i < outline_.tokens.size(); ++i) {
-        as_written.add(outline_.tokens.text(i)).add(outline_.meanings[i].detail);
-      }
-      form.fingerprint = as_written.finish();
-      form.spans = {{0, source_.size()}};
-      return form;
-    }
+    if (name.empty() || !outline_.tokens.balanced()) return as_written(name);
     const Declarations& entries = by_name_.at(name);
     const Declarations in_order_of_use = used_by(entries);
+    if (pastes_tokens(in_order_of_use)) return as_written(name);
     Declarations in_file_order = in_order_of_use;
     std::sort(in_file_order.begin(), in_file_order.end());
-    form.fingerprint = fingerprint(outline_.order_matters ? in_file_order : in_order_of_use);
-    form.spans = lines_of(in_file_order);
-    form.vocabulary = vocabulary_of(entries);
-    return form;
+    return {name, fingerprint(outline_.order_matters ? in_file_order : in_order_of_use), lines_of(in_file_order),
+            vocabulary_of(entries)};
   }
 
  private:
   using Declarations = std::vector<const Declaration*>;
+
+  NormalForm as_written(const std::string& name) const {
+    Digest all;
+    for (int i = 0; i < outline_.tokens.size(); ++i) all.add(outline_.tokens.text(i)).add(outline_.meanings[i].detail);
+    return {name, all.finish(), {{0, source_.size()}}};
+  }
+
+  // Pasting makes names that no token shows.
+  bool pastes_tokens(const Declarations& declarations) const {
+    for (const Declaration* declaration : declarations) {
+      for (int i = declaration->begin; i < declaration->end; ++i) {
+        if (outline_.tokens.text(i) == "##") return true;
+      }
+    }
+    return false;
+  }
 
   // In the order of first mention, which moving a helper does not change.
   Declarations used_by(const Declarations& entries) const {

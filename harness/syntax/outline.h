@@ -43,7 +43,6 @@ struct Outline {
   std::vector<Meaning> meanings;  // One for each token.
   std::vector<Declaration> declarations;
   bool order_matters = false;  // Conditional compilation gives positions a meaning.
-  bool understood = true;      // If not, every token counts, as written.
 };
 
 // The parts of the constructor.

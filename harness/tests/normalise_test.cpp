@@ -102,7 +102,7 @@ TEST(Normalise, NamesCommentsLayoutAndUnusedHelpersDoNotCount) {
                {{"// position", "/* elsewhere, é */"}},
                {{"\n", "\r\n"}, {"  ", "\t"}, {"#include", "\xef\xbb\xbf#include"}},
                {{"a + 7.0f", "a - 8.0f"}},
-               {{"typedef", "#define UNUSED 1\n#line 7\nstruct Unused { int a; };\ntypedef"}},
+               {{"typedef", "#define UNUSED(s) s##2\n#line 7\nstruct Unused { int a; };\ntypedef"}},
                {{"constexpr int kWidth = 4;\n", ""}, {"enum Mode", "constexpr int kWidth = 4;\nenum Mode"}}});
 }
 
