@@ -1,0 +1,51 @@
+#include "emulator/decode/decode.h"
+
+#include <map>
+
+#include "emulator/decode/builder.h"
+
+namespace kerf::emu {
+
+bool host_has_avx2() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#else
+  return false;
+#endif
+}
+
+Program decode(const ptx::Module& module, uint32_t kernel, const DecodeOptions& options) {
+  Program program{.module = &module, .kernel = &module.functions[kernel], .register_bytes = kFirstFreeSlot};
+  program.steps.resize(Program::kEntry);
+  const Symbols symbols(program, kernel, options);
+  Builder builder(program, symbols, options.use_avx2);
+
+  std::map<uint32_t, uint32_t> entries;
+  for (const uint32_t function : symbols.functions()) {
+    const size_t first_call = program.calls.size();
+    Code code = builder.build(function);
+    lay_out(code);
+    mark_memory_waits(code);  // While each value still has a register of its own.
+    const RegisterRange registers = allocate_registers(code, program.register_bytes);
+    program.register_bytes = registers.end;
+
+    if (symbols.recursive() && function != kernel) {
+      for (CallSite& site : std::span(program.calls).subspan(first_call)) {
+        site.saved_narrow = registers.narrow;
+        site.saved_wide = registers.wide;
+        site.saved_end = registers.end;
+      }
+    }
+    const uint32_t entry = entries[function] = program.steps.size();
+    for (Step step : code.steps) {
+      if (step.flow == Flow::kBranch) step.immediate += entry;
+      step.cost.instructions += program.steps.back().cost.instructions;
+      step.cost.memory_waits += program.steps.back().cost.memory_waits;
+      program.steps.push_back(step);
+    }
+  }
+  for (CallSite& site : program.calls) site.entry = entries.at(site.entry);  // It held the callee's index till now.
+  return program;
+}
+
+}  // namespace kerf::emu

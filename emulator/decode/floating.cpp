@@ -1,0 +1,143 @@
+// Floating-point arithmetic. An .approx instruction gives the host's accurate result, which is within its error bound.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <functional>
+
+#include "emulator/decode/formats.h"
+#include "emulator/decode/opcodes.h"
+#include "emulator/decode/packing.h"
+
+namespace kerf::emu {
+namespace {
+
+using Inputs = std::span<const Value>;
+
+// `compute` sees f32 or f64 values, whatever the instruction's type.
+void lower_float(Builder& b, int arity, const std::function<Value(Inputs, Type element)>& compute) {
+  const Type type = b.take_type(), element = type.element();
+  const FloatMode mode = take_float_mode(b);
+  b.take_any({".approx", ".full"});
+  lower_elementwise(b, type, arity, [&](Inputs elements) {
+    std::vector<Value> inputs;
+    for (const Value value : elements) inputs.push_back(widen(b, value, element, mode));
+    return narrow(b, with_rounding(b, mode.rounding, [&] { return compute(inputs, element); }), element, mode);
+  });
+}
+
+template <class Function>
+void lower_unary(Builder& b, Function function) {
+  lower_float(b, 1, [&](Inputs v, Type) { return b.map_float(function, v[0]); });
+}
+
+// f32 has over twice the bits of a half type, so rounding a sum or a product through it changes nothing.
+template <class Function>
+void lower_binary(Builder& b, Function function) {
+  lower_float(b, 2, [&](Inputs v, Type) { return b.map_float(function, v[0], v[1]); });
+}
+
+// An inexact sum is made odd, so that it can be rounded again to a half type without meeting a false tie.
+double fma_rounded_to_odd(float x, float y, float z) {
+  const double product = double{x} * y, sum = product + z;
+  const double part = sum - product, error = (product - (sum - part)) + (z - part);
+  const auto bits = std::bit_cast<uint64_t>(sum);
+  if (!(std::abs(error) > 0) || bits % 2 == 1) return sum;
+  return std::bit_cast<double>((error > 0) == (sum > 0) ? bits + 1 : bits - 1);
+}
+
+void lower_fma(Builder& b) {
+  lower_float(b, 3, [&](Inputs v, Type element) {
+    if (element.kind == Type::kFloat) {
+      return b.map_float([](auto x, auto y, auto z) { return std::fma(x, y, z); }, v[0], v[1], v[2]);
+    }
+    return b.map<float>([](float x, float y, float z) { return fma_rounded_to_odd(x, y, z); }, v[0], v[1], v[2]);
+  });
+}
+
+template <bool kMaximum>
+void lower_extremum(Builder& b) {
+  const bool keeps_nan = b.take(".NaN"), xor_sign = b.take(".xorsign"), absolute = b.take(".abs");
+  const auto pick = []<class T>(T x, T y) {
+    using Bits = LaneBits<T>;
+    // Of two equal values, which may be +0 and -0, the maximum has a sign bit only if both do.
+    const Bits p = std::bit_cast<Bits>(x), q = std::bit_cast<Bits>(y);
+    const T unequal = (kMaximum ? y > x : y < x) | std::isnan(x) ? y : x;
+    return x == y ? std::bit_cast<T>(kMaximum ? p & q : p | q) : unequal;
+  };
+  const auto magnitude = [&](Value v) { return absolute ? b.map_float([](auto x) { return std::abs(x); }, v) : v; };
+  lower_float(b, std::max<int>(b.operand_count() - 1, 2), [&](Inputs v, Type) {
+    Value best = magnitude(v[0]);
+    for (const Value next : v.subspan(1)) {
+      const Value picked = b.map_float(pick, best, magnitude(next));
+      const auto or_nan = []<class T>(T value, T x, T y) { return std::isunordered(x, y) ? T{NAN} : value; };
+      best = keeps_nan ? b.map_float(or_nan, picked, best, next) : picked;
+    }
+    const auto with_sign = [](uint32_t value, uint32_t x, uint32_t y) { return value | ((x ^ y) & 1U << 31); };
+    return xor_sign ? b.map<uint32_t>(with_sign, best, v[0], v[1]) : best;
+  });
+}
+
+// Softmax and GELU lean on this, and a call of exp2f in each lane would cost more than all their other steps together.
+// The error is below 2 units in the last place, as on a device.
+float approximate_exp2(float x) {
+  const float bounded = x < -160 ? -160 : x > 160 ? 160 : x;
+  constexpr float kShift = 0x1.8p23F;  // Adding it rounds to an integer, and leaves that in the low bits.
+  const float shifted = bounded + kShift, fraction = bounded - (shifted - kShift);
+  const int32_t power = std::bit_cast<int32_t>(shifted) - std::bit_cast<int32_t>(kShift);
+  float series = 1.5252734e-5F;  // ln(2)^n / n!, from n = 7 down.
+  series = series * fraction + 1.5403530e-4F;
+  series = series * fraction + 1.3333558e-3F;
+  series = series * fraction + 9.6181291e-3F;
+  series = series * fraction + 5.5504109e-2F;
+  series = series * fraction + 2.4022651e-1F;
+  series = series * fraction + 6.9314718e-1F;
+  series = series * fraction + 1;
+  const auto two_to = [](int32_t n) { return std::bit_cast<float>((n + 127) << 23); };
+  return series * two_to(power >> 1) * two_to(power - (power >> 1));  // In two steps, to reach 0 and infinity.
+}
+
+void lower_ex2(Builder& b) {
+  lower_float(b, 1, [&](Inputs v, Type) { return b.map<float>([](float x) { return approximate_exp2(x); }, v[0]); });
+}
+
+void lower_testp(Builder& b) {
+  const Type type = b.take_type();
+  // A bit for each class that passes: NaN, infinite, subnormal, and any other.
+  constexpr uint32_t kClasses[] = {0b1100, 0b0010, 0b1110, 0b0001, 0b1000, 0b0100};
+  const int test = b.take_one({".finite", ".infinite", ".number", ".notanumber", ".normal", ".subnormal"});
+  const auto class_of = [](auto x) {
+    return std::isnan(x) ? 1U : std::isinf(x) ? 2U : x != 0 && !std::isnormal(x) ? 4U : 8U;
+  };
+  const Value found = b.map_float(class_of, b.source(1, type));
+  b.result(ptx::kPredicate, b.map<uint32_t>([](uint32_t x, uint32_t wanted) { return (x & wanted) != 0; }, found,
+                                            b.constant(kClasses[test])));
+}
+
+constexpr Opcode kOpcodes[] = {
+    {"add", [](Builder& b) { lower_binary(b, std::plus{}); }},
+    {"sub", [](Builder& b) { lower_binary(b, std::minus{}); }},
+    {"mul", [](Builder& b) { lower_binary(b, std::multiplies{}); }},
+    {"div", [](Builder& b) { lower_binary(b, std::divides{}); }},
+    {"copysign", [](Builder& b) { lower_binary(b, [](auto x, auto y) { return std::copysign(y, x); }); }},
+    {"neg", [](Builder& b) { lower_unary(b, std::negate{}); }},
+    {"abs", [](Builder& b) { lower_unary(b, [](auto x) { return std::abs(x); }); }},
+    {"rcp", [](Builder& b) { lower_unary(b, [](auto x) { return 1 / x; }); }},
+    {"sqrt", [](Builder& b) { lower_unary(b, [](auto x) { return std::sqrt(x); }); }},
+    {"rsqrt", [](Builder& b) { lower_unary(b, []<class T>(T x) -> T { return 1 / std::sqrt(double{x}); }); }},
+    {"sin", [](Builder& b) { lower_unary(b, [](auto x) { return std::sin(x); }); }},
+    {"cos", [](Builder& b) { lower_unary(b, [](auto x) { return std::cos(x); }); }},
+    {"tanh", [](Builder& b) { lower_unary(b, [](auto x) { return std::tanh(x); }); }},
+    {"lg2", [](Builder& b) { lower_unary(b, [](auto x) { return std::log2(x); }); }},
+    {"ex2", lower_ex2},
+    {"fma", lower_fma},
+    {"mad", lower_fma},
+    {"min", lower_extremum<false>},
+    {"max", lower_extremum<true>},
+    {"testp", lower_testp},
+};
+
+}  // namespace
+
+std::span<const Opcode> float_opcodes() { return kOpcodes; }
+
+}  // namespace kerf::emu

@@ -1,0 +1,286 @@
+// Loads, stores, fences and asynchronous copies.
+#include <algorithm>
+#include <cstring>
+
+#include "emulator/decode/addressing.h"
+#include "emulator/decode/opcodes.h"
+#include "emulator/machine/access.h"
+#include "emulator/machine/state.h"
+
+namespace kerf::emu {
+namespace {
+
+constexpr uint32_t kWidestAccess = 32;
+
+template <class T>
+void load(Warp& warp, const Step& step, LaneMask mask) {
+  if (step.access.kind == Access::kStrongRead) warp.poll();
+  for_each_footprint(warp, step, mask, [&](const Footprint& footprint) {
+    check(warp, step, footprint);
+    for (int element = 0; element < step.outputs; ++element) {
+      const std::byte* const data = footprint.region->data + element * sizeof(T);
+      auto* const out = warp.row<LaneBits<T>>(step.slots[element]);
+      for_each_lane(footprint.lanes, [&](int lane) {
+        out[lane] = static_cast<LaneBits<T>>(*reinterpret_cast<const T*>(data + footprint.offsets[lane]));
+      });
+    }
+  });
+}
+
+// Stores lane by lane, and returns the lanes that wrote what was there already.
+template <class T>
+LaneMask store_and_compare(Warp& warp, const Step& step, const Footprint& footprint) {
+  LaneMask changed = 0;
+  for (int element = 0; element < step.access.elements; ++element) {
+    std::byte* const data = footprint.region->data + element * sizeof(T);
+    const auto* const in = warp.row<LaneBits<T>>(step.input(1 + element));
+    for_each_lane(footprint.lanes, [&](int lane) {
+      T& target = *reinterpret_cast<T*>(data + footprint.offsets[lane]);
+      changed |= LaneMask{std::exchange(target, static_cast<T>(in[lane])) != static_cast<T>(in[lane])} << lane;
+    });
+  }
+  return footprint.lanes & ~changed;
+}
+
+template <class T>
+void store(Warp& warp, const Step& step, LaneMask mask) {
+  for_each_footprint(warp, step, mask, [&](const Footprint& footprint) {
+    if (footprint.region->space == Space::kGlobal) ++warp.block.grid.global_changes;
+    if (warp.block.ordering) return check(warp, step, footprint, store_and_compare<T>(warp, step, footprint));
+    for (int element = 0; element < step.access.elements; ++element) {
+      std::byte* const data = footprint.region->data + element * sizeof(T);
+      const auto* const in = warp.row<LaneBits<T>>(step.input(1 + element));
+      for_each_lane(footprint.lanes,
+                    [&](int lane) { *reinterpret_cast<T*>(data + footprint.offsets[lane]) = in[lane]; });
+    }
+  });
+}
+
+// Every lane reads the same bytes of the kernel's parameters, which were found in bounds when decoding.
+template <class T>
+void load_parameter(Warp& warp, const Step& step, LaneMask mask) {
+  T value;
+  std::memcpy(&value, warp.block.grid.parameters.data + step.immediate, sizeof(T));
+  write_lanes<LaneBits<T>>(warp, step.slots[0], mask, [&](auto* out) { std::fill_n(out, kLanes, value); });
+}
+
+// A marked wait ends at once when the other blocks do not run: the word is put back as it was before this block's
+// arrival, and reads as if the last block had come.
+void load_or_skip_wait(Warp& warp, const Step& step, LaneMask mask) {
+  const Observer* const observer = warp.block.grid.options.observer;
+  if (observer == nullptr || !observer->stands_in()) return load<uint32_t>(warp, step, mask);
+  for_each_footprint(warp, step, mask, [&](const Footprint& footprint) {
+    for (const int lane : lanes_of(footprint.lanes)) {
+      std::memcpy(footprint.region->data + footprint.offsets[lane], &warp.last_atomic_result, sizeof(uint32_t));
+      warp.row<uint32_t>(step.slots[0])[lane] = warp.last_atomic_result ^ 1U << 31;
+    }
+  });
+}
+
+void fence(Warp& warp, const Step& step, LaneMask) {
+  if (warp.block.ordering) warp.block.ordering->fence(warp.index, step.immediate != 0);
+}
+
+// Calls `pick` with a value of the host type that an element has in memory.
+template <class Pick>
+Handler for_element(Type type, Pick pick) {
+  switch (type.bits) {
+    case 8: return type.is_signed() ? pick(int8_t{}) : pick(uint8_t{});
+    case 16: return type.is_signed() ? pick(int16_t{}) : pick(uint16_t{});
+    case 32: return pick(uint32_t{});
+    default: return pick(uint64_t{});
+  }
+}
+
+// Returns whether the scope reaches beyond the block.
+bool take_scope(Builder& b) { return b.take_any({".cta", ".cluster", ".gpu", ".gl", ".sys"}).value_or(2) >= 2; }
+
+// The offset in the kernel's parameters that an operand names outright, if it does.
+std::optional<uint64_t> parameter_offset(const Builder& b, const Operand& address, uint32_t bytes) {
+  if (address.elements.size() != 1 || address.elements[0].kind != Operand::kVariable) return std::nullopt;
+  const Symbols::Place place = b.symbols().place_of(address.elements[0].index);
+  const uint64_t offset = place.offset + address.elements[0].bits, size = b.program().parameter_bytes;
+  return place.space == Space::kParam && offset < size && bytes <= size - offset ? std::optional(offset) : std::nullopt;
+}
+
+void lower_ld(Builder& b) {
+  const Space space = b.take_space();
+  const Type type = b.take_type();
+  const bool strong = take_memory_order(b);
+  take_cache_hints(b);
+  const auto targets = take_vector(b, 0, type);
+
+  if (const auto offset = parameter_offset(b, b.operand(1), targets.size() * type.bytes())) {
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const Value value = b.temporary(type.is_wide());
+      const Handler handler = for_element(type, []<class T>(T) { return load_parameter<T>; });
+      b.emit(handler, {value}).immediate = *offset + i * type.bytes();
+      b.write(targets[i], type, value);
+    }
+    return;
+  }
+  Access access{.kind = strong ? Access::kStrongRead : Access::kRead, .synchronises = strong && !type.is_float()};
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const bool needed = b.use_of(targets[i]) >= (strong ? Builder::Use::kStored : Builder::Use::kComputed);
+    access.needed_elements |= needed << i;
+  }
+  if (strong && targets.size() == 1 && type.bits == 32) access.marker = b.statement().marker;
+  const std::vector<Value> values = emit_load(b, read_address(b, b.operand(1), space), type, targets.size(), access);
+  for (size_t i = 0; i < targets.size(); ++i) b.write(targets[i], type, values[i]);
+}
+
+void lower_st(Builder& b) {
+  const Space space = b.take_space();
+  const Type type = b.take_type();
+  const bool strong = take_memory_order(b);
+  take_cache_hints(b);
+  std::vector<Value> values;
+  for (const Operand& source : take_vector(b, 1, type)) values.push_back(b.read(source, type));
+  emit_store(b, read_address(b, b.operand(0), space), type, values,
+             {.kind = strong ? Access::kStrongWrite : Access::kWrite, .synchronises = strong && !type.is_float()});
+}
+
+void lower_fence(Builder& b) {
+  if (b.take(".proxy")) return b.take_prefixed(".");  // There is one proxy here.
+  b.take_any({".sc", ".acq_rel", ".release"});
+  const bool device_wide = take_scope(b);
+  if (!b.take(".acquire")) b.emit(fence).immediate = device_wide;
+}
+
+// The copy is done at once, so there is nothing to commit or to wait for.
+void lower_cp(Builder& b) {
+  b.take_one({".async"});
+  if (b.take_any({".commit_group", ".wait_group", ".wait_all"})) return;
+  const Space to = b.take_space(), from = b.take_space();
+  const bool has_policy = b.take(".L2::cache_hint");
+  take_cache_hints(b);
+  const uint64_t bytes = b.operand(2).bits;
+  if (to != Space::kShared || from != Space::kGlobal || (bytes != 4 && bytes != 8 && bytes != 16)) b.unsupported();
+  const Address source = read_address(b, b.operand(1), from), target = read_address(b, b.operand(0), to);
+  if (b.operand_count() - has_policy == 3) {
+    return emit_store(b, target, ptx::kB32, emit_load(b, source, ptx::kB32, bytes / 4));
+  }
+  // Only some bytes are read, and the rest are zeros. The operand is their number, or a predicate for "none".
+  const Operand& limit = b.operand(3);
+  Value count = b.read(limit, ptx::kB32);
+  if (limit.kind == Operand::kRegister && b.function().registers[limit.index] == ptx::kPredicate) {
+    count = b.map<uint32_t>([](uint32_t none, uint32_t all) { return all & ~none; }, count, b.constant(bytes));
+  }
+  const auto load_prefix = [](Warp& warp, const Step& step, LaneMask mask) {
+    for (const int lane : lanes_of(mask)) {
+      std::array<uint32_t, 4> words{};
+      const uint32_t size = std::min<uint32_t>(warp.row<uint32_t>(step.input(1))[lane], 4 * step.outputs);
+      const uint64_t address = warp.row<uint64_t>(step.input(0))[lane] + step.immediate;
+      if (size != 0) std::memcpy(words.data(), peek(warp, step, lane, address, size), size);
+      for (int i = 0; i < step.outputs; ++i) warp.row<uint32_t>(step.slots[i])[lane] = words[i];
+    }
+  };
+  std::vector<Value> words;
+  while (words.size() < bytes / 4) words.push_back(b.temporary(false));
+  emit_access(b, load_prefix, source, {}, words, std::array{count});
+  emit_store(b, target, ptx::kB32, words);
+}
+
+void lower_hint(Builder& b) { b.take_prefixed("."); }
+
+void lower_createpolicy(Builder& b) {
+  lower_hint(b);
+  b.result(ptx::kB64, b.constant(0, true));
+}
+
+constexpr Opcode kOpcodes[] = {
+    {"ld", lower_ld},
+    {"ldu", lower_ld},
+    {"st", lower_st},
+    {"fence", lower_fence},
+    {"membar", lower_fence},
+    {"cp", lower_cp},
+    {"prefetch", lower_hint},
+    {"prefetchu", lower_hint},
+    {"applypriority", lower_hint},
+    {"griddepcontrol", lower_hint},
+    {"createpolicy", lower_createpolicy},
+};
+
+}  // namespace
+
+std::span<const Opcode> memory_opcodes() { return kOpcodes; }
+
+Address address_of_variable(Builder& b, uint32_t variable) {
+  const Symbols::Place place = b.symbols().place_of(variable);
+  const bool in_frame = place.space == Space::kLocal;
+  return {in_frame ? Value{kFrameSlot, true} : b.constant(0, true), window_of(place.space) + place.offset,
+          b.program().module->variables[variable].space};
+}
+
+Address read_address(Builder& b, const Operand& operand, Space space) {
+  if (operand.kind != Operand::kAddress || operand.elements.size() != 1) b.invalid("expected an [address]");
+  Operand base = operand.elements[0];
+  const uint64_t offset = std::exchange(base.bits, 0);
+  if (base.kind == Operand::kVariable) {
+    Address address = address_of_variable(b, base.index);
+    address.offset += offset;
+    return address;
+  }
+  // The address of a device function's parameter is a local one.
+  const uint64_t window = window_of(space == Space::kParam && !b.function().is_kernel ? Space::kLocal : space);
+  if (base.kind != Operand::kRegister || b.function().registers[base.index].is_wide()) {
+    return {b.read(base, ptx::kB64), window + offset, space};
+  }
+  const auto wrapping_sum = [](uint32_t x, uint32_t y) { return uint64_t{x + y}; };
+  return {b.map<uint32_t>(wrapping_sum, b.read(base, ptx::kB32), b.constant(offset)), window, space};
+}
+
+bool take_memory_order(Builder& b) {
+  b.take_any({".weak", ".mmio"});
+  const bool device_wide = take_scope(b);
+  if (b.take_any({".release", ".acq_rel"})) {
+    b.emit(fence).immediate = device_wide;
+    return true;
+  }
+  return b.take_any({".volatile", ".relaxed", ".acquire"}).has_value();
+}
+
+void take_cache_hints(Builder& b) {
+  b.take(".nc");
+  b.take_any({".ca", ".cg", ".cs", ".lu", ".cv", ".wb", ".wt"});
+  b.take_prefixed(".L1::");
+  b.take_prefixed(".L2::");
+}
+
+std::span<const Operand> take_vector(Builder& b, size_t i, Type type) {
+  const size_t count = size_t{1} << (b.take_any({".v2", ".v4", ".v8"}).value_or(-1) + 1);
+  if (count * type.bytes() > kWidestAccess) b.unsupported();
+  if (b.elements(i).size() != count) b.invalid("wrong number of elements");
+  return b.elements(i);
+}
+
+Step& emit_access(Builder& b, Handler handler, const Address& address, Access access, std::span<const Value> outputs,
+                  std::span<const Value> inputs) {
+  std::vector<Value> all_inputs{address.base};
+  all_inputs.insert(all_inputs.end(), inputs.begin(), inputs.end());
+  Step& step = b.emit(handler, outputs, all_inputs);
+  step.access = access;
+  step.access.space = address.space;
+  step.immediate = address.offset;
+  return step;
+}
+
+std::vector<Value> emit_load(Builder& b, const Address& address, Type type, int elements, Access access) {
+  std::vector<Value> values(elements);
+  for (Value& value : values) value = b.temporary(type.is_wide());
+  access.bytes = elements * type.bytes();
+  access.elements = elements;
+  const Handler plain = for_element(type, []<class T>(T) { return load<T>; });
+  emit_access(b, access.marker == ptx::Marker::kWait ? load_or_skip_wait : plain, address, access, values, {});
+  return values;
+}
+
+void emit_store(Builder& b, const Address& address, Type type, std::span<const Value> values, Access access) {
+  access.bytes = values.size() * type.bytes();
+  access.elements = values.size();
+  const Handler handler = for_element(type, []<class T>(T) { return store<std::make_unsigned_t<T>>; });
+  emit_access(b, handler, address, access, {}, values);
+}
+
+}  // namespace kerf::emu

@@ -1,0 +1,170 @@
+#include "emulator/driver/driver.h"
+#include "emulator/driver/module.h"
+
+namespace kerf::emu {
+namespace {
+
+CUctx_st& context_at(Driver& driver, CUcontext context) {
+  if (!driver.contexts.contains(context)) fail(CUDA_ERROR_INVALID_CONTEXT, "the context does not exist, or no longer");
+  return *context;
+}
+
+CUctx_st& current_even_if_faulted(Driver& driver) {
+  if (context_stack().empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+  return context_at(driver, context_stack().back());
+}
+
+// Frees all that was made in the context, and forgets its fault.
+void clear(Driver& driver, CUctx_st& context) {
+  unload_modules_if(driver, [&](const CUmod_st& module) { return module.context == &context; });
+  driver.streams.remove_if([&](const CUstream_st& stream) { return stream.context == &context; });
+  driver.events.remove_if([&](const CUevent_st& event) { return event.context == &context; });
+  driver.memory.release_all_of(&context);
+  context = {.device = context.device, .flags = context.flags, .active = context.active};
+}
+
+CUresult create(CUcontext* context, unsigned flags, CUdevice device) {
+  return api([&](Driver& driver) {
+    driver.device(device);
+    CUcontext& result = out(context);
+    result = driver.contexts.add(std::make_shared<CUctx_st>(CUctx_st{.device = device, .flags = flags}));
+    context_stack().push_back(result);
+  });
+}
+
+size_t default_limit(CUlimit limit) {
+  switch (limit) {
+    case CU_LIMIT_STACK_SIZE: return 1 << 10;
+    case CU_LIMIT_PRINTF_FIFO_SIZE: return 1 << 20;
+    case CU_LIMIT_MALLOC_HEAP_SIZE: return 8 << 20;
+    default: fail(CUDA_ERROR_UNSUPPORTED_LIMIT, "the emulator does not have limit {}", static_cast<int>(limit));
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
+  return api([&](Driver& driver) {
+    InstalledDevice& device = driver.device(dev);
+    out(pctx) = device.primary;
+    device.primary->active = true;
+    ++device.retained;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev) {
+  return api([&](Driver& driver) {
+    InstalledDevice& device = driver.device(dev);
+    if (device.retained == 0) fail(CUDA_ERROR_INVALID_CONTEXT, "the primary context is not retained");
+    if (--device.retained != 0) return;
+    device.primary->active = false;
+    clear(driver, *device.primary);
+  });
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice dev) {
+  return api([&](Driver& driver) { clear(driver, *driver.device(dev).primary); });
+}
+
+CUresult cuDevicePrimaryCtxSetFlags_v2(CUdevice dev, unsigned flags) {
+  return api([&](Driver& driver) { driver.device(dev).primary->flags = flags; });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags, int* active) {
+  return api([&](Driver& driver) {
+    out(flags) = driver.device(dev).primary->flags;
+    out(active) = driver.device(dev).primary->active;
+  });
+}
+
+CUresult cuCtxCreate_v2(CUcontext* pctx, unsigned flags, CUdevice dev) { return create(pctx, flags, dev); }
+
+CUresult cuCtxCreate_v3(CUcontext* pctx, CUexecAffinityParam* /*paramsArray*/, int /*numParams*/, unsigned flags,
+                        CUdevice dev) {
+  return create(pctx, flags, dev);
+}
+
+#if CUDA_VERSION >= 12050
+CUresult cuCtxCreate_v4(CUcontext* pctx, CUctxCreateParams* /*ctxCreateParams*/, unsigned flags, CUdevice dev) {
+  return create(pctx, flags, dev);
+}
+#endif
+
+CUresult cuCtxDestroy_v2(CUcontext ctx) {
+  return api([&](Driver& driver) {
+    CUctx_st& context = context_at(driver, ctx);
+    if (driver.device(context.device).primary == ctx) {
+      fail(CUDA_ERROR_INVALID_CONTEXT, "a primary context is released, not destroyed");
+    }
+    clear(driver, context);
+    driver.contexts.remove(ctx);
+    if (!context_stack().empty() && context_stack().back() == ctx) context_stack().pop_back();
+  });
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext ctx) {
+  return api([&](Driver& driver) { context_stack().push_back(&context_at(driver, ctx)); });
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext* pctx) {
+  return api([&](Driver&) {
+    if (context_stack().empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+    if (pctx != nullptr) *pctx = context_stack().back();
+    context_stack().pop_back();
+  });
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx) {
+  return api([&](Driver& driver) {
+    if (ctx != nullptr) context_at(driver, ctx);
+    if (!context_stack().empty()) context_stack().pop_back();
+    if (ctx != nullptr) context_stack().push_back(ctx);
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* pctx) {
+  return api([&](Driver&) { out(pctx) = context_stack().empty() ? nullptr : context_stack().back(); });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return api([&](Driver& driver) { out(device) = current_even_if_faulted(driver).device; });
+}
+
+CUresult cuCtxGetFlags(unsigned* flags) {
+  return api([&](Driver& driver) { out(flags) = current_even_if_faulted(driver).flags; });
+}
+
+CUresult cuCtxGetApiVersion(CUcontext /*ctx*/, unsigned* version) {
+  return api([&](Driver&) { out(version) = 3020; });  // The version that brought 64-bit pointers, as drivers report.
+}
+
+CUresult cuCtxSynchronize() {
+  return api([&](Driver& driver) { driver.context(); });
+}
+
+// Limits are remembered for programs that read them back, and bind nothing.
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
+  return api([&](Driver& driver) {
+    default_limit(limit);
+    driver.context().limits[limit] = value;
+  });
+}
+
+CUresult cuCtxGetLimit(size_t* pvalue, CUlimit limit) {
+  return api([&](Driver& driver) {
+    out(pvalue) = driver.context().limits.try_emplace(limit, default_limit(limit)).first->second;
+  });
+}
+
+CUresult cuCtxSetCacheConfig(CUfunc_cache /*config*/) { return cuCtxSynchronize(); }
+
+CUresult cuCtxGetStreamPriorityRange(int* leastPriority, int* greatestPriority) {
+  if (leastPriority != nullptr) *leastPriority = 0;
+  if (greatestPriority != nullptr) *greatestPriority = 0;
+  return cuCtxSynchronize();
+}
+
+}  // extern "C"
+}  // namespace kerf::emu

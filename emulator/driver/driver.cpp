@@ -1,0 +1,139 @@
+// Start-up, settings and the reporting of errors.
+#include "emulator/driver/driver.h"
+
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+#include "emulator/decode/decode.h"
+#include "emulator/extensions.h"
+
+namespace kerf::emu {
+namespace {
+
+// What each thread has is never destroyed, like the driver: a program may call in from a static object's destructor.
+std::string& last_error() {
+  thread_local auto* const text = new std::string;
+  return *text;
+}
+
+std::string text_setting(const char* name, const char* otherwise) {
+  const char* const value = std::getenv(name);
+  return value == nullptr || *value == '\0' ? otherwise : value;
+}
+
+template <class T>
+T number_setting(const char* name, const char* otherwise) {
+  const std::string text = text_setting(name, otherwise);
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || *end != '\0') fail(CUDA_ERROR_INVALID_VALUE, "{} must be a number, not '{}'", name, text);
+  return value;
+}
+
+Settings read_settings() {
+  return {.checks = number_setting<int>("KERF_EMU_CHECKS", "1") != 0,
+          .use_avx2 = number_setting<int>("KERF_EMU_AVX2", "1") != 0 && host_has_avx2(),
+          .seed = number_setting<uint64_t>("KERF_EMU_SEED", "0"),
+          .time_limit_seconds = number_setting<double>("KERF_EMU_TIMEOUT", "600"),
+          .report_path = text_setting("KERF_EMU_REPORT", "")};
+}
+
+// A fault comes back from every later call in its context, but is told only once.
+struct EarlierFault : Error {
+  explicit EarlierFault(const Error& fault) : Error(fault) {}
+};
+
+CUresult report(CUresult code, std::string_view message) {
+  std::fputs(fmt::format("kerf emulator: {}\n", message).c_str(), stderr);
+  last_error() = message;
+  return code;
+}
+
+}  // namespace
+
+std::vector<CUcontext>& context_stack() {
+  thread_local auto* const stack = new std::vector<CUcontext>;
+  return *stack;
+}
+
+InstalledDevice& Driver::device(CUdevice ordinal) {
+  if (ordinal < 0 || static_cast<size_t>(ordinal) >= devices.size()) {
+    fail(CUDA_ERROR_INVALID_DEVICE, "there is no device {}; there are {}", ordinal, devices.size());
+  }
+  return devices[ordinal];
+}
+
+CUdevice Driver::add_device(const std::string& name_or_path) {
+  for (size_t ordinal = 0; ordinal < devices.size(); ++ordinal) {
+    if (devices[ordinal].name_or_path == name_or_path) return ordinal;
+  }
+  Device figures = load_device(name_or_path);
+  const CUdevice ordinal = devices.size();
+  CUcontext primary = contexts.add(std::make_shared<CUctx_st>(CUctx_st{.device = ordinal, .active = false}));
+  devices.push_back({name_or_path, std::move(figures), primary});
+  return ordinal;
+}
+
+CUctx_st& Driver::context() {
+  if (context_stack().empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+  CUcontext current = context_stack().back();
+  if (!contexts.contains(current) || !current->active) {
+    fail(CUDA_ERROR_CONTEXT_IS_DESTROYED, "this thread's current context has been destroyed");
+  }
+  if (const std::optional<Error>& fault = current->fault) throw EarlierFault(*fault);
+  return *current;
+}
+
+CUctx_st& Driver::context_for(CUstream stream) {
+  CUctx_st& current = context();
+  if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) streams.at(stream, "stream");
+  return current;
+}
+
+CUresult guarded(const std::function<void(Driver&)>& body) {
+  static auto* const driver = new Driver;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  try {
+    body(*driver);
+    return CUDA_SUCCESS;
+  } catch (const EarlierFault& fault) {
+    last_error() = fault.what();
+    return fault.code();
+  } catch (const Error& error) {
+    return report(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory");
+  } catch (const std::exception& error) {
+    return report(CUDA_ERROR_UNKNOWN, error.what());
+  }
+}
+
+CUresult api(const std::function<void(Driver&)>& body) {
+  return guarded([&](Driver& driver) {
+    if (driver.devices.empty()) fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
+    body(driver);
+  });
+}
+
+extern "C" {
+
+CUresult cuInit(unsigned Flags) {
+  return guarded([&](Driver& driver) {
+    require(Flags == 0, "cuInit takes no flags");
+    if (!driver.devices.empty()) return;
+    driver.settings = read_settings();
+    driver.add_device(text_setting("KERF_EMU_DEVICE", "h100"));
+  });
+}
+
+CUresult cuDriverGetVersion(int* driverVersion) {
+  return guarded([&](Driver&) { out(driverVersion) = CUDA_VERSION; });
+}
+
+const char* kerfEmuLastError() { return last_error().c_str(); }
+
+}  // extern "C"
+}  // namespace kerf::emu

@@ -1,0 +1,124 @@
+// The state behind the Driver API. Every call takes one lock and does its work at once, so streams need no queues.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "emulator/devices/device.h"
+#include "emulator/error.h"
+#include "emulator/machine/memory.h"
+
+// cuda.h declares these handles in the global namespace.
+
+struct CUctx_st {
+  CUdevice device = 0;
+  unsigned flags = 0;
+  bool active = true;  // A primary context outlives its release.
+  std::optional<kerf::emu::Error> fault;
+  std::unordered_map<int, size_t> limits;
+  double clock_us = 0;  // What events read.
+};
+
+struct CUstream_st {
+  CUcontext context;
+  unsigned flags;
+  int priority;
+};
+
+struct CUevent_st {
+  CUcontext context;
+  unsigned flags;
+  std::optional<double> recorded_us;
+};
+
+namespace kerf::emu {
+
+// Owns the objects behind one kind of handle, so that a stale handle is an error and not a crash.
+template <class T>
+class Handles {
+ public:
+  T* add(std::shared_ptr<T> object) {
+    T* const handle = object.get();
+    objects_.emplace(handle, std::move(object));
+    return handle;
+  }
+  bool contains(T* handle) const { return objects_.contains(handle); }
+  T& at(T* handle, std::string_view what) const {
+    if (!contains(handle)) fail(CUDA_ERROR_INVALID_HANDLE, "the {} does not exist, or no longer", what);
+    return *handle;
+  }
+  void remove(T* handle) { objects_.erase(handle); }
+  template <class Predicate>
+  void remove_if(Predicate predicate) {
+    std::erase_if(objects_, [&](const auto& entry) { return predicate(*entry.first); });
+  }
+
+ private:
+  std::unordered_map<T*, std::shared_ptr<T>> objects_;
+};
+
+struct InstalledDevice {
+  std::string name_or_path;
+  Device figures;
+  CUcontext primary = nullptr;
+  int retained = 0;
+};
+
+// From the KERF_EMU_* variables.
+struct Settings {
+  bool checks = true;
+  bool use_avx2 = false;
+  uint64_t seed = 0;
+  double time_limit_seconds = 0;
+  std::string report_path;
+};
+
+struct Driver {
+  Settings settings;
+  std::deque<InstalledDevice> devices;  // Empty until cuInit.
+  GlobalMemory memory;
+  Handles<CUctx_st> contexts;
+  Handles<CUmod_st> modules;
+  Handles<CUfunc_st> functions;
+  Handles<CUstream_st> streams;
+  Handles<CUevent_st> events;
+
+  InstalledDevice& device(CUdevice ordinal);
+  CUdevice add_device(const std::string& name_or_path);
+
+  // The calling thread's context. Fails if there is none, or if a kernel has faulted in it.
+  CUctx_st& context();
+  // The same, for work that is given to `stream`.
+  CUctx_st& context_for(CUstream stream);
+  const Device& current_device() { return device(context().device).figures; }
+};
+
+// The calling thread's stack of contexts.
+std::vector<CUcontext>& context_stack();
+
+// Runs the body of an API function under the lock. An Error goes to standard error and becomes the result.
+CUresult guarded(const std::function<void(Driver&)>& body);
+// The same, for the many functions that need cuInit to have succeeded.
+CUresult api(const std::function<void(Driver&)>& body);
+
+// Where an API function puts a result.
+template <class T>
+T& out(T* pointer) {
+  if (pointer == nullptr) fail(CUDA_ERROR_INVALID_VALUE, "a pointer argument is null");
+  return *pointer;
+}
+
+inline void require(bool condition, std::string_view problem) {
+  if (!condition) fail(CUDA_ERROR_INVALID_VALUE, "{}", problem);
+}
+
+}  // namespace kerf::emu

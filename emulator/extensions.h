@@ -1,0 +1,31 @@
+// What the emulator offers beyond the CUDA Driver API. Look these up with dlsym: a real driver lacks them.
+#pragma once
+
+#include <cuda.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// After cuInit: adds a built-in device or a device file, or finds the device already added under that name.
+CUresult kerfEmuAddDevice(const char* name_or_path, CUdevice* device);
+
+// This thread's last failure, as it went to standard error; empty if there was none. Valid until the next failure.
+const char* kerfEmuLastError(void);
+
+// This thread's next launch runs only these blocks, each given as x + grid.x * (y + grid.y * z).
+CUresult kerfEmuSelectBlocks(const unsigned long long* linear_blocks, size_t count);
+
+// Shuffles the order of warps and blocks in all later launches. 0 is the natural order.
+void kerfEmuSetSeed(unsigned long long seed);
+
+// This thread's launches between these two are measured as one call: from a sample of blocks and without value checks,
+// so their results mean nothing. The answer is a JSON array with an object per launch, valid until this thread's next
+// profile; it is null if no profile was begun.
+CUresult kerfEmuBeginProfile(void);
+const char* kerfEmuEndProfile(void);
+
+#ifdef __cplusplus
+}
+#endif

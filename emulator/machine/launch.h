@@ -1,0 +1,84 @@
+// Running a decoded kernel over a grid: the machine's interface to the driver and to the profiler.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "emulator/machine/memory.h"
+#include "emulator/machine/program.h"
+
+namespace kerf::emu {
+
+struct Dim3 {
+  uint32_t x = 1, y = 1, z = 1;
+
+  uint64_t volume() const { return uint64_t{x} * y * z; }
+  Dim3 coordinates_of(uint64_t linear) const { return Dim3(linear % x, linear / x % y, linear / x / y); }
+  constexpr Dim3() = default;
+  constexpr Dim3(uint32_t x, uint32_t y, uint32_t z) : x(x), y(y), z(z) {}
+};
+
+struct Launch {
+  const Program* program = nullptr;
+  Dim3 grid, block;
+  uint32_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters;
+  bool cooperative = false;
+  uint32_t multiprocessors = 1;
+  const void* owner = nullptr;  // Of the memory that the kernel itself allocates.
+
+  uint32_t warps_per_block() const { return (block.volume() + kLanes - 1) / kLanes; }
+};
+
+// The blocks to run, in the order that they start.
+struct BlockSequence {
+  uint64_t count = 0;
+  std::function<uint64_t(uint64_t position)> linear_index;
+};
+
+inline BlockSequence all_blocks(Dim3 grid) {
+  return {grid.volume(), [](uint64_t position) { return position; }};
+}
+
+// What the warps of one block have executed.
+struct Work {
+  uint64_t instructions = 0;
+  uint64_t lane_instructions = 0;
+  uint64_t memory_waits = 0;
+  uint64_t barriers = 0;
+};
+
+// The part of one warp-wide access that falls into one region.
+struct Footprint {
+  const Region* region = nullptr;
+  LaneMask lanes = 0;
+  Lanes<uint64_t> offsets;  // Into region->data.
+};
+
+// Sees a launch run. A block is named by its position in the BlockSequence.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  virtual void accessed(uint64_t block, const Footprint& footprint, const Access& access) = 0;
+  virtual void finished(uint64_t block, const Work& work) = 0;
+
+  // An observer that runs only some blocks stands in for the others at the marked accesses where blocks meet.
+  virtual bool stands_in() const = 0;
+  virtual uint32_t draw_ticket(uint64_t block, uint64_t address, uint32_t last_ticket) = 0;
+};
+
+struct RunOptions {
+  bool checks = true;  // For races and unwritten memory. Bounds and alignment are always checked.
+  uint64_t seed = 0;
+  double time_limit_seconds = 0;
+  Observer* observer = nullptr;
+  // The most blocks, up to `wanted`, that the device holds at once. Asked only when blocks wait for each other.
+  std::function<uint64_t(uint64_t wanted)> resident_blocks;
+};
+
+// Throws an Error that describes the first fault.
+void run(const Launch& launch, const BlockSequence& blocks, GlobalMemory& memory, const RunOptions& options);
+
+}  // namespace kerf::emu

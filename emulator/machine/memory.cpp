@@ -1,0 +1,159 @@
+#include "emulator/machine/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "emulator/error.h"
+#include "emulator/machine/lanes.h"
+
+namespace kerf::emu {
+namespace {
+
+// Left unowned after each allocation, so that an overrun does not land in a neighbour.
+constexpr uint64_t kGapBytes = uint64_t{16} << 20;
+// The widest access. Each lane's local memory starts at a multiple of it.
+constexpr uint64_t kWidestAccess = 32;
+
+uint64_t bitmap_words(uint64_t bytes) { return (bytes + 31) / 32; }
+
+}  // namespace
+
+BlockMemory::BlockMemory(ptx::Space space, uint64_t bytes, bool per_lane, bool track_writes) {
+  const uint64_t lane_stride = per_lane ? round_up(bytes, kWidestAccess) : 0;
+  data_.resize(per_lane ? lane_stride * kLanes : bytes);
+  if (track_writes) written_.resize(bitmap_words(data_.size()));
+  region_ = {space, window_of(space), bytes, data_.data(), track_writes ? written_.data() : nullptr, lane_stride};
+}
+
+void BlockMemory::forget_writes() { std::fill(written_.begin(), written_.end(), 0); }
+
+Allocation::Allocation(Kind kind, uint64_t address, uint64_t bytes, const void* owner) : kind_(kind), owner_(owner) {
+  auto* data = reinterpret_cast<std::byte*>(address);
+  // The host writes the other kinds unseen, and variables start as zeros.
+  const bool tracks_writes = kind == Kind::kDevice;
+  const uint64_t bitmap_offset = round_up(bytes, kWidestAccess);
+  if (kind != Kind::kRegistered) {
+    mapped_bytes_ = bitmap_offset + (tracks_writes ? bitmap_words(bytes) * sizeof(uint32_t) : 0);
+    void* mapping =
+        mmap(data, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapping == MAP_FAILED) fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no address space for {} bytes", bytes);
+    data = static_cast<std::byte*>(mapping);
+  }
+  region_ = {.space = kind == Kind::kConstant ? ptx::Space::kConst : ptx::Space::kGlobal,
+             .base = reinterpret_cast<uint64_t>(data),
+             .size = bytes,
+             .data = data,
+             .written = tracks_writes ? reinterpret_cast<uint32_t*>(data + bitmap_offset) : nullptr};
+}
+
+Allocation::~Allocation() {
+  if (mapped_bytes_ != 0) munmap(region_.data, mapped_bytes_);
+}
+
+void Allocation::write(uint64_t offset, const void* from, uint64_t bytes) {
+  std::memmove(region_.data + offset, from, bytes);
+  mark_written(offset, bytes);
+}
+
+void Allocation::fill(uint64_t offset, uint32_t pattern, int pattern_bytes, uint64_t bytes) {
+  std::byte* const begin = region_.data + offset;
+  const uint64_t page = sysconf(_SC_PAGESIZE);
+  const uint64_t head = std::min(round_up(offset, page) - offset, bytes);
+  const uint64_t whole_pages = (bytes - head) / page * page;
+  // Pages handed back to the host read as zeros, so clearing a huge tensor backs none of it.
+  if (pattern == 0 && mapped_bytes_ != 0 && whole_pages != 0 &&
+      madvise(begin + head, whole_pages, MADV_DONTNEED) == 0) {
+    std::memset(begin, 0, head);
+    std::memset(begin + head + whole_pages, 0, bytes - head - whole_pages);
+  } else if (bytes != 0) {
+    std::memcpy(begin, &pattern, pattern_bytes);
+    for (uint64_t done = pattern_bytes; done < bytes; done *= 2) {
+      std::memcpy(begin + done, begin, std::min(done, bytes - done));
+    }
+  }
+  mark_written(offset, bytes);
+}
+
+void Allocation::copy(uint64_t offset, const Allocation& from, uint64_t from_offset, uint64_t bytes) {
+  const uint32_t* const source = from.region_.written;
+  if (source == nullptr) return write(offset, from.region_.data + from_offset, bytes);
+  std::memmove(region_.data + offset, from.region_.data + from_offset, bytes);
+  if (region_.written == nullptr) return;
+  for (uint64_t done = 0; done < bytes;) {
+    const uint64_t to = offset + done, at = from_offset + done;
+    const uint64_t count = std::min({32 - to % 32, 32 - at % 32, bytes - done});
+    const uint32_t mask = ~uint32_t{0} >> (32 - count);
+    uint32_t& word = region_.written[to / 32];
+    word = (word & ~(mask << to % 32)) | ((source[at / 32] >> at % 32 & mask) << to % 32);
+    done += count;
+  }
+}
+
+void Allocation::mark_written(uint64_t offset, uint64_t bytes) {
+  if (bytes == region_.size) region_.written = nullptr;
+  if (region_.written == nullptr) return;
+  for (const uint64_t end = offset + bytes; offset < end;) {
+    const uint64_t count = std::min(32 - offset % 32, end - offset);
+    region_.written[offset / 32] |= ~uint32_t{0} >> (32 - count) << offset % 32;
+    offset += count;
+  }
+}
+
+Allocation& GlobalMemory::allocate(Allocation::Kind kind, uint64_t bytes, const void* owner) {
+  // Addresses only rise, so that a stale pointer faults instead of finding a newer allocation.
+  if (next_address_ >= kLastAddress) next_address_ = kFirstAddress;
+  decltype(allocations_) pending;
+  pending.try_emplace(0, kind, next_address_, bytes, owner);
+  next_address_ += round_up(2 * bytes, kGapBytes) + kGapBytes;
+  auto node = pending.extract(0);
+  node.key() = node.mapped().region().base;
+  return allocations_.insert(std::move(node)).position->second;
+}
+
+Allocation& GlobalMemory::register_host(void* memory, uint64_t bytes, const void* owner) {
+  const auto base = reinterpret_cast<uint64_t>(memory);
+  const auto next = allocations_.lower_bound(base);
+  if (find(base) != nullptr || (next != allocations_.end() && next->first - base < bytes)) {
+    fail(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "the memory at {:#x} is known to the driver already", base);
+  }
+  return allocations_.try_emplace(base, Allocation::Kind::kRegistered, base, bytes, owner).first->second;
+}
+
+void GlobalMemory::release_all_of(const void* owner) {
+  std::erase_if(allocations_, [&](const auto& entry) { return entry.second.owner() == owner; });
+}
+
+Allocation* GlobalMemory::find(uint64_t address) {
+  auto after = allocations_.upper_bound(address);
+  if (after == allocations_.begin()) return nullptr;
+  Allocation& allocation = (--after)->second;
+  return address - allocation.region().base < allocation.region().size ? &allocation : nullptr;
+}
+
+uint64_t GlobalMemory::device_bytes_of(const void* owner) const {
+  uint64_t bytes = 0;
+  for (const auto& [base, allocation] : allocations_) {
+    if (allocation.owner() == owner && !allocation.is_host()) bytes += allocation.region().size;
+  }
+  return bytes;
+}
+
+std::string GlobalMemory::describe(uint64_t address) const {
+  const auto after = allocations_.upper_bound(address);
+  if (after != allocations_.begin()) {
+    const Region& region = std::prev(after)->second.region();
+    const uint64_t offset = address - region.base;
+    if (offset < region.size + kGapBytes / 2) {
+      return fmt::format("offset {} of a {}-byte allocation", offset, region.size);
+    }
+  }
+  if (after != allocations_.end() && after->first - address < kGapBytes / 2) {
+    return fmt::format("{} bytes before a {}-byte allocation", after->first - address, after->second.region().size);
+  }
+  return "in no allocation";
+}
+
+}  // namespace kerf::emu

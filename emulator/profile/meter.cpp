@@ -1,0 +1,87 @@
+#include "emulator/profile/meter.h"
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+namespace kerf::emu {
+namespace {
+
+constexpr uint32_t kBanks = 32;
+constexpr uint32_t kBankBytes = 4;
+
+// The distinct values of (base + offset) / unit over `lanes`, stored in `units`.
+std::span<const uint64_t> distinct_units(const Footprint& footprint, LaneMask lanes, uint64_t unit,
+                                         Lanes<uint64_t>& units) {
+  const int shift = std::countr_zero(unit);
+  auto* end = units.begin();
+  for (const int lane : lanes_of(lanes)) *end++ = (footprint.region->base + footprint.offsets[lane]) >> shift;
+  if (!std::is_sorted(units.begin(), end)) std::sort(units.begin(), end);
+  return {units.begin(), std::unique(units.begin(), end)};
+}
+
+}  // namespace
+
+void Meter::begin_run(std::vector<Sample> samples) {
+  samples_ = std::move(samples);
+  current_block_ = kNoBlock;
+}
+
+void Meter::accessed(uint64_t block, const Footprint& footprint, const Access& access) {
+  const double weight = weight_of(block);
+  if (block != current_block_) cache_.begin_block(weight, resident_blocks_);
+  current_block_ = block;
+  const Space space = footprint.region->space;
+  if (space == Space::kGlobal) count_global(footprint, access, weight);
+  if (space == Space::kShared) count_shared(footprint, access, weight);
+  // A device passes a function's parameters in registers.
+  if (space == Space::kLocal && access.space != Space::kParam) {
+    counters_.local_bytes += weight * access.bytes * std::popcount(footprint.lanes);
+  }
+}
+
+void Meter::count_global(const Footprint& footprint, const Access& access, double weight) {
+  Lanes<uint64_t> storage;
+  const auto sectors = distinct_units(footprint, footprint.lanes, kSectorBytes, storage);
+  (access.writes() ? counters_.global_store_sectors : counters_.global_load_sectors) += weight * sectors.size();
+  const bool reads = !access.writes() || access.kind >= Access::kAtomic;
+  for (const uint64_t sector : sectors) {
+    if (reads) counters_.dram_bytes += cache_.read(*footprint.region, sector);
+    if (access.writes()) counters_.dram_bytes += cache_.write(*footprint.region, sector);
+  }
+}
+
+// One pass serves each bank once, so 8-byte accesses go by half warps and 16-byte ones by quarters. Within such a
+// group, the busiest bank sets the number of passes, and lanes that want the same word share it.
+void Meter::count_shared(const Footprint& footprint, const Access& access, double weight) {
+  const uint32_t unit = std::max<uint32_t>(access.bytes, kBankBytes), group_lanes = kBanks * kBankBytes / unit;
+  for (uint32_t first = 0; first < kLanes; first += group_lanes) {
+    const LaneMask group = footprint.lanes & kAllLanes >> (kLanes - group_lanes) << first;
+    if (group == 0) continue;
+    Lanes<uint64_t> storage;
+    std::array<uint8_t, kBanks> load{};
+    int passes = 0;
+    for (const uint64_t word : distinct_units(footprint, group, unit, storage)) {
+      passes = std::max<int>(passes, ++load[word & (group_lanes - 1)]);
+    }
+    counters_.shared_passes += weight * passes;
+    counters_.bank_conflicts += weight * (passes - 1);
+  }
+}
+
+void Meter::finished(uint64_t block, const Work& work) {
+  const double weight = weight_of(block);
+  counters_.warp_instructions += weight * work.instructions;
+  counters_.lane_instructions += weight * work.lane_instructions;
+  counters_.memory_waits += weight * work.memory_waits;
+  counters_.barriers += weight * work.barriers;
+  ++counters_.blocks_run;
+}
+
+uint32_t Meter::draw_ticket(uint64_t block, uint64_t address, uint32_t last_ticket) {
+  blocks_per_ticket_ = uint64_t{last_ticket} + 1;
+  if (samples_.empty()) return tickets_drawn_[address]++ % blocks_per_ticket_;
+  return samples_[block].gets_last_ticket ? last_ticket : 0;
+}
+
+}  // namespace kerf::emu

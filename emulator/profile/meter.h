@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "emulator/machine/launch.h"
+#include "emulator/profile/counters.h"
+#include "emulator/profile/l2_cache.h"
+
+namespace kerf::emu {
+
+struct Sample {
+  uint64_t block = 0;
+  double weight = 1;  // How many blocks it stands for; 0 if it only warms the cache.
+  bool gets_last_ticket = false;
+};
+
+// Counts what a launch does.
+class Meter final : public Observer {
+ public:
+  Meter(L2Cache& cache, uint64_t resident_blocks, bool stands_in)
+      : cache_(cache), resident_blocks_(resident_blocks), stands_in_(stands_in) {}
+
+  // The blocks of the next run, in order. With none, each block stands for itself.
+  void begin_run(std::vector<Sample> samples);
+
+  const Counters& counters() const { return counters_; }
+  // How many blocks share a ticket counter; 0 if no ticket was drawn.
+  uint64_t blocks_per_ticket() const { return blocks_per_ticket_; }
+
+  void accessed(uint64_t block, const Footprint& footprint, const Access& access) override;
+  void finished(uint64_t block, const Work& work) override;
+  bool stands_in() const override { return stands_in_; }
+  uint32_t draw_ticket(uint64_t block, uint64_t address, uint32_t last_ticket) override;
+
+ private:
+  static constexpr uint64_t kNoBlock = ~uint64_t{0};
+
+  double weight_of(uint64_t block) const { return samples_.empty() ? 1 : samples_[block].weight; }
+  void count_global(const Footprint& footprint, const Access& access, double weight);
+  void count_shared(const Footprint& footprint, const Access& access, double weight);
+
+  L2Cache& cache_;
+  uint64_t resident_blocks_;
+  bool stands_in_;
+  std::vector<Sample> samples_;
+  uint64_t current_block_ = kNoBlock;
+  Counters counters_;
+  std::unordered_map<uint64_t, uint64_t> tickets_drawn_;
+  uint64_t blocks_per_ticket_ = 0;
+};
+
+}  // namespace kerf::emu

@@ -1,0 +1,37 @@
+#include "emulator/profile/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace kerf::emu {
+
+// Written by hand: a kernel's name is an identifier and the rest are numbers, so nothing needs escaping.
+std::string describe_as_json(const Launch& launch, const Counters& counters, const Resources& resources,
+                             const Estimate& estimated) {
+  const auto triple = [](Dim3 d) { return fmt::format("[{}, {}, {}]", d.x, d.y, d.z); };
+  std::string json =
+      fmt::format(R"({{"kernel": "{}", "grid": {}, "block": {}, "blocks_run": {})", launch.program->kernel->name,
+                  triple(launch.grid), triple(launch.block), counters.blocks_run);
+  const auto add_count = [&](std::string_view key, double value) {
+    json += fmt::format(R"(, "{}": {:.0f})", key, value);
+  };
+  add_count("global_load_sectors", counters.global_load_sectors);
+  add_count("global_store_sectors", counters.global_store_sectors);
+  add_count("dram_bytes", counters.dram_bytes);
+  add_count("bank_conflicts", counters.bank_conflicts);
+  add_count("shared_passes", counters.shared_passes);
+  add_count("local_bytes", counters.local_bytes);
+  add_count("warp_instructions", counters.warp_instructions);
+  add_count("barriers", counters.barriers);
+  add_count("memory_waits", counters.memory_waits);
+  json += fmt::format(R"(, "active_lanes": {:.2f})",
+                      counters.lane_instructions / std::max(counters.warp_instructions, 1.0));
+  add_count("registers", resources.registers);
+  add_count("spill_bytes", resources.spill_store_bytes + resources.spill_load_bytes);
+  add_count("waves", estimated.waves);
+  return json + fmt::format(R"(, "occupancy": {:.4f}, "time_us": {:.4f}, "time_source": "estimated", "bound": "{}"}})",
+                            estimated.occupancy, estimated.time_us, estimated.bound);
+}
+
+}  // namespace kerf::emu

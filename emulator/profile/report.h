@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "emulator/profile/time_model.h"
+
+namespace kerf::emu {
+
+// One line of JSON.
+std::string describe_as_json(const Launch& launch, const Counters& counters, const Resources& resources,
+                             const Estimate& estimated);
+
+}  // namespace kerf::emu

@@ -1,0 +1,416 @@
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+
+#include "emulator/error.h"
+#include "emulator/ptx/lexer.h"
+#include "emulator/ptx/scopes.h"
+#include "emulator/ptx/syntax.h"
+
+namespace kerf::emu::ptx {
+namespace {
+
+// Limits far above what any compiler emits, so that a broken file is refused before it exhausts the host.
+constexpr uint64_t kMaxRegisters = 1 << 22;
+constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 40;
+constexpr uint64_t kMaxAlignment = 1 << 12;
+constexpr int kMaxNesting = 256;
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : lexer_(text) {}
+
+  Module parse_module() {
+    parse_header();
+    while (lexer_.peek().kind != Token::kEnd) parse_top_level();
+    for (Variable& variable : module_.variables) {
+      for (Variable::Initial& initial : variable.initial) {
+        scopes_.resolve(initial.value, Scopes::kModule);
+        note_address_taken(initial.value);
+      }
+    }
+    return std::move(module_);
+  }
+
+ private:
+  [[noreturn]] void fail_here(std::string_view problem) const { fail_at(lexer_.peek().line, problem); }
+
+  void parse_header() {
+    lexer_.expect(".version");
+    module_.version = std::lround(10 * std::bit_cast<double>(bits_as(lexer_.expect_number(), kF64)));
+    lexer_.expect(".target");
+    do {
+      const std::string_view word = lexer_.expect(Token::kName, "a target");
+      if (word == "debug") module_.is_debug = true;
+      if (word.starts_with("sm_")) {
+        module_.target = word;
+        std::from_chars(word.data() + 3, word.data() + word.size(), module_.architecture);
+      }
+    } while (lexer_.accept(","));
+    if (module_.architecture <= 0) fail_here(".target names no architecture such as sm_90");
+    lexer_.expect(".address_size");
+    if (lexer_.expect_integer() != 64) fail_here("only .address_size 64 is supported");
+  }
+
+  void parse_top_level() {
+    if (lexer_.accept(".file")) {
+      const uint32_t key = lexer_.expect_integer();
+      module_.files[key] = lexer_.expect(Token::kString, "a file name");
+      while (lexer_.accept(",")) lexer_.expect_integer();
+    } else if (lexer_.accept(".section")) {
+      skip_past("}");
+    } else if (lexer_.accept(".pragma")) {
+      skip_past(";");
+    } else {
+      const bool is_extern = lexer_.accept(".extern");
+      while (lexer_.accept(".visible") || lexer_.accept(".weak") || lexer_.accept(".common")) continue;
+      if (lexer_.peek().text == ".entry" || lexer_.peek().text == ".func") return parse_function();
+      parse_variables(is_extern);
+    }
+  }
+
+  void skip_past(std::string_view text) {
+    while (!lexer_.accept(text)) lexer_.next();
+  }
+
+  void declare(std::string_view name, Operand meaning) {
+    if (!scopes_.declare(name, std::move(meaning))) fail_here(fmt::format("'{}' is declared twice", name));
+  }
+
+  // Declarations
+
+  Type parse_type() {
+    const auto type = type_named(lexer_.peek().text);
+    if (!type) lexer_.fail_expected("a type that the emulator supports");
+    lexer_.next();
+    return *type;
+  }
+
+  // All of a declaration that comes before the name.
+  Variable parse_qualifiers() {
+    const auto space = space_named(lexer_.peek().text);
+    if (!space) lexer_.fail_expected("a declaration that the emulator supports");
+    lexer_.next();
+    Variable variable{.space = *space};
+    uint64_t elements = 1, alignment = 1;
+    for (;;) {
+      if (lexer_.accept(".align")) {
+        alignment = lexer_.expect_integer();
+      } else if (lexer_.accept(".attribute")) {
+        skip_past(")");
+      } else if (lexer_.accept(".v2")) {
+        elements = 2;
+      } else if (lexer_.accept(".v4")) {
+        elements = 4;
+      } else {
+        break;
+      }
+    }
+    if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
+      fail_here(fmt::format("an alignment must be a power of two up to {}", kMaxAlignment));
+    }
+    variable.type = parse_type();
+    variable.bytes = variable.type.bytes() * elements;
+    variable.alignment = std::max(alignment, variable.bytes);
+    if (lexer_.accept(".ptr")) {  // Describes what a parameter points to, not the parameter.
+      if (space_named(lexer_.peek().text)) lexer_.next();
+      if (lexer_.accept(".align")) lexer_.expect_integer();
+    }
+    return variable;
+  }
+
+  uint32_t parse_declarator(Variable variable) {
+    variable.name = lexer_.expect(Token::kName, "a name");
+    while (lexer_.accept("[")) {
+      const uint64_t extent = lexer_.peek().text == "]" ? 0 : lexer_.expect_integer();
+      if (extent != 0 && variable.bytes > kMaxVariableBytes / extent) fail_here("the variable is too large");
+      variable.bytes *= extent;
+      lexer_.expect("]");
+    }
+    if (lexer_.accept("=")) {
+      parse_initialiser(variable, 0);
+      const uint64_t initial_bytes = variable.initial.size() * variable.type.bytes();
+      if (variable.bytes == 0) variable.bytes = initial_bytes;
+      if (initial_bytes > variable.bytes) fail_here(fmt::format("too many values for '{}'", variable.name));
+    }
+    const uint32_t index = module_.variables.size();
+    declare(variable.name, {.kind = Operand::kVariable, .index = index});
+    module_.variables.push_back(std::move(variable));
+    return index;
+  }
+
+  void parse_initialiser(Variable& variable, int depth) {
+    if (depth > kMaxNesting) fail_here("braces are nested too deeply");
+    if (lexer_.accept("{")) {
+      do parse_initialiser(variable, depth + 1);
+      while (lexer_.accept(","));
+      return lexer_.expect("}");
+    }
+    Operand value = parse_address_or_number();
+    uint8_t shift = 0;
+    if (value.kind == Operand::kInteger && lexer_.accept("(")) {  // 0xFF00(x) is the second byte of x.
+      shift = std::countr_zero(value.bits) % 64;
+      value = parse_address_or_number();
+      lexer_.expect(")");
+    }
+    scopes_.resolve(value, scopes_.current());
+    variable.initial.push_back({std::move(value), shift});
+  }
+
+  Operand parse_address_or_number() {
+    if (!lexer_.accept("generic")) return parse_scalar();
+    lexer_.expect("(");
+    Operand symbol = parse_scalar();
+    lexer_.expect(")");
+    if (lexer_.accept("+")) symbol.bits += lexer_.expect_integer();
+    return symbol;
+  }
+
+  std::vector<uint32_t> parse_variables(bool is_extern) {
+    Variable qualifiers = parse_qualifiers();
+    qualifiers.is_extern = is_extern;
+    std::vector<uint32_t> variables;
+    do variables.push_back(parse_declarator(qualifiers));
+    while (lexer_.accept(","));
+    lexer_.expect(";");
+    return variables;
+  }
+
+  std::vector<uint32_t> parse_parameters() {
+    std::vector<uint32_t> parameters;
+    if (!lexer_.accept("(") || lexer_.accept(")")) return parameters;
+    do {
+      if (lexer_.peek().text != ".param") lexer_.fail_expected("a .param");
+      parameters.push_back(parse_declarator(parse_qualifiers()));
+    } while (lexer_.accept(","));
+    lexer_.expect(")");
+    return parameters;
+  }
+
+  void parse_registers(Function& function) {
+    const Type type = parse_type();
+    do {
+      const std::string_view name = lexer_.expect(Token::kName, "a register's name");
+      const uint32_t first = function.registers.size();
+      uint64_t count = 1;
+      if (lexer_.accept("<")) {
+        count = lexer_.expect_integer();
+        lexer_.expect(">");
+        scopes_.declare_registers(name, first, count);
+      } else {
+        declare(name, {.kind = Operand::kRegister, .index = first});
+      }
+      if (count > kMaxRegisters - first) fail_here(fmt::format("more than {} registers", kMaxRegisters));
+      function.registers.resize(first + count, type);
+    } while (lexer_.accept(","));
+    lexer_.expect(";");
+  }
+
+  // Functions
+
+  void parse_function() {
+    Function function{.is_kernel = lexer_.next().text == ".entry"};
+    scopes_.open();
+    if (!function.is_kernel) function.results = parse_parameters();
+    function.name = lexer_.expect(Token::kName, "a function's name");
+    function.parameters = parse_parameters();
+    parse_tuning_directives(function);
+    statement_scopes_.clear();
+    source_ = inlined_at_ = {};
+    if (!lexer_.accept(";")) {
+      lexer_.expect("{");
+      parse_block(function, 0);
+      function.is_defined = true;
+    }
+    scopes_.close();
+
+    Operand earlier{.name = function.name};
+    scopes_.resolve(earlier, Scopes::kModule);
+    const bool was_declared = earlier.kind == Operand::kFunction && !module_.functions[earlier.index].is_defined;
+    const uint32_t index = was_declared ? earlier.index : module_.functions.size();
+    if (!was_declared) {
+      declare(function.name, {.kind = Operand::kFunction, .index = index});
+      module_.functions.emplace_back();
+    }
+    function.address_taken = module_.functions[index].address_taken;
+    module_.functions[index] = std::move(function);
+    resolve_names(module_.functions[index]);
+  }
+
+  void parse_tuning_directives(Function& function) {
+    while (lexer_.peek().kind == Token::kDirective) {
+      const std::string_view directive = lexer_.next().text;
+      if (directive == ".pragma") {
+        skip_past(";");
+        continue;
+      }
+      std::array<uint32_t, 3> values{1, 1, 1};
+      for (uint32_t& value : values) {
+        if (lexer_.peek().kind == Token::kNumber) value = lexer_.expect_integer();
+        lexer_.accept(",");
+      }
+      const uint32_t product = values[0] * values[1] * values[2];
+      if (directive == ".maxntid" || directive == ".reqntid") {
+        function.max_threads = product;
+        if (directive == ".reqntid") function.required_block = values;
+      } else if (directive == ".minnctapersm") {
+        function.min_blocks_per_multiprocessor = product;
+      } else if (directive == ".maxnreg") {
+        function.max_registers = product;
+      } else if (directive == ".reqnctapercluster"
+                     ? product != 1
+                     : directive != ".noreturn" && directive != ".maxclusterrank" && directive != ".explicitcluster") {
+        fail_here(fmt::format("the emulator does not support the directive {}", directive));
+      }
+    }
+  }
+
+  void parse_block(Function& function, int depth) {
+    if (depth > kMaxNesting) fail_here("braces are nested too deeply");
+    while (!lexer_.accept("}")) {
+      if (lexer_.accept("{")) {
+        scopes_.open();
+        parse_block(function, depth + 1);
+        scopes_.close();
+      } else if (lexer_.accept(";")) {
+        continue;
+      } else if (lexer_.peek().kind != Token::kDirective) {
+        parse_label_or_statement(function);
+      } else if (lexer_.accept(".reg")) {
+        parse_registers(function);
+      } else if (lexer_.accept(".loc")) {
+        parse_location();
+      } else if (lexer_.accept(".pragma")) {
+        skip_past(";");
+      } else {
+        for (const uint32_t variable : parse_variables(lexer_.accept(".extern")))
+          function.variables.push_back(variable);
+      }
+    }
+  }
+
+  void parse_location() {
+    const auto parse_position = [&] {
+      Position position;
+      for (uint32_t& part : position) part = lexer_.expect_integer();
+      return position;
+    };
+    const Position position = parse_position();
+    source_ = {position[0], position[1]};
+    inlined_at_ = {};
+    while (lexer_.accept(",")) {
+      if (lexer_.accept("inlined_at")) {
+        const Position call = parse_position();
+        const SourceLine outer = outermost_calls_[call];
+        inlined_at_ = outer.file != 0 ? outer : SourceLine{call[0], call[1]};
+      } else {
+        lexer_.expect("function_name");
+        parse_scalar();
+      }
+    }
+    outermost_calls_[position] = inlined_at_;
+  }
+
+  void parse_label_or_statement(Function& function) {
+    Statement statement{.line = lexer_.peek().line, .source = source_, .inlined_at = inlined_at_};
+    if (lexer_.accept("@")) statement.guard = parse_scalar();
+    statement.opcode = lexer_.expect(Token::kName, "an instruction");
+    if (lexer_.accept(":")) return parse_label(statement.opcode, function);
+    // The compiler may put address arithmetic between a marker and the access that it is meant for.
+    if (statement.opcode == "atom" || statement.opcode == "ld") statement.marker = lexer_.take_marker();
+    while (lexer_.peek().kind == Token::kDirective) statement.modifiers.push_back(lexer_.next().text);
+    if (lexer_.peek().text != ";") {
+      do statement.operands.push_back(parse_operand());
+      while (lexer_.accept(","));
+    }
+    lexer_.expect(";");
+    function.body.push_back(std::move(statement));
+    statement_scopes_.push_back(scopes_.current());
+  }
+
+  void parse_label(std::string_view name, const Function& function) {
+    if (lexer_.accept(".callprototype") || lexer_.accept(".calltargets")) return skip_past(";");
+    if (lexer_.accept(".branchtargets")) return declare(name, parse_list(";"));
+    declare(name, {.kind = Operand::kLabel, .index = static_cast<uint32_t>(function.body.size())});
+  }
+
+  // Operands
+
+  Operand parse_operand() {
+    if (lexer_.accept("{")) return parse_list("}");
+    if (lexer_.accept("(")) return parse_list(")");
+    if (lexer_.accept("[")) {
+      Operand address = parse_list("]");
+      address.kind = Operand::kAddress;
+      return address;
+    }
+    Operand first = parse_scalar();
+    if (!lexer_.accept("|")) return first;
+    return {.kind = Operand::kList, .elements = {first, parse_scalar()}};
+  }
+
+  Operand parse_list(std::string_view closer) {
+    Operand list{.kind = Operand::kList};
+    if (lexer_.accept(closer)) return list;
+    do list.elements.push_back(parse_scalar());
+    while (lexer_.accept(","));
+    lexer_.expect(closer);
+    return list;
+  }
+
+  Operand parse_scalar() {
+    if (lexer_.accept("_")) return {.kind = Operand::kSink};
+    if (lexer_.accept("WARP_SZ")) return {.kind = Operand::kInteger, .bits = 32};
+    const bool negated = lexer_.accept("!");
+    if (lexer_.peek().kind != Token::kName) {
+      if (lexer_.peek().kind != Token::kNumber && lexer_.peek().text != "-") lexer_.fail_expected("an operand");
+      return lexer_.expect_number();
+    }
+    Operand operand{.negated = negated, .name = lexer_.next().text};
+    if (lexer_.peek().kind == Token::kDirective && lexer_.peek().text.data() == operand.name.end()) {  // %tid.x
+      operand.name = {operand.name.begin(), lexer_.next().text.end()};
+    }
+    if (lexer_.accept("+") || lexer_.peek().text == "-") operand.bits = lexer_.expect_integer();
+    return operand;
+  }
+
+  void resolve_names(Function& function) {
+    for (size_t i = 0; i < function.body.size(); ++i) {
+      Statement& statement = function.body[i];
+      if (statement.guard) scopes_.resolve(*statement.guard, statement_scopes_[i]);
+      for (Operand& operand : statement.operands) {
+        scopes_.resolve(operand, statement_scopes_[i]);
+        if (statement.opcode != "call") note_address_taken(operand);
+      }
+    }
+  }
+
+  void note_address_taken(const Operand& operand) {
+    if (operand.kind == Operand::kFunction) module_.functions[operand.index].address_taken = true;
+  }
+
+  using Position = std::array<uint32_t, 3>;  // File, line and column.
+
+  Lexer lexer_;
+  Module module_;
+  Scopes scopes_;
+  std::vector<Scopes::Id> statement_scopes_;
+  SourceLine source_, inlined_at_;
+  std::map<Position, SourceLine> outermost_calls_;
+};
+
+}  // namespace
+
+Module parse(std::string_view text) { return Parser(text).parse_module(); }
+
+uint64_t bits_as(const Operand& number, Type type) {
+  const bool is_exact = number.kind == (type.is_wide() ? Operand::kFloat64 : Operand::kFloat32);
+  if (type.kind != Type::kFloat || type.packed || is_exact) return number.bits;
+  double value = std::bit_cast<double>(number.bits);
+  if (number.kind == Operand::kFloat32) value = std::bit_cast<float>(static_cast<uint32_t>(number.bits));
+  if (number.kind == Operand::kInteger) value = static_cast<int64_t>(number.bits);
+  return type.is_wide() ? std::bit_cast<uint64_t>(value) : std::bit_cast<uint32_t>(static_cast<float>(value));
+}
+
+}  // namespace kerf::emu::ptx

@@ -1,0 +1,121 @@
+#include "emulator/races/history.h"
+
+#include <bit>
+
+namespace kerf::emu {
+namespace {
+
+constexpr int kPageShift = 10;
+constexpr uint64_t kPageBytes = uint64_t{1} << kPageShift;
+// Past about 800 MB of cells, the history starts again. That can hide a race, but never invents one.
+constexpr uint64_t kMaxCells = uint64_t{1} << 24;
+
+// For two accesses of which at least one writes.
+bool conflict(Access::Kind a, Access::Kind b) {
+  if (a > b) std::swap(a, b);
+  const bool both_strong = a >= Access::kStrongRead;
+  // The usual compare-and-swap loop takes its first guess from a plain read, and the swap validates it.
+  const bool guess = a == Access::kRead && b == Access::kCompareAndSwap;
+  return !both_strong && !guess;
+}
+
+bool same_warp(const Stamp& a, const Stamp& b) { return a.block == b.block && a.warp() == b.warp(); }
+
+// The farther away an access was made, the more it takes to order it, so the more it is worth remembering.
+int distance(const Stamp& earlier, const BlockOrdering& ordering, const Stamp& now) {
+  if (ordering.plainly_before(earlier, now)) return 0;
+  return earlier.block != now.block ? 3 : earlier.warp() != now.warp() ? 2 : 1;
+}
+
+}  // namespace
+
+inline const Stamp* History::read(Cell& cell, const BlockOrdering& ordering, const Stamp& now) {
+  const Stamp& write = cell.write;
+  if (!ordering.plainly_before(write, now) && conflict(write.kind, now.kind)) {
+    // A thread that may be one of several writers of the same value reads that value either way.
+    const bool agreed =
+        write.agreement == Stamp::kAcrossWarps || (write.agreement == Stamp::kWithinWarp && same_warp(write, now));
+    if (!agreed && !ordering.happens_before(write, now)) return &write;
+  }
+  const int away = distance(cell.read, ordering, now);
+  if (away != 0 && away >= distance(cell.other_read, ordering, now)) cell.other_read = cell.read;
+  cell.read = now;
+  return nullptr;
+}
+
+inline const Stamp* History::write(Cell& cell, const BlockOrdering& ordering, Stamp now, bool unchanged) {
+  const auto races = [&](const Stamp& earlier) {
+    return !ordering.plainly_before(earlier, now) && conflict(earlier.kind, now.kind) &&
+           !ordering.happens_before(earlier, now);
+  };
+  if (unchanged) {
+    if (races(cell.write)) {
+      const bool within_warp = same_warp(cell.write, now) && cell.write.agreement != Stamp::kAcrossWarps;
+      now.agreement = within_warp ? Stamp::kWithinWarp : Stamp::kAcrossWarps;
+    }
+  } else {
+    for (const Stamp* earlier : {&cell.write, &cell.read, &cell.other_read}) {
+      if (races(*earlier)) return earlier;
+    }
+    if (now.kind == Access::kWrite) {
+      cell.read.block = cell.other_read.block = 0;
+    } else if (cell.write.kind == Access::kWrite) {
+      cell.other_read = cell.write;  // Other threads' atomics must come after a plain initialisation too.
+    }
+  }
+  cell.write = now;
+  return nullptr;
+}
+
+std::optional<History::Race> History::record(const BlockOrdering& ordering, Stamp now, uint64_t base,
+                                             const Lanes<uint64_t>& offsets, uint32_t bytes, LaneMask lanes,
+                                             LaneMask unchanged) {
+  if (cell_count_ > kMaxCells) clear();
+  const bool writes = Access{.kind = now.kind}.writes();
+  const uint16_t first_thread = now.thread;
+  Page* page = nullptr;
+  uint64_t page_number = 0;
+  for (const int lane : lanes_of(lanes)) {
+    const uint64_t address = base + offsets[lane];
+    if (page == nullptr || address >> kPageShift != page_number) {
+      page_number = address >> kPageShift;
+      page = &page_for(page_number, std::countr_zero(bytes));
+    }
+    now.thread = first_thread + lane;
+    Cell* cell = &page->cells[address % kPageBytes >> page->shift];
+    for (const Cell* end = cell + (bytes >> page->shift); cell != end; ++cell) {
+      const Stamp* earlier =
+          writes ? write(*cell, ordering, now, (unchanged & lane_bit(lane)) != 0) : read(*cell, ordering, now);
+      if (earlier != nullptr) return Race{lane, *earlier};
+    }
+  }
+  return std::nullopt;
+}
+
+History::Page& History::page_for(uint64_t number, int shift) {
+  Page& page = pages_[number];
+  const size_t old_count = page.cells.size();
+  if (old_count != 0 && page.shift <= shift) return page;
+  if (old_count == 0 && !spare_.empty()) {
+    page.cells = std::move(spare_.back());
+    spare_.pop_back();
+  }
+  page.cells.resize(kPageBytes >> shift);
+  if (old_count != 0) {
+    for (size_t i = page.cells.size(); i-- > 0;) page.cells[i] = page.cells[i >> (page.shift - shift)];
+  }
+  page.shift = shift;
+  cell_count_ += page.cells.size() - old_count;
+  return page;
+}
+
+void History::clear() {
+  for (auto& [number, page] : pages_) {
+    page.cells.clear();
+    spare_.push_back(std::move(page.cells));
+  }
+  pages_.clear();
+  cell_count_ = 0;
+}
+
+}  // namespace kerf::emu

@@ -1,0 +1,47 @@
+// The recent accesses to each byte of some memory: its last write and two reads. A new access races with one of these
+// if the two conflict and nothing orders them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "emulator/races/ordering.h"
+
+namespace kerf::emu {
+
+class History {
+ public:
+  struct Race {
+    int lane;
+    Stamp earlier;
+  };
+
+  // Records that `lanes` access `bytes` bytes each, at base + offsets[lane]. `now` is the stamp of lane 0. The lanes in
+  // `unchanged` write what is there already, which races with nothing.
+  std::optional<Race> record(const BlockOrdering& ordering, Stamp now, uint64_t base, const Lanes<uint64_t>& offsets,
+                             uint32_t bytes, LaneMask lanes, LaneMask unchanged);
+
+  void clear();
+
+ private:
+  struct Cell {
+    Stamp write, read, other_read;
+  };
+  // A page has a cell for each 2^shift bytes: as coarse as the narrowest access so far allows.
+  struct Page {
+    int shift = 0;
+    std::vector<Cell> cells;
+  };
+
+  Page& page_for(uint64_t number, int shift);
+  static const Stamp* read(Cell& cell, const BlockOrdering& ordering, const Stamp& now);
+  static const Stamp* write(Cell& cell, const BlockOrdering& ordering, Stamp now, bool unchanged);
+
+  std::unordered_map<uint64_t, Page> pages_;
+  std::vector<std::vector<Cell>> spare_;  // Storage of forgotten pages.
+  uint64_t cell_count_ = 0;
+};
+
+}  // namespace kerf::emu
