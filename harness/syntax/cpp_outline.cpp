@@ -28,7 +28,9 @@ class CppOutliner {
   void run(Language language) {
     read_directives();
     split_declarations();
-    for (Declaration& declaration : outline_.declarations) bind_words(declaration);
+    if (outline_.depth == Outline::kMeanings) {
+      for (Declaration& declaration : outline_.declarations) bind_words(declaration);
+    }
     auto& all = outline_.declarations;
     if (language == Language::kCpp && std::none_of(all.begin(), all.end(), [](auto& d) { return d.is_kernel; })) {
       for (const size_t index : extern_c_functions_.empty() ? exported_functions_ : extern_c_functions_) {

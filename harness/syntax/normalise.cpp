@@ -10,7 +10,8 @@
 
 namespace kerf::harness {
 
-Outline::Outline(std::string_view source, Language language) : tokens(source, language), meanings(tokens.size()) {
+Outline::Outline(std::string_view source, Language language, Depth wanted)
+    : depth(wanted), tokens(source, language), meanings(tokens.size()) {
   if (language == Language::kPtx) {
     outline_ptx(*this);
   } else {
@@ -196,7 +197,7 @@ class Normaliser {
 }  // namespace
 
 std::vector<NormalForm> normalise(std::string_view source, Language language) {
-  const Outline outline(source, language);
+  const Outline outline(source, language, Outline::kMeanings);
   const Normaliser normaliser(source, outline);
   std::vector<NormalForm> forms;
   for (const std::string& name : kernel_names(outline)) forms.push_back(normaliser.normal_form(name));
@@ -204,7 +205,7 @@ std::vector<NormalForm> normalise(std::string_view source, Language language) {
 }
 
 std::vector<std::string> kernel_names(std::string_view source, Language language) {
-  return kernel_names(Outline(source, language));
+  return kernel_names(Outline(source, language, Outline::kDeclarations));
 }
 
 }  // namespace kerf::harness

@@ -37,7 +37,12 @@ struct Meaning {
 };
 
 struct Outline {
-  Outline(std::string_view source, Language language);
+  // Binding the words is most of the work, and listing the kernels does not need it.
+  enum Depth { kDeclarations, kMeanings };
+
+  Outline(std::string_view source, Language language, Depth wanted);
+
+  Depth depth;
 
   Tokens tokens;
   std::vector<Meaning> meanings;  // One for each token.

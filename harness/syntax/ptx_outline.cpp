@@ -58,7 +58,7 @@ class PtxOutliner {
     declaration.keeps_name = tokens_.text(start) == ".extern" && tokens_.text(start + 1) != ".shared";
     declaration.always_used = declaration.names.empty() || !tokens_.text(start).starts_with('.') ||
                               is_one_of(tokens_.text(start), {".alias", ".section"});
-    bind_words(declaration);
+    if (outline_.depth == Outline::kMeanings) bind_words(declaration);
     outline_.declarations.push_back(declaration);
     return declaration.end;
   }

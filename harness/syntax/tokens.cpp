@@ -27,6 +27,7 @@ class Lexer {
   }
 
   std::vector<Token> run() {
+    tokens_.reserve(source_.size() / 3);
     while (position_ < source_.size()) {
       if (peek() == '\n' || peek() == '\r') {
         end_line();
@@ -98,6 +99,10 @@ class Lexer {
       in_directive_ = true;
       return Token::kDirectiveStart;
     }
+    if (peek(1) == ' ' || is_word_character(peek(1))) {  // The common case, without the search.
+      ++position_;
+      return Token::kPunctuation;
+    }
     const auto* longest = std::find_if(std::begin(kOperators), std::end(kOperators),
                                        [&](std::string_view text) { return text[0] == c && at(text); });
     position_ += longest == std::end(kOperators) ? 1 : longest->size();
@@ -166,7 +171,9 @@ void Tokens::match_brackets() {
       balanced_ &= open == directive;
       open = directive;
       close(i);
-    } else if (token.kind == Token::kPunctuation && kOpening.find(token.text[0]) != std::string_view::npos) {
+    } else if (token.kind != Token::kPunctuation) {
+      continue;
+    } else if (kOpening.find(token.text[0]) != std::string_view::npos) {
       open = i;
     } else if (const size_t shape = kClosing.find(token.text[0]); shape != std::string_view::npos) {
       const bool matches = text(open) == kOpening.substr(shape, 1);
