@@ -33,10 +33,14 @@ const Opcode* find_opcode(const ptx::Statement& statement) {
   return found == kOthers.end() ? nullptr : found->second;
 }
 
-bool names_register(const Operand& operand, uint32_t index) {
-  if (operand.kind == Operand::kRegister) return operand.index == index;
-  return std::any_of(operand.elements.begin(), operand.elements.end(),
-                     [&](const Operand& element) { return names_register(element, index); });
+template <class Visit>
+void for_each_register(const Operand& operand, const Visit& visit) {
+  if (operand.kind == Operand::kRegister) visit(operand.index);
+  for (const Operand& element : operand.elements) for_each_register(element, visit);
+}
+
+bool is_number(const Operand& operand) {
+  return operand.kind >= Operand::kInteger && operand.kind <= Operand::kFloat64;
 }
 
 void do_nothing(Warp&, const Step&, LaneMask) {}
@@ -49,12 +53,12 @@ Code Builder::build(uint32_t function_index) {
   for (const Type type : function().registers) code_.registers.push_back({.wide = type.is_wide()});
   carry_ = {virtual_slot(code_.registers.size())};
   code_.registers.emplace_back();
-  find_uses();
+  study_registers();
 
   std::vector<uint32_t> first_steps;
   for (const ptx::Statement& statement : function().body) {
     first_steps.push_back(code_.steps.size());
-    lower(statement);
+    lower(statement, statement.has_label || code_.steps.empty());
   }
   first_steps.push_back(code_.steps.size());
   code_.steps.push_back({.flow = function().is_kernel ? Flow::kExit : Flow::kReturn});
@@ -64,25 +68,34 @@ Code Builder::build(uint32_t function_index) {
   return std::move(code_);
 }
 
-void Builder::find_uses() {
-  uses_.assign(function().registers.size(), Use::kNone);
-  const auto note = [&](const Operand& operand, Use use) {
-    if (operand.kind == Operand::kRegister) uses_[operand.index] = std::max(uses_[operand.index], use);
-  };
+void Builder::study_registers() {
+  facts_.assign(function().registers.size(), {});
   for (const ptx::Statement& statement : function().body) {
-    if (statement.guard) note(*statement.guard, Use::kComputed);
+    // The first operand is taken for a result unless it is an address. Where it is not one, that only hides a constant.
     for (size_t i = 0; i < statement.operands.size(); ++i) {
-      const Operand& operand = statement.operands[i];
-      const bool is_address = operand.kind == Operand::kAddress;
-      if (i == 0 && !is_address) continue;
+      const bool is_address = statement.operands[i].kind == Operand::kAddress;
       const Use use = statement.opcode == "st" && !is_address ? Use::kStored : Use::kComputed;
-      note(operand, use);
-      for (const Operand& element : operand.elements) note(element, use);
+      for_each_register(statement.operands[i], [&](uint32_t index) {
+        if (i == 0 && !is_address) {
+          ++facts_[index].writes;
+        } else {
+          facts_[index].use = std::max(facts_[index].use, use);
+        }
+      });
+    }
+    if (statement.guard)
+      for_each_register(*statement.guard, [&](uint32_t index) { facts_[index].use = Use::kComputed; });
+    if (statement.opcode != "mov" || statement.operands.size() != 2 || statement.modifiers.size() != 1) continue;
+    const Operand &target = statement.operands[0], &source = statement.operands[1];
+    const Type type = ptx::type_named(statement.modifiers[0]).value_or(ptx::kPredicate);
+    // Predicates are left out, since a guard must be a register.
+    if (target.kind == Operand::kRegister && is_number(source) && type != ptx::kPredicate) {
+      facts_[target.index].number = ptx::bits_as(source, type);
     }
   }
 }
 
-void Builder::lower(const ptx::Statement& statement) {
+void Builder::lower(const ptx::Statement& statement, bool starts_block) {
   statement_ = &statement;
   taken_ = 0;
   guard_ = kNoSlot;
@@ -93,9 +106,13 @@ void Builder::lower(const ptx::Statement& statement) {
   const size_t first = code_.steps.size();
   if (statement.guard) {
     Value guard = register_of(*statement.guard);
-    if (guard.wide) invalid("the guard is no predicate");
+    if (function().registers[statement.guard->index] != ptx::kPredicate) invalid("the guard is no predicate");
     // Later steps of an instruction that writes its own guard must still see the old one.
-    if (operand_count() != 0 && names_register(operand(0), statement.guard->index)) {
+    bool writes_guard = false;
+    if (operand_count() != 0) {
+      for_each_register(operand(0), [&](uint32_t index) { writes_guard |= index == statement.guard->index; });
+    }
+    if (writes_guard) {
       const Value original = std::exchange(guard, temporary(false));
       copy(guard, original);
     }
@@ -104,8 +121,12 @@ void Builder::lower(const ptx::Statement& statement) {
   }
   opcode->lower(*this);
   if (taken_ + 1 != uint64_t{1} << statement.modifiers.size()) unsupported();
-  if (code_.steps.size() == first) emit(do_nothing);
-  code_.steps[first].cost.instructions = is_free_ ? 0 : 1;
+  if (code_.steps.size() == first) {
+    // An instruction without steps still counts: with the step before it, or with an idle one at the start of a block.
+    const bool may_join = !starts_block && code_.steps.back().flow == Flow::kNext;
+    if (!may_join) emit(do_nothing);
+  }
+  code_.steps[std::min(first, code_.steps.size() - 1)].cost.instructions += is_free_ ? 0 : 1;
 }
 
 bool Builder::take(std::string_view modifier) {
@@ -165,7 +186,14 @@ std::span<const Operand> Builder::elements(size_t i) const {
 }
 
 Builder::Use Builder::use_of(const Operand& operand) const {
-  return operand.kind == Operand::kRegister ? uses_[operand.index] : Use::kNone;
+  return operand.kind == Operand::kRegister ? facts_[operand.index].use : Use::kNone;
+}
+
+std::optional<uint64_t> Builder::known_value(const Operand& operand, Type type) const {
+  if (is_number(operand))
+    return type == ptx::kPredicate ? (operand.bits != 0 ? kTrue : 0) : ptx::bits_as(operand, type);
+  const bool is_plain_register = operand.kind == Operand::kRegister && !operand.negated && operand.bits == 0;
+  return is_plain_register && facts_[operand.index].writes == 1 ? facts_[operand.index].number : std::nullopt;
 }
 
 void Builder::unsupported() const {
@@ -185,12 +213,8 @@ Value Builder::register_of(const Operand& operand) {
 
 Value Builder::read(const Operand& operand, Type type) {
   const bool wide = type.is_wide();
+  if (const auto number = known_value(operand, type)) return constant(*number, wide);
   switch (operand.kind) {
-    case Operand::kInteger:
-    case Operand::kFloat32:
-    case Operand::kFloat64:
-      if (type == ptx::kPredicate) return constant(operand.bits != 0 ? kTrue : 0);
-      return constant(ptx::bits_as(operand, type), wide);
     case Operand::kFunction: return constant(function_address(operand.index), wide);
     case Operand::kVariable: {
       Symbols::Place place = symbols_.place_of(operand.index);
@@ -210,6 +234,9 @@ Value Builder::read(const Operand& operand, Type type) {
     default: break;
   }
   Value value = register_of(operand);
+  if (const auto number = known_value({.kind = Operand::kRegister, .index = operand.index}, type)) {
+    value = constant(*number, value.wide);
+  }
   if (wide && !value.wide) invalid(fmt::format("{} is too narrow", operand.name));
   value = resized(value, wide);
   if (operand.bits != 0) value = map_bits(type, std::plus{}, value, constant(operand.bits, wide));
@@ -217,7 +244,7 @@ Value Builder::read(const Operand& operand, Type type) {
 }
 
 void Builder::write(const Operand& operand, Type type, Value value) {
-  if (operand.kind == Operand::kSink) return;
+  if (operand.kind == Operand::kSink || (operand.kind == Operand::kRegister && known_value(operand, type))) return;
   if (operand.kind == Operand::kList && operand.elements.size() == 1) return write(operand.elements[0], type, value);
   const Value target = register_of(operand);
   if (value.wide && !target.wide) invalid(fmt::format("{} is too narrow", operand.name));
@@ -243,6 +270,11 @@ Value Builder::constant(uint64_t bits, bool wide) {
     rows.insert(rows.end(), wide ? 2 : 1, row);
   }
   return {entry->second, wide};
+}
+
+Value Builder::constant(const Row& lanes) {
+  program_.constants.push_back(lanes);
+  return {static_cast<Slot>((program_.constants.size() - 1) * sizeof(Row) | kConstantBit)};
 }
 
 Value Builder::temporary(bool wide) {

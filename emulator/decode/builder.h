@@ -50,6 +50,8 @@ class Builder {
   // The elements of a list, or the operand alone.
   std::span<const Operand> elements(size_t i) const;
   Use use_of(const Operand& operand) const;
+  // The value of a number, or of a register that is only ever given that number.
+  std::optional<uint64_t> known_value(const Operand& operand, Type type) const;
   [[noreturn]] void unsupported() const;
   [[noreturn]] void invalid(std::string_view problem) const;
 
@@ -62,6 +64,7 @@ class Builder {
   void result(Type type, Value value) { write(operand(0), type, value); }
 
   Value constant(uint64_t bits, bool wide = false);
+  Value constant(const Row& lanes);
   Value temporary(bool wide);
   Value carry() const { return carry_; }
   // Fills the lane's upper bits by the type's sign.
@@ -107,12 +110,19 @@ class Builder {
     return first.wide ? map<double>(function, first, others...) : map<float>(function, first, others...);
   }
 
+  bool uses_avx2() const { return use_avx2_; }
   Program& program() const { return program_; }
   const Symbols& symbols() const { return symbols_; }
   uint32_t function_index() const { return function_index_; }
   const ptx::Function& function() const { return program_.module->functions[function_index_]; }
 
  private:
+  struct RegisterFacts {
+    Use use = Use::kNone;
+    int writes = 0;
+    std::optional<uint64_t> number;  // That its last write moves into it.
+  };
+
   template <class T, class...>
   struct FirstOf {
     using Is = T;
@@ -120,8 +130,8 @@ class Builder {
   template <class... T>
   using First = typename FirstOf<T...>::Is;
 
-  void find_uses();
-  void lower(const ptx::Statement& statement);
+  void study_registers();
+  void lower(const ptx::Statement& statement, bool starts_block);
   Value register_of(const Operand& operand);
   Value emit_map(Handler handler, bool wide, std::initializer_list<Value> inputs, std::initializer_list<bool> wides);
 
@@ -132,7 +142,7 @@ class Builder {
 
   uint32_t function_index_ = 0;
   Code code_;
-  std::vector<Use> uses_;
+  std::vector<RegisterFacts> facts_;
   Value carry_;
 
   const ptx::Statement* statement_ = nullptr;

@@ -29,7 +29,7 @@ LaneMask members(const Warp& warp, const Step& step, int lane) {
 void write_pair(Builder& b, Value value, Value predicate) {
   const auto targets = b.elements(0);
   b.write(targets[0], kB32, value);
-  if (targets.size() > 1) b.write(targets[1], kPredicate, predicate);
+  if (targets.size() > 1 && b.use_of(targets[1]) != Builder::Use::kNone) b.write(targets[1], kPredicate, predicate);
 }
 
 // A shuffle is a gather, for which ordinary steps have worked out each lane's source. A source that has exited gives 0.
@@ -60,24 +60,36 @@ struct ShuffleSource {
   }
 };
 
+// Each lane's source, and a predicate for whether that is in range.
+template <class Rule>
+std::pair<Value, Value> find_sources(Builder& b, Rule rule) {
+  const auto operand = b.known_value(b.operand(2), kB32), bounds = b.known_value(b.operand(3), kB32);
+  if (operand && bounds) {
+    Row sources, in_range;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const int32_t wanted = rule(lane, *operand, *bounds);
+      sources.lanes[lane] = wanted >= 0 ? wanted : lane;
+      in_range.lanes[lane] = wanted >= 0 ? kTrue : 0;
+    }
+    return {b.constant(sources), b.constant(in_range)};
+  }
+  const Value lane = b.read({.name = "%laneid"}, kB32);
+  const Value wanted = b.map<int32_t>(rule, lane, b.source(2, kB32), b.source(3, kB32));
+  return {b.map<int32_t>([](int32_t x, int32_t own) { return x >= 0 ? x : own; }, wanted, lane),
+          b.map<int32_t>([](int32_t x) { return x >= 0; }, wanted)};
+}
+
 void lower_shfl(Builder& b) {
-  const Type type = b.take_type();
-  const Value lane = b.read({.name = "%laneid"}, kB32), operand = b.source(2, kB32), bounds = b.source(3, kB32);
-  const auto by = [&](auto rule) { return b.map<int32_t>(rule, lane, operand, bounds); };
+  if (b.take_type().bits != 32) b.unsupported();
   const int mode = b.take_one({".up", ".down", ".bfly", ".idx"});
-  const Value wanted = mode == kUp          ? by(ShuffleSource<kUp>{})
-                       : mode == kDown      ? by(ShuffleSource<kDown>{})
-                       : mode == kButterfly ? by(ShuffleSource<kButterfly>{})
-                                            : by(ShuffleSource<kIndex>{});
-  const auto targets = b.elements(0);
-  const bool tells_range = targets.size() > 1 && b.use_of(targets[1]) != Builder::Use::kNone;
-  const Value in_range = tells_range ? b.map<int32_t>([](int32_t x) { return x >= 0; }, wanted) : Value{};
-  const Value source = b.map<int32_t>([](int32_t x, int32_t own) { return x >= 0 ? x : own; }, wanted, lane);
-  b.copy({kExchangeSlot}, b.source(1, {type.kind, 32}));
+  const auto [sources, in_range] = mode == kUp          ? find_sources(b, ShuffleSource<kUp>{})
+                                   : mode == kDown      ? find_sources(b, ShuffleSource<kDown>{})
+                                   : mode == kButterfly ? find_sources(b, ShuffleSource<kButterfly>{})
+                                                        : find_sources(b, ShuffleSource<kIndex>{});
+  b.copy({kExchangeSlot}, b.source(1, kB32));
   const Value value = b.temporary(false);
-  emit_collective(b, gather, {value}, {source});
-  b.write(targets[0], kB32, value);
-  if (tells_range) b.write(targets[1], kPredicate, in_range);
+  emit_collective(b, gather, {value}, {sources});
+  write_pair(b, value, in_range);
 }
 
 // `Decide` maps the members that voted yes, and all members, to the result.

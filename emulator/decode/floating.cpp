@@ -37,7 +37,7 @@ void lower_binary(Builder& b, Function function) {
 }
 
 // An inexact sum is made odd, so that it can be rounded again to a half type without meeting a false tie.
-double fma_rounded_to_odd(float x, float y, float z) {
+inline double fma_rounded_to_odd(float x, float y, float z) {
   const double product = double{x} * y, sum = product + z;
   const double part = sum - product, error = (product - (sum - part)) + (z - part);
   const auto bits = std::bit_cast<uint64_t>(sum);
@@ -79,7 +79,7 @@ void lower_extremum(Builder& b) {
 
 // Softmax and GELU lean on this, and a call of exp2f in each lane would cost more than all their other steps together.
 // The error is below 2 units in the last place, as on a device.
-float approximate_exp2(float x) {
+[[gnu::always_inline]] inline float approximate_exp2(float x) {
   const float bounded = x < -160 ? -160 : x > 160 ? 160 : x;
   constexpr float kShift = 0x1.8p23F;  // Adding it rounds to an integer, and leaves that in the low bits.
   const float shifted = bounded + kShift, fraction = bounded - (shifted - kShift);

@@ -82,6 +82,16 @@ Value encode(Builder& b, Value value, Type type) {
 
 void set_rounding(Warp&, const Step& step, LaneMask) { std::fesetround(static_cast<int>(step.immediate)); }
 
+#ifdef __x86_64__
+// expf rounds one fma down, so this is hot. With AVX2, no step leaves the vector unit, and the x87's mode may stay.
+void set_vector_rounding(Warp&, const Step& step, LaneMask) {
+  static_assert(FE_DOWNWARD << 3 == _MM_ROUND_DOWN && FE_UPWARD << 3 == _MM_ROUND_UP);
+  _mm_setcsr(_MM_MASK_MASK | _MM_EXCEPT_MASK | step.immediate << 3);
+}
+#else
+constexpr Handler set_vector_rounding = set_rounding;
+#endif
+
 }  // namespace
 
 FloatMode take_float_mode(Builder& b) {
@@ -140,9 +150,10 @@ Value with_rounding(Builder& b, Rounding rounding, const std::function<Value()>&
   if (rounding == Rounding::kNearestEven) return compute();
   if (rounding == Rounding::kNearestAway) b.unsupported();
   constexpr int kHostModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
-  b.emit(set_rounding).immediate = kHostModes[static_cast<int>(rounding)];
+  const Handler set = b.uses_avx2() ? set_vector_rounding : set_rounding;
+  b.emit(set).immediate = kHostModes[static_cast<int>(rounding)];
   const Value value = compute();
-  b.emit(set_rounding).immediate = FE_TONEAREST;
+  b.emit(set).immediate = FE_TONEAREST;
   return value;
 }
 

@@ -41,18 +41,19 @@ Value add(Builder& b, Type type, Value x, Value y, bool subtract, bool carry_in)
     return b.map<int32_t>(saturated, x, y, b.constant(subtract ? -1 : 1));
   }
   const bool carry_out = b.take(".cc");
-  const auto combine = [&](Value p, Value q) {
-    return subtract ? b.map_bits(type, std::minus{}, p, q) : b.map_bits(type, std::plus{}, p, q);
-  };
-  if (!carry_in && !carry_out) return combine(x, y);
-  const Value carry = carry_in ? b.resized(b.carry(), type.is_wide()) : b.constant(0, type.is_wide());
-  const Value sum = combine(combine(x, y), carry);
+  if (!carry_in && !carry_out)
+    return subtract ? b.map_bits(type, std::minus{}, x, y) : b.map_bits(type, std::plus{}, x, y);
+  // A subtraction is x + ~y + 1, so it leaves the flag set when it does not borrow. The PTX manual leaves that open,
+  // but the toolkit's 128-bit division follows subc.cc with addc and relies on it.
+  if (subtract) y = b.map_bits(type, std::bit_not{}, y);
+  const Value carry = carry_in ? b.resized(b.carry(), type.is_wide()) : b.constant(subtract, type.is_wide());
+  const Value sum = b.map_bits(
+      type, [](auto p, auto q, auto in) { return p + q + in; }, x, y, carry);
   if (carry_out) {
-    // A subtraction borrows just when undoing it carries.
     const auto carries = [](auto total, auto addend, auto in) -> uint32_t {
       return in ? total <= addend : total < addend;
     };
-    b.copy(b.carry(), b.map_bits(type, carries, subtract ? x : sum, y, carry));
+    b.copy(b.carry(), b.map_bits(type, carries, sum, y, carry));
   }
   return sum;
 }

@@ -1,5 +1,7 @@
 #include "emulator/machine/access.h"
 
+#include <algorithm>
+
 #include "emulator/error.h"
 #include "emulator/machine/state.h"
 
@@ -110,7 +112,7 @@ void check_races(Warp& warp, const Step& step, const Footprint& footprint, Block
   }
 }
 
-// Narrows the footprint to the lanes that are inside its region, for the rare access that fails the quick test.
+// Narrows the footprint to the lanes that are inside its region.
 void sort_out_lanes(Warp& warp, const Step& step, Footprint& footprint) {
   const Region& region = *footprint.region;
   const int first = first_lane(footprint.lanes);
@@ -121,7 +123,7 @@ void sort_out_lanes(Warp& warp, const Step& step, Footprint& footprint) {
         fault(warp, step, lane, CUDA_ERROR_ILLEGAL_ADDRESS, "out-of-bounds " + describe_access(warp, step, lane));
       }
       footprint.lanes &= ~lane_bit(lane);
-    } else if ((region.base + offset) % step.access.bytes != 0) {
+    } else if (((region.base + offset) & (step.access.bytes - 1)) != 0) {
       fault(warp, step, lane, CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned " + describe_access(warp, step, lane));
     }
   }
@@ -143,12 +145,17 @@ void locate(Warp& warp, const Step& step, LaneMask lanes, Footprint& footprint) 
   // An offset is out of bounds if it, or its distance from the last legal one, is negative.
   const uint64_t shift = step.immediate - region->base, last = region->size - access.bytes;
   uint64_t signs = 0, low = region->base;
-  for_each_lane(lanes, [&](int lane) {
-    const uint64_t offset = footprint.offsets[lane] = addresses[lane] + shift;
-    signs |= offset | (last - offset);
-    low |= offset;
-  });
-  if (signs >> 63 != 0 || (low & (access.bytes - 1)) != 0) sort_out_lanes(warp, step, footprint);
+  if (lanes == kAllLanes) {
+#pragma omp simd reduction(| : signs, low)
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const uint64_t offset = footprint.offsets[lane] = addresses[lane] + shift;
+      signs |= offset | (last - offset);
+      low |= offset;
+    }
+  } else {
+    for (const int lane : lanes_of(lanes)) footprint.offsets[lane] = addresses[lane] + shift;
+  }
+  if (lanes != kAllLanes || signs >> 63 != 0 || (low & (access.bytes - 1)) != 0) sort_out_lanes(warp, step, footprint);
 
   if (region->lane_stride != 0) {
     for (const int lane : lanes_of(footprint.lanes)) footprint.offsets[lane] += lane * region->lane_stride;
@@ -161,6 +168,11 @@ void check(Warp& warp, const Step& step, const Footprint& footprint, LaneMask un
   std::optional<BlockOrdering>& ordering = warp.block.ordering;
   if (!ordering) return;
   const Access& access = step.access;
+  // When a whole warp reads one address, its outermost lanes can stand for it.
+  if (!access.writes() && footprint.lanes == kAllLanes &&
+      std::equal(footprint.offsets.begin() + 1, footprint.offsets.end(), footprint.offsets.begin())) {
+    return check(warp, step, {footprint.region, lane_bit(0) | lane_bit(kLanes - 1), footprint.offsets});
+  }
   const Region& region = *footprint.region;
   if (region.space == Space::kGlobal || region.space == Space::kShared) {
     check_races(warp, step, footprint, *ordering, unchanged);

@@ -121,7 +121,6 @@ void Block::start(uint64_t position_in_sequence) {
   if (ordering) {
     ordering->restart(position + 1);
     shared.forget_writes();
-    shared_history.clear();
   }
   for (Warp& warp : warps) {
     const uint64_t threads = grid.launch.block.volume() - warp.index * kLanes;

@@ -27,7 +27,7 @@ struct Grid {
   uint64_t workspace = 0;  // The barrier that cooperative groups expect from the driver.
 
   Releases releases;
-  History global_history;
+  History global_history{false};
   uint64_t global_changes = 0;  // Stands for the contents of global memory when looking for a deadlock.
   uint64_t clock = 0;
   uint64_t random_state = 0;
@@ -65,7 +65,7 @@ struct Block {
   Work work;
 
   std::optional<BlockOrdering> ordering;  // Only with checks.
-  History shared_history;
+  History shared_history{true};
 };
 
 // Runs the warp until each lane has exited, waits, or has used up its turn.

@@ -2,6 +2,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "emulator/error.h"
 #include "emulator/ptx/lexer.h"
@@ -317,6 +318,7 @@ class Parser {
     if (lexer_.accept("@")) statement.guard = parse_scalar();
     statement.opcode = lexer_.expect(Token::kName, "an instruction");
     if (lexer_.accept(":")) return parse_label(statement.opcode, function);
+    statement.has_label = std::exchange(after_label_, false);
     // The compiler may put address arithmetic between a marker and the access that it is meant for.
     if (statement.opcode == "atom" || statement.opcode == "ld") statement.marker = lexer_.take_marker();
     while (lexer_.peek().kind == Token::kDirective) statement.modifiers.push_back(lexer_.next().text);
@@ -332,6 +334,7 @@ class Parser {
   void parse_label(std::string_view name, const Function& function) {
     if (lexer_.accept(".callprototype") || lexer_.accept(".calltargets")) return skip_past(";");
     if (lexer_.accept(".branchtargets")) return declare(name, parse_list(";"));
+    after_label_ = true;
     declare(name, {.kind = Operand::kLabel, .index = static_cast<uint32_t>(function.body.size())});
   }
 
@@ -396,6 +399,7 @@ class Parser {
   Module module_;
   Scopes scopes_;
   std::vector<Scopes::Id> statement_scopes_;
+  bool after_label_ = false;
   SourceLine source_, inlined_at_;
   std::map<Position, SourceLine> outermost_calls_;
 };

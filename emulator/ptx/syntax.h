@@ -50,6 +50,7 @@ struct Statement {
   std::vector<std::string_view> modifiers;
   std::optional<Operand> guard;
   std::vector<Operand> operands;
+  bool has_label = false;
   Marker marker = Marker::kNone;
   int line = 0;
   SourceLine source;

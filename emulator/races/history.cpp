@@ -70,7 +70,7 @@ inline const Stamp* History::write(Cell& cell, const BlockOrdering& ordering, St
 std::optional<History::Race> History::record(const BlockOrdering& ordering, Stamp now, uint64_t base,
                                              const Lanes<uint64_t>& offsets, uint32_t bytes, LaneMask lanes,
                                              LaneMask unchanged) {
-  if (cell_count_ > kMaxCells) clear();
+  if (cell_count_ > kMaxCells) *this = History(private_to_block_);
   const bool writes = Access{.kind = now.kind}.writes();
   const uint16_t first_thread = now.thread;
   Page* page = nullptr;
@@ -84,6 +84,7 @@ std::optional<History::Race> History::record(const BlockOrdering& ordering, Stam
     now.thread = first_thread + lane;
     Cell* cell = &page->cells[address % kPageBytes >> page->shift];
     for (const Cell* end = cell + (bytes >> page->shift); cell != end; ++cell) {
+      if (private_to_block_ && cell->write.block != now.block && cell->read.block != now.block) *cell = {};
       const Stamp* earlier =
           writes ? write(*cell, ordering, now, (unchanged & lane_bit(lane)) != 0) : read(*cell, ordering, now);
       if (earlier != nullptr) return Race{lane, *earlier};
@@ -96,10 +97,7 @@ History::Page& History::page_for(uint64_t number, int shift) {
   Page& page = pages_[number];
   const size_t old_count = page.cells.size();
   if (old_count != 0 && page.shift <= shift) return page;
-  if (old_count == 0 && !spare_.empty()) {
-    page.cells = std::move(spare_.back());
-    spare_.pop_back();
-  }
+
   page.cells.resize(kPageBytes >> shift);
   if (old_count != 0) {
     for (size_t i = page.cells.size(); i-- > 0;) page.cells[i] = page.cells[i >> (page.shift - shift)];
@@ -107,15 +105,6 @@ History::Page& History::page_for(uint64_t number, int shift) {
   page.shift = shift;
   cell_count_ += page.cells.size() - old_count;
   return page;
-}
-
-void History::clear() {
-  for (auto& [number, page] : pages_) {
-    page.cells.clear();
-    spare_.push_back(std::move(page.cells));
-  }
-  pages_.clear();
-  cell_count_ = 0;
 }
 
 }  // namespace kerf::emu

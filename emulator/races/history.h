@@ -18,12 +18,13 @@ class History {
     Stamp earlier;
   };
 
+  // The history of shared memory serves one block after another, and what an earlier block did there is void.
+  explicit History(bool private_to_block) : private_to_block_(private_to_block) {}
+
   // Records that `lanes` access `bytes` bytes each, at base + offsets[lane]. `now` is the stamp of lane 0. The lanes in
   // `unchanged` write what is there already, which races with nothing.
   std::optional<Race> record(const BlockOrdering& ordering, Stamp now, uint64_t base, const Lanes<uint64_t>& offsets,
                              uint32_t bytes, LaneMask lanes, LaneMask unchanged);
-
-  void clear();
 
  private:
   struct Cell {
@@ -39,8 +40,8 @@ class History {
   static const Stamp* read(Cell& cell, const BlockOrdering& ordering, const Stamp& now);
   static const Stamp* write(Cell& cell, const BlockOrdering& ordering, Stamp now, bool unchanged);
 
+  bool private_to_block_;
   std::unordered_map<uint64_t, Page> pages_;
-  std::vector<std::vector<Cell>> spare_;  // Storage of forgotten pages.
   uint64_t cell_count_ = 0;
 };
 

@@ -11,9 +11,11 @@ constexpr int kReleasesPerFence = 8;
 
 bool raise(WarpTimes& times, const WarpTimes& other) {
   uint32_t raised = 0;
+
+#pragma omp simd reduction(| : raised)
   for (size_t i = 0; i < times.size(); ++i) {
     raised |= other[i] > times[i];
-    times[i] = std::max(times[i], other[i]);
+    times[i] = other[i] > times[i] ? other[i] : times[i];
   }
   return raised != 0;
 }
@@ -38,9 +40,11 @@ bool knows(const Knowledge& knowledge, const Releases::Release& release) {
 
 void View::join(const View& other) {
   raise(seen, other.seen);
+  learn(acquired, other.acquired);
+  if (!other.has_fenced) return;
+  has_fenced = true;
   raise(fenced_to_device, other.fenced_to_device);
   if (raise(fenced_to_block, other.fenced_to_block)) releases_left = kReleasesPerFence;
-  learn(acquired, other.acquired);
 }
 
 void BlockOrdering::restart(uint32_t block) {
@@ -91,6 +95,7 @@ void BlockOrdering::fence(int warp, bool device_wide) {
   view.fenced_to_block = view.seen;
   view.fenced_to_block[warp] = ++now_;
   if (device_wide) view.fenced_to_device = view.fenced_to_block;
+  view.has_fenced = true;
   view.releases_left = kReleasesPerFence;
 }
 

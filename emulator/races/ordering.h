@@ -58,6 +58,7 @@ struct Releases {
 struct View {
   WarpTimes seen{}, fenced_to_block{}, fenced_to_device{};
   Knowledge acquired;
+  bool has_fenced = false;
   int releases_left = 0;
 
   void join(const View& other);
