@@ -24,7 +24,7 @@ const Opcode* find_opcode(const ptx::Statement& statement) {
   static const OpcodeIndex kFloat = index_of({float_opcodes()});
   static const OpcodeIndex kOthers =
       index_of({integer_opcodes(), bit_opcodes(), comparison_opcodes(), conversion_opcodes(), move_opcodes(),
-                memory_opcodes(), atomic_opcodes(), collective_opcodes(), control_opcodes()});
+                memory_opcodes(), atomic_opcodes(), collective_opcodes(), matrix_opcodes(), control_opcodes()});
   const bool has_float = std::any_of(statement.modifiers.begin(), statement.modifiers.end(), [](std::string_view name) {
     return ptx::type_named(name).value_or(ptx::kB32).is_float();
   });
@@ -315,19 +315,17 @@ Step& Builder::emit(Handler handler, std::span<const Value> outputs, std::span<c
   return code_.steps.emplace_back(step);
 }
 
-Step& Builder::emit_if(Value condition, Flow flow, uint64_t immediate) {
+void Builder::only_if(Value condition, const std::function<void()>& emit_steps) {
   const Slot guard = std::exchange(guard_, kNoSlot);
+  const bool negated = std::exchange(guard_negated_, false);
   if (guard != kNoSlot) {  // `condition` is stale in the disabled lanes, so clear it there.
     condition = map<uint32_t>([](uint32_t holds, uint32_t enabled, uint32_t flip) { return holds & (enabled ^ flip); },
-                              condition, Value{guard}, constant(guard_negated_ ? kTrue : 0));
+                              condition, Value{guard}, constant(negated ? kTrue : 0));
   }
-  Step& step = emit(nullptr);
-  step.guard = condition.slot;
-  step.guard_negated = false;
-  step.flow = flow;
-  step.immediate = immediate;
+  guard_ = condition.slot;
+  emit_steps();
   guard_ = guard;
-  return step;
+  guard_negated_ = negated;
 }
 
 Value Builder::emit_map(Handler handler, bool wide, std::initializer_list<Value> inputs,

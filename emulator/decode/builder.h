@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <optional>
@@ -80,8 +81,8 @@ class Builder {
   Step& emit(Handler handler, std::initializer_list<Value> outputs = {}, std::initializer_list<Value> inputs = {}) {
     return emit(handler, std::span(outputs), std::span(inputs));
   }
-  // Emits a control step for the enabled lanes in which `condition` also holds.
-  Step& emit_if(Value condition, Flow flow, uint64_t immediate);
+  // The steps that `emit_steps` emits run only in the enabled lanes in which `condition` holds too.
+  void only_if(Value condition, const std::function<void()>& emit_steps);
   // For an instruction that a device needs no machine instruction for.
   void charge_nothing() { is_free_ = true; }
 

@@ -197,7 +197,7 @@ void lower_activemask(Builder& b) {
 void meet(Warp&, const Step&, LaneMask) {}
 
 void lower_barrier(Builder& b) {
-  if (b.take(".warp")) return emit_collective(b, meet, {});
+  if (b.take(".warp") && b.take(".sync")) return emit_warp_barrier(b, b.source(0, kB32));
   b.take(".cta");
   const bool aligned = b.take(".aligned") || b.statement().opcode == "bar";
   const bool reduces = b.take(".red");
@@ -225,5 +225,7 @@ constexpr Opcode kOpcodes[] = {
 }  // namespace
 
 std::span<const Opcode> collective_opcodes() { return kOpcodes; }
+
+void emit_warp_barrier(Builder& b, Value members) { b.emit(meet, {}, {members}).flow = Flow::kCollective; }
 
 }  // namespace kerf::emu

@@ -33,12 +33,12 @@ void require_target(Warp& warp, const Step& step, LaneMask mask) {
 
 void lower_brx(Builder& b) {
   b.take_one({".idx"});
-  b.take(".uni");
   const Value index = b.source(0, ptx::kB32);
   const auto labels = b.elements(1);
   b.emit(require_target, {}, {b.map<uint32_t>(std::less{}, index, b.constant(labels.size()))});
   for (size_t i = 0; i < labels.size(); ++i) {
-    b.emit_if(b.map<uint32_t>(std::equal_to{}, index, b.constant(i)), Flow::kBranch, label_of(b, labels[i]));
+    b.only_if(b.map<uint32_t>(std::equal_to{}, index, b.constant(i)),
+              [&] { emit_flow(b, Flow::kBranch, label_of(b, labels[i])); });
   }
 }
 
@@ -73,7 +73,7 @@ void lower_indirect_call(Builder& b, const CallOperands& call) {
   for (const uint32_t callee : b.symbols().candidates_for(b.statement())) {
     const Value is_target = b.map<uint64_t>(std::equal_to{}, pointer, b.constant(function_address(callee), true));
     found = b.map<uint32_t>(std::bit_or{}, found, is_target);
-    b.emit_if(is_target, Flow::kCall, add_call_site(b, callee, call));
+    b.only_if(is_target, [&] { emit_flow(b, Flow::kCall, add_call_site(b, callee, call)); });
   }
   b.emit(require_target, {}, {found});
 }

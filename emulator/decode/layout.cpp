@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "emulator/decode/code.h"
@@ -64,30 +65,32 @@ std::vector<uint32_t> ranks_in(const Order& order, const Graph& graph) {
   return ranks;
 }
 
-// Sends all back edges of a loop through one new block, or lanes that `continue` would run ahead of the rest.
-// Returns the loops' headers with that block of each.
-std::vector<std::pair<uint32_t, uint32_t>> add_latches(Graph& graph) {
+// Each loop's header, and the one block that leads back to it. Where there are several, they are sent through a new
+// block, or lanes that `continue` would run ahead of the rest.
+std::map<uint32_t, uint32_t> find_latches(Graph& graph) {
   const Order order = reverse_postorder(graph);
   const std::vector<uint32_t> ranks = ranks_in(order, graph);
-  std::vector<uint32_t> latch_of(graph.size(), kNone);
-  std::vector<std::pair<uint32_t, uint32_t>> loops;
+  std::map<uint32_t, Order> back_edges;
   for (const uint32_t block : order) {
-    for (const auto edge : {&BasicBlock::next, &BasicBlock::target}) {
-      const uint32_t header = graph[block].*edge;
-      if (header == kNone || ranks[header] > ranks[block]) continue;
-      if (latch_of[header] == kNone) {
-        latch_of[header] = graph.size();
-        loops.emplace_back(header, graph.size());
-        graph.push_back({.next = header});
-      }
-      graph[block].*edge = latch_of[header];
+    for (const uint32_t header : {graph[block].next, graph[block].target}) {
+      if (header != kNone && ranks[header] <= ranks[block]) back_edges[header].push_back(block);
     }
   }
-  return loops;
+  std::map<uint32_t, uint32_t> latches;
+  for (const auto& [header, sources] : back_edges) {
+    const uint32_t latch = latches[header] = sources.size() == 1 ? sources[0] : graph.size();
+    if (sources.size() == 1) continue;
+    graph.push_back({.next = header});
+    for (const uint32_t source : sources) {
+      if (graph[source].next == header) graph[source].next = latch;
+      if (graph[source].target == header) graph[source].target = latch;
+    }
+  }
+  return latches;
 }
 
 Order order_blocks(Graph& graph) {
-  const auto loops = add_latches(graph);
+  const auto loops = find_latches(graph);
   Order order = reverse_postorder(graph);
   const std::vector<uint32_t> ranks = ranks_in(order, graph);
   std::vector<std::vector<uint32_t>> predecessors(graph.size());

@@ -11,7 +11,7 @@ void mark_memory_waits(Code& code) {
   const std::vector<bool> starts = find_block_starts(code);
   // Loads go out in numbered batches. Each register has the number of the last batch that its value depends on.
   std::vector<uint32_t> batch_of(code.registers.size());
-  uint32_t arrived = 0, arrived_before_block = 0;
+  uint32_t issued = 0, arrived = 0, arrived_before_block = 0;
   for (size_t i = 0; i < code.steps.size(); ++i) {
     Step& step = code.steps[i];
     if (starts[i] || step.flow == Flow::kBarrier) arrived_before_block = arrived;
@@ -19,14 +19,20 @@ void mark_memory_waits(Code& code) {
     for (int input = 0; input < step.inputs; ++input) {
       if (is_virtual(step.input(input))) needed = std::max(needed, batch_of[virtual_index(step.input(input))]);
     }
+    // What is still on its way at the end of a loop is wanted in the next trip.
+    if (step.flow == Flow::kBranch && step.immediate <= i) needed = issued;
     if (needed > arrived) {
       step.cost.memory_waits = 1;
       arrived = needed;
     }
-    const bool loads = step.access.bytes != 0 && step.access.space <= Space::kGlobal;
+    const Access& access = step.access;
+    const bool gives_value = !access.writes() || access.needed_elements != 0;
+    if (access.bytes != 0 && access.space <= Space::kGlobal && gives_value) {
+      needed = std::max(needed, arrived_before_block) + 1;
+      issued = std::max(issued, needed);
+    }
     for (int output = 0; output < step.outputs; ++output) {
-      if (!is_virtual(step.slots[output])) continue;
-      batch_of[virtual_index(step.slots[output])] = loads ? std::max(needed, arrived_before_block) + 1 : needed;
+      if (is_virtual(step.slots[output])) batch_of[virtual_index(step.slots[output])] = needed;
     }
   }
 }

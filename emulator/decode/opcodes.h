@@ -22,7 +22,10 @@ std::span<const Opcode> move_opcodes();
 std::span<const Opcode> memory_opcodes();
 std::span<const Opcode> atomic_opcodes();
 std::span<const Opcode> collective_opcodes();
+std::span<const Opcode> matrix_opcodes();
 std::span<const Opcode> control_opcodes();
+
+void emit_warp_barrier(Builder& b, Value members);
 
 // Null if there is no such special register.
 Handler special_register(std::string_view name, bool wide);

@@ -161,7 +161,7 @@ void locate(Warp& warp, const Step& step, LaneMask lanes, Footprint& footprint) 
     for (const int lane : lanes_of(footprint.lanes)) footprint.offsets[lane] += lane * region->lane_stride;
   }
   Observer* const observer = warp.block.grid.options.observer;
-  if (observer != nullptr) observer->accessed(warp.block.position, footprint, access);
+  if (observer != nullptr) observer->accessed(warp.block.position, warp.index, footprint, access);
 }
 
 void check(Warp& warp, const Step& step, const Footprint& footprint, LaneMask unchanged) {

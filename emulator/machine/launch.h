@@ -61,7 +61,7 @@ struct Footprint {
 class Observer {
  public:
   virtual ~Observer() = default;
-  virtual void accessed(uint64_t block, const Footprint& footprint, const Access& access) = 0;
+  virtual void accessed(uint64_t block, int warp, const Footprint& footprint, const Access& access) = 0;
   virtual void finished(uint64_t block, const Work& work) = 0;
 
   // An observer that runs only some blocks stands in for the others at the marked accesses where blocks meet.

@@ -13,18 +13,23 @@ uint8_t bit_of(uint64_t sector) { return 1U << sector % kSectorsPerLine; }
 
 }  // namespace
 
-void L2Cache::begin_block(double weight, uint64_t resident_blocks) {
+void L2Cache::begin_launch(uint64_t resident_blocks, uint32_t warps_per_block) {
+  resident_blocks_ = resident_blocks;
+  resident_warps_ = resident_blocks * warps_per_block;
+}
+
+void L2Cache::begin_block(double weight) {
   clock_ += (clock_ - block_began_) * std::max(weight_ - 1, 0.0);  // The traffic of the blocks that did not run.
   block_began_ = clock_;
   ++block_;
   weight_ = weight;
-  resident_blocks_ = resident_blocks;
 }
 
 L2Cache::Line& L2Cache::touch(uint64_t sector) {
   Line& line = lines_[sector / kSectorsPerLine];
   const bool own = line.block == block_;
-  if (line.present == 0 || (clock_ - line.touched) * (own ? resident_blocks_ : 1) > capacity_) {
+  const double side_by_side = !own ? 1 : line.touched >= warp_began_ ? resident_warps_ : resident_blocks_;
+  if (line.present == 0 || (clock_ - line.touched) * side_by_side > capacity_) {
     line = {.block = block_};
   } else if (!own) {
     line.block = 0;

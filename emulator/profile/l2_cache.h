@@ -1,8 +1,8 @@
 // A model of the L2 cache that says how many bytes go to and from DRAM.
 //
 // A clock counts the bytes brought into the cache, and a line survives until that many have come in as the cache holds.
-// Blocks run one after another here but side by side on a device, so when a block returns to a line that only it has
-// touched, its own traffic since then is multiplied by the number of resident blocks.
+// Blocks and warps run one after another here but side by side on a device. So when one returns to a line that is its
+// own, its traffic since then is multiplied by the number of its kind that are resident.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,10 @@ class L2Cache {
   // From now on, not every block runs, and whole buffers are judged where single lines can no longer be.
   void expect_sampling() { sampled_ = true; }
 
-  // The accesses that follow are those of a new block, which stands for `weight` blocks.
-  void begin_block(double weight, uint64_t resident_blocks);
+  // Say whose accesses follow. A block stands for `weight` blocks.
+  void begin_launch(uint64_t resident_blocks, uint32_t warps_per_block);
+  void begin_block(double weight);
+  void begin_warp() { warp_began_ = clock_; }
 
   // These return the weighted DRAM bytes. A write is charged when it dirties a sector, since the call ends with a
   // flush.
@@ -47,10 +49,10 @@ class L2Cache {
   std::unordered_map<uint64_t, Line> lines_;
   std::unordered_map<uint64_t, Buffer> buffers_;
   double clock_ = 0;
-  double block_began_ = 0;
+  double block_began_ = 0, warp_began_ = 0;
   uint64_t block_ = 0;
   double weight_ = 1;
-  double resident_blocks_ = 1;
+  double resident_blocks_ = 1, resident_warps_ = 1;
 };
 
 }  // namespace kerf::emu

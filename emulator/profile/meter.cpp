@@ -27,10 +27,12 @@ void Meter::begin_run(std::vector<Sample> samples) {
   current_block_ = kNoBlock;
 }
 
-void Meter::accessed(uint64_t block, const Footprint& footprint, const Access& access) {
+void Meter::accessed(uint64_t block, int warp, const Footprint& footprint, const Access& access) {
   const double weight = weight_of(block);
-  if (block != current_block_) cache_.begin_block(weight, resident_blocks_);
+  if (block != current_block_) cache_.begin_block(weight);
+  if (block != current_block_ || warp != current_warp_) cache_.begin_warp();
   current_block_ = block;
+  current_warp_ = warp;
   const Space space = footprint.region->space;
   if (space == Space::kGlobal) count_global(footprint, access, weight);
   if (space == Space::kShared) count_shared(footprint, access, weight);

@@ -19,8 +19,7 @@ struct Sample {
 // Counts what a launch does.
 class Meter final : public Observer {
  public:
-  Meter(L2Cache& cache, uint64_t resident_blocks, bool stands_in)
-      : cache_(cache), resident_blocks_(resident_blocks), stands_in_(stands_in) {}
+  Meter(L2Cache& cache, bool stands_in) : cache_(cache), stands_in_(stands_in) {}
 
   // The blocks of the next run, in order. With none, each block stands for itself.
   void begin_run(std::vector<Sample> samples);
@@ -29,7 +28,7 @@ class Meter final : public Observer {
   // How many blocks share a ticket counter; 0 if no ticket was drawn.
   uint64_t blocks_per_ticket() const { return blocks_per_ticket_; }
 
-  void accessed(uint64_t block, const Footprint& footprint, const Access& access) override;
+  void accessed(uint64_t block, int warp, const Footprint& footprint, const Access& access) override;
   void finished(uint64_t block, const Work& work) override;
   bool stands_in() const override { return stands_in_; }
   uint32_t draw_ticket(uint64_t block, uint64_t address, uint32_t last_ticket) override;
@@ -42,10 +41,11 @@ class Meter final : public Observer {
   void count_shared(const Footprint& footprint, const Access& access, double weight);
 
   L2Cache& cache_;
-  uint64_t resident_blocks_;
+
   bool stands_in_;
   std::vector<Sample> samples_;
   uint64_t current_block_ = kNoBlock;
+  int current_warp_ = 0;
   Counters counters_;
   std::unordered_map<uint64_t, uint64_t> tickets_drawn_;
   uint64_t blocks_per_ticket_ = 0;

@@ -61,7 +61,8 @@ std::vector<Sample> choose_samples(uint64_t blocks, uint64_t affordable, uint64_
 
 Counters count_exactly(const Launch& launch, const BlockSequence& blocks, GlobalMemory& memory, RunOptions options,
                        L2Cache& cache) {
-  Meter meter(cache, options.resident_blocks(launch.grid.volume()), false);
+  cache.begin_launch(options.resident_blocks(launch.grid.volume()), launch.warps_per_block());
+  Meter meter(cache, false);
   options.observer = &meter;
   run(launch, blocks, memory, options);
   return meter.counters();
@@ -74,7 +75,8 @@ Counters count_by_sampling(const Launch& launch, GlobalMemory& memory, RunOption
   if (launch.cooperative && !has_marked_wait(*launch.program)) {
     return count_exactly(launch, all_blocks(launch.grid), memory, options, cache);
   }
-  Meter meter(cache, options.resident_blocks(blocks), true);
+  cache.begin_launch(options.resident_blocks(blocks), launch.warps_per_block());
+  Meter meter(cache, true);
   options.observer = &meter;
   try {
     run(launch, {1, [](uint64_t) { return 0; }}, memory, options);

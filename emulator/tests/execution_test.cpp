@@ -165,6 +165,14 @@ TEST_P(Execution, AllocatesOnTheDevice) {
   EXPECT_EQ(out.read(), iota<int>(8));
 }
 
+TEST_P(Execution, DealsMatricesOutToTheWarp) {
+  std::vector<short> expected = iota<short>(128);
+  const Buffer<short> in(expected), out(192);
+  must(kernel("loads_matrices").launch({{1}, {32}}, in, out));
+  for (int i = 0; i < 64; ++i) expected.push_back(i % 8 * 8 + i / 8);
+  EXPECT_EQ(out.read(), expected);
+}
+
 TEST_P(Execution, AsynchronousCopyFillsWithZeros) {
   std::vector<int> values = iota<int>(126);
   const Buffer<int> in(values), out(128);

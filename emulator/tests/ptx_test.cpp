@@ -1,1 +1,88 @@
+// PTX that must be refused, with a message that names the cause.
+#include <gmock/gmock.h>
 
+#include <fstream>
+#include <sstream>
+
+#include "emulator/tests/client.h"
+
+namespace kerf::emu::test {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr const char* kHeader = ".version 8.0\n.target sm_80\n.address_size 64\n";
+
+class Ptx : public testing::Test {
+ protected:
+  static std::string refusal_of(const std::string& text, CUresult code = CUDA_ERROR_INVALID_PTX) {
+    CUmodule module = nullptr;
+    EXPECT_EQ(cuModuleLoadData(&module, text.c_str()), code) << text;
+    return kerfEmuLastError();
+  }
+
+  // `body` starts on line 5.
+  static std::string refusal_of_body(const std::string& body) {
+    return refusal_of(kHeader + (".entry k() { .reg .b32 %r<4>; .reg .b64 %rd;\n" + body + "}"));
+  }
+
+  Context context_{"a100"};
+};
+
+TEST_F(Ptx, UnsupportedInstructionIsNamed) {
+  EXPECT_EQ(refusal_of_body("\ntex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%rd, %r0];"),
+            "PTX line 6: the emulator does not support the instruction tex.1d.v4.s32.s32");
+  EXPECT_THAT(refusal_of_body("add.lavish.s32 %r0, 1, 2;"), HasSubstr("the instruction add.lavish.s32"));
+}
+
+TEST_F(Ptx, MistakesAreNamed) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"add.s32 %r4, 1, 2;", "'%r4' is not declared"},
+      {"add.s32 %r0, 1;", "an operand is missing"},
+      {"add.s64 %rd, %r0, 1;", "%r0 is too narrow"},
+      {"add.s32 %r0, 1, 2", "line 5: expected ';', found '}'"},
+      {"bra nowhere;", "'nowhere' is no label"},
+      {"@%r0 ret;", "no predicate"},
+      {"ld.v2.u32 {%r0}, [%rd];", "wrong number of elements"},
+      {"A: A: ret;", "'A' is declared twice"},
+      {".shared .b8 big[49153]; mov.u32 %r0, big;", "49153 bytes of static shared memory; the limit is 49152"},
+      {".reg .b32 %x<99999999999>;", "registers"},
+      {"/* ret;", "a comment is never closed"},
+  };
+  for (const auto& [body, message] : cases) EXPECT_THAT(refusal_of_body(body), HasSubstr(message));
+  EXPECT_THAT(refusal_of_body(std::string(500'000, '{')), HasSubstr("nested too deeply"));
+  EXPECT_THAT(refusal_of(kHeader + std::string(".extern .func f(); .entry k() { call f; }")),
+              HasSubstr("function f is"));
+}
+
+TEST_F(Ptx, OtherImagesAndNewerTargetsAreRefused) {
+  EXPECT_THAT(refusal_of("__global__ void k() {}"), HasSubstr("expected '.version'"));
+  EXPECT_THAT(refusal_of("\177ELF\2\1", CUDA_ERROR_NO_BINARY_FOR_GPU), HasSubstr("only PTX"));
+  EXPECT_THAT(refusal_of(".version 8.0 .target sm_90 .address_size 64"),
+              HasSubstr("sm_90 does not run on the NVIDIA A100"));
+}
+
+TEST_F(Ptx, ErrorGoesToTheCallersLog) {
+  char log[16];
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void* values[] = {log, reinterpret_cast<void*>(sizeof(log))};  // NOLINT(bugprone-sizeof-expression)
+  CUmodule module = nullptr;
+  EXPECT_EQ(cuModuleLoadDataEx(&module, "?", 2, options, values), CUDA_ERROR_INVALID_PTX);
+  EXPECT_STREQ(log, "PTX line 1: exp");
+}
+
+TEST_F(Ptx, FileCutShortAnywhereLoadsOrIsRefused) {
+  std::ostringstream file;
+  file << std::ifstream(kernel_path("faulty")).rdbuf();
+  const std::string text = file.str();
+  testing::internal::CaptureStderr();
+  for (size_t size = 0; size < text.size(); size += 97) {
+    CUmodule module = nullptr;
+    EXPECT_THAT(cuModuleLoadData(&module, text.substr(0, size).c_str()),
+                testing::AnyOf(CUDA_SUCCESS, CUDA_ERROR_INVALID_PTX));
+  }
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("the text ends"));
+}
+
+}  // namespace
+}  // namespace kerf::emu::test

@@ -153,6 +153,19 @@ __global__ void uses_heap(int* out) {
   free(memory);
 }
 
+__global__ void loads_matrices(const uint4* in, unsigned* out) {
+  __shared__ uint4 rows[16];
+  if (threadIdx.x < 16) rows[threadIdx.x] = in[threadIdx.x];
+  __syncwarp();
+  const auto row = static_cast<unsigned>(__cvta_generic_to_shared(rows)) + 16 * threadIdx.x;
+  unsigned a, b, transposed;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];" : "=r"(a), "=r"(b) : "r"(row));
+  asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0}, [%1];" : "=r"(transposed) : "r"(row));
+  out[threadIdx.x] = a;
+  out[32 + threadIdx.x] = b;
+  out[64 + threadIdx.x] = transposed;
+}
+
 __global__ void copies_asynchronously(const int4* in, int4* out) {
   __shared__ int4 staged[32];
   const auto target = static_cast<unsigned>(__cvta_generic_to_shared(staged + threadIdx.x));
