@@ -21,6 +21,7 @@ Address address_of_variable(Builder& b, uint32_t variable);
 // Takes the memory order and the scope, emits the fence that a release implies, and returns whether the access is
 // strong.
 bool take_memory_order(Builder& b);
+void emit_fence(Builder& b, bool device_wide);
 void take_cache_hints(Builder& b);
 // Takes .v2, .v4 or .v8, and checks that operand `i` has that many elements.
 std::span<const Operand> take_vector(Builder& b, size_t i, Type type);

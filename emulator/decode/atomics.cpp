@@ -1,4 +1,4 @@
-// atom and red. Lanes update memory one after another, lowest first.
+// atom, red and mbarrier. Lanes update memory one after another, lowest first.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -138,7 +138,50 @@ void lower_atomic(Builder& b) {
   for (size_t i = 0; kHasResult && i < results.size(); ++i) b.write(b.elements(0)[i], type, results[i]);
 }
 
-constexpr Opcode kOpcodes[] = {{"atom", lower_atomic<true>}, {"red", lower_atomic<false>}};
+// An mbarrier is a word with the arrivals that each phase expects above the count of those so far, and the phase on
+// top.
+constexpr int kExpectedShift = 32, kPhaseShift = 63;
+
+struct Arrive {
+  uint64_t operator()(uint64_t state, uint64_t count) const {
+    const auto arrived = static_cast<uint32_t>(state + count);
+    const bool completes = arrived >= (state << 1 >> 1) >> kExpectedShift;
+    return completes ? (state + count - arrived) ^ uint64_t { 1 } << kPhaseShift : state + count;
+  }
+};
+
+void lower_mbarrier(Builder& b) {
+  const Space space = b.take_space();
+  const Type type = b.take_type();
+  if (type != ptx::kB64) b.unsupported();
+  b.take_any({".release", ".acquire"});
+  b.take(".cta");
+  const auto count = [&](size_t i) { return b.resized(b.source(i, ptx::kB32), true); };
+  if (b.take(".inval")) return;
+  if (b.take(".init")) {
+    const Value state = b.map<uint64_t>([](uint64_t expected) { return expected << kExpectedShift; }, count(1));
+    return emit_store(b, read_address(b, b.operand(0), space), type, std::array{state});
+  }
+  const Address address = read_address(b, b.operand(1), space);
+  if (b.take(".arrive")) {
+    b.take(".noComplete");
+    const Value arrivals = b.operand_count() > 2 ? count(2) : b.constant(1, true), state = b.temporary(true);
+    emit_fence(b, false);
+    emit_access(b, atomic<uint64_t, Arrive>, address, {.kind = Access::kAtomic, .bytes = 8, .synchronises = true},
+                std::array{state}, std::array{arrivals});
+    return b.result(type, state);
+  }
+  b.take_one({".test_wait", ".try_wait"});
+  const auto as_state = [](uint64_t parity) { return parity << kPhaseShift; };
+  const Value awaited = b.take(".parity") ? b.map<uint64_t>(as_state, count(2)) : b.source(2, type);
+  const Value state =
+      emit_load(b, address, type, 1, {.kind = Access::kStrongRead, .needed_elements = 1, .synchronises = true})[0];
+  const auto phase_is_over = [](uint64_t now, uint64_t then) { return (now ^ then) >> kPhaseShift != 0; };
+  b.result(ptx::kPredicate, b.map<uint64_t>(phase_is_over, state, awaited));
+}
+
+constexpr Opcode kOpcodes[] = {
+    {"atom", lower_atomic<true>}, {"red", lower_atomic<false>}, {"mbarrier", lower_mbarrier}};
 
 }  // namespace
 

@@ -155,6 +155,19 @@ void lower_dot(Builder& b) {
   b.result(ptx::kB32, sum);
 }
 
+// The one video instruction that the toolkit's SIMD intrinsics still use.
+void lower_vabsdiff4(Builder& b) {
+  b.take_type();
+  const Type first{b.take_type().kind, 8}, second{b.take_type().kind, 8};
+  const std::vector<Value> x = unpack(b, b.source(1, ptx::kB32), 4, 8), y = unpack(b, b.source(2, ptx::kB32), 4, 8);
+  std::vector<Value> distances(4);
+  for (int i = 0; i < 4; ++i) distances[i] = distance(b, ptx::kS32, b.extended(x[i], first), b.extended(y[i], second));
+  if (!b.take(".add")) return b.result(ptx::kB32, pack(b, distances, 8));
+  Value sum = b.source(3, ptx::kB32);
+  for (const Value term : distances) sum = b.map<uint32_t>(std::plus{}, sum, term);
+  b.result(ptx::kB32, sum);
+}
+
 constexpr Opcode kOpcodes[] = {
     {"add", lower_add<false, false>},
     {"addc", lower_add<false, true>},
@@ -174,6 +187,7 @@ constexpr Opcode kOpcodes[] = {
     {"sad", lower_sad},
     {"dp2a", lower_dot<2>},
     {"dp4a", lower_dot<4>},
+    {"vabsdiff4", lower_vabsdiff4},
 };
 
 }  // namespace

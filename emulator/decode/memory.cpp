@@ -144,13 +144,14 @@ void lower_fence(Builder& b) {
   if (b.take(".proxy")) return b.take_prefixed(".");  // There is one proxy here.
   b.take_any({".sc", ".acq_rel", ".release"});
   const bool device_wide = take_scope(b);
-  if (!b.take(".acquire")) b.emit(fence).immediate = device_wide;
+  if (!b.take(".acquire")) emit_fence(b, device_wide);
 }
 
 // The copy is done at once, so there is nothing to commit or to wait for.
 void lower_cp(Builder& b) {
   b.take_one({".async"});
   if (b.take_any({".commit_group", ".wait_group", ".wait_all"})) return;
+  if (b.take(".mbarrier") && b.take(".arrive") && b.take_space() <= Space::kShared && b.take(".b64")) return;
   const Space to = b.take_space(), from = b.take_space();
   const bool has_policy = b.take(".L2::cache_hint");
   take_cache_hints(b);
@@ -231,11 +232,13 @@ Address read_address(Builder& b, const Operand& operand, Space space) {
   return {b.map<uint32_t>(wrapping_sum, b.read(base, ptx::kB32), b.constant(offset)), window, space};
 }
 
+void emit_fence(Builder& b, bool device_wide) { b.emit(fence).immediate = device_wide; }
+
 bool take_memory_order(Builder& b) {
   b.take_any({".weak", ".mmio"});
   const bool device_wide = take_scope(b);
   if (b.take_any({".release", ".acq_rel"})) {
-    b.emit(fence).immediate = device_wide;
+    emit_fence(b, device_wide);
     return true;
   }
   return b.take_any({".volatile", ".relaxed", ".acquire"}).has_value();

@@ -72,6 +72,7 @@ std::unordered_map<std::string_view, Readers> make_table() {
       {"%total_smem_size", from([](const Warp& w) { return w.block.shared.region().size; })},
       {"%envreg1", from([](const Warp& w) { return w.block.grid.workspace >> 32; })},
       {"%envreg2", from([](const Warp& w) { return w.block.grid.workspace; })},
+      {"%reserved_smem_offset_1", zero},  // The scratch space of cooperative groups.
       // Each block is a cluster of its own.
       {"%clusterid.x", block_x},
       {"%clusterid.y", block_y},

@@ -16,6 +16,8 @@ constexpr uint64_t kMaxLocalBytes = 512 << 10;
 constexpr uint64_t kMaxStaticSharedBytes = 48 << 10;
 constexpr uint64_t kMaxParameterBytes = 32764;
 
+constexpr uint32_t kReservedSharedBytes = 1 << 10;
+constexpr size_t kMaxFunctions = 4096;  // For one kernel; this bounds the depth to which visit() recurses.
 constexpr uint64_t kFrameAlignment = 32;
 // Generous beside a device's default of 1 KB, because frames here also hold what a device passes in registers.
 constexpr uint64_t kRecursionBytes = 16 << 10;
@@ -60,8 +62,11 @@ Symbols::Symbols(Program& program, uint32_t kernel, const DecodeOptions& options
     (variable.is_extern ? dynamic : fixed).push_back(index);
     if (variable.is_extern) dynamic_alignment = std::max<uint64_t>(dynamic_alignment, variable.alignment);
   }
-  program.static_shared_bytes = within(pack(fixed, Space::kShared), kMaxStaticSharedBytes, "static shared memory");
-  program.dynamic_shared_offset = round_up(program.static_shared_bytes, dynamic_alignment);
+  program.reserved_shared_bytes = uses_reserved_shared_ ? kReservedSharedBytes : 0;
+  const uint64_t end = pack(fixed, Space::kShared, program.reserved_shared_bytes);
+  program.static_shared_bytes =
+      within(end - program.reserved_shared_bytes, kMaxStaticSharedBytes, "static shared memory");
+  program.dynamic_shared_offset = round_up(end, dynamic_alignment);
   for (const uint32_t index : dynamic) places_[index] = {Space::kShared, program.dynamic_shared_offset};
 }
 
@@ -100,6 +105,8 @@ const Symbols::Frame& Symbols::visit(uint32_t index) {
     return frame;
   }
   functions_.push_back(index);
+  if (functions_.size() > kMaxFunctions)
+    fail(CUDA_ERROR_INVALID_PTX, "a kernel calls more than {} functions", kMaxFunctions);
   const ptx::Function& function = module_.functions[index];
   std::vector<uint32_t> in_frame = function.results;
   if (!function.is_kernel) in_frame.insert(in_frame.end(), function.parameters.begin(), function.parameters.end());
@@ -127,14 +134,14 @@ const Symbols::Frame& Symbols::visit(uint32_t index) {
 
 void Symbols::note_shared(const Operand& operand) {
   for (const Operand& element : operand.elements) note_shared(element);
+  uses_reserved_shared_ |= operand.name.starts_with("%reserved_smem_offset");
   if (operand.kind == Operand::kVariable && module_.variables[operand.index].space == Space::kShared &&
       std::find(shared_.begin(), shared_.end(), operand.index) == shared_.end()) {
     shared_.push_back(operand.index);
   }
 }
 
-uint64_t Symbols::pack(const std::vector<uint32_t>& variables, Space space) {
-  uint64_t offset = 0;
+uint64_t Symbols::pack(const std::vector<uint32_t>& variables, Space space, uint64_t offset) {
   for (const uint32_t index : variables) {
     const ptx::Variable& variable = module_.variables[index];
     offset = round_up(offset, variable.alignment);

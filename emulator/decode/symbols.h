@@ -37,7 +37,7 @@ class Symbols {
 
   const Frame& visit(uint32_t function);
   void note_shared(const ptx::Operand& operand);
-  uint64_t pack(const std::vector<uint32_t>& variables, Space space);
+  uint64_t pack(const std::vector<uint32_t>& variables, Space space, uint64_t offset = 0);
 
   const ptx::Module& module_;
   const DecodeOptions& options_;
@@ -46,6 +46,7 @@ class Symbols {
   std::vector<uint32_t> shared_;
   std::unordered_map<uint32_t, Place> places_;
   bool recursive_ = false;
+  bool uses_reserved_shared_ = false;
 };
 
 // The parts of `call (results), target, (arguments)`, where either list may be left out.

@@ -10,8 +10,8 @@ CUctx_st& context_at(Driver& driver, CUcontext context) {
 }
 
 CUctx_st& current_even_if_faulted(Driver& driver) {
-  if (context_stack().empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
-  return context_at(driver, context_stack().back());
+  if (driver.thread().contexts.empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+  return context_at(driver, driver.thread().contexts.back());
 }
 
 // Frees all that was made in the context, and forgets its fault.
@@ -28,7 +28,7 @@ CUresult create(CUcontext* context, unsigned flags, CUdevice device) {
     driver.device(device);
     CUcontext& result = out(context);
     result = driver.contexts.add(std::make_shared<CUctx_st>(CUctx_st{.device = device, .flags = flags}));
-    context_stack().push_back(result);
+    driver.thread().contexts.push_back(result);
   });
 }
 
@@ -100,32 +100,35 @@ CUresult cuCtxDestroy_v2(CUcontext ctx) {
     }
     clear(driver, context);
     driver.contexts.remove(ctx);
-    if (!context_stack().empty() && context_stack().back() == ctx) context_stack().pop_back();
+    if (!driver.thread().contexts.empty() && driver.thread().contexts.back() == ctx)
+      driver.thread().contexts.pop_back();
   });
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext ctx) {
-  return api([&](Driver& driver) { context_stack().push_back(&context_at(driver, ctx)); });
+  return api([&](Driver& driver) { driver.thread().contexts.push_back(&context_at(driver, ctx)); });
 }
 
 CUresult cuCtxPopCurrent_v2(CUcontext* pctx) {
-  return api([&](Driver&) {
-    if (context_stack().empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
-    if (pctx != nullptr) *pctx = context_stack().back();
-    context_stack().pop_back();
+  return api([&](Driver& driver) {
+    if (driver.thread().contexts.empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+    if (pctx != nullptr) *pctx = driver.thread().contexts.back();
+    driver.thread().contexts.pop_back();
   });
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx) {
   return api([&](Driver& driver) {
     if (ctx != nullptr) context_at(driver, ctx);
-    if (!context_stack().empty()) context_stack().pop_back();
-    if (ctx != nullptr) context_stack().push_back(ctx);
+    if (!driver.thread().contexts.empty()) driver.thread().contexts.pop_back();
+    if (ctx != nullptr) driver.thread().contexts.push_back(ctx);
   });
 }
 
 CUresult cuCtxGetCurrent(CUcontext* pctx) {
-  return api([&](Driver&) { out(pctx) = context_stack().empty() ? nullptr : context_stack().back(); });
+  return api([&](Driver& driver) {
+    out(pctx) = driver.thread().contexts.empty() ? nullptr : driver.thread().contexts.back();
+  });
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {

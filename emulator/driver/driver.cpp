@@ -12,12 +12,6 @@
 namespace kerf::emu {
 namespace {
 
-// What each thread has is never destroyed, like the driver: a program may call in from a static object's destructor.
-std::string& last_error() {
-  thread_local auto* const text = new std::string;
-  return *text;
-}
-
 std::string text_setting(const char* name, const char* otherwise) {
   const char* const value = std::getenv(name);
   return value == nullptr || *value == '\0' ? otherwise : value;
@@ -45,17 +39,18 @@ struct EarlierFault : Error {
   explicit EarlierFault(const Error& fault) : Error(fault) {}
 };
 
-CUresult report(CUresult code, std::string_view message) {
+CUresult report(Driver& driver, CUresult code, std::string_view message) {
   std::fputs(fmt::format("kerf emulator: {}\n", message).c_str(), stderr);
-  last_error() = message;
+  driver.thread().last_error = message;
   return code;
 }
 
 }  // namespace
 
-std::vector<CUcontext>& context_stack() {
-  thread_local auto* const stack = new std::vector<CUcontext>;
-  return *stack;
+ThreadState& Driver::thread() {
+  thread_local uint64_t id = 0;  // The system's ids are reused.
+  if (id == 0) id = threads.size() + 1;
+  return threads[id];
 }
 
 InstalledDevice& Driver::device(CUdevice ordinal) {
@@ -77,8 +72,8 @@ CUdevice Driver::add_device(const std::string& name_or_path) {
 }
 
 CUctx_st& Driver::context() {
-  if (context_stack().empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
-  CUcontext current = context_stack().back();
+  if (thread().contexts.empty()) fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+  CUcontext current = thread().contexts.back();
   if (!contexts.contains(current) || !current->active) {
     fail(CUDA_ERROR_CONTEXT_IS_DESTROYED, "this thread's current context has been destroyed");
   }
@@ -93,21 +88,22 @@ CUctx_st& Driver::context_for(CUstream stream) {
 }
 
 CUresult guarded(const std::function<void(Driver&)>& body) {
+  // Never destroyed: a program may call in until its very end.
   static auto* const driver = new Driver;
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
+  static auto* const mutex = new std::recursive_mutex;
+  const std::lock_guard lock(*mutex);
   try {
     body(*driver);
     return CUDA_SUCCESS;
   } catch (const EarlierFault& fault) {
-    last_error() = fault.what();
+    driver->thread().last_error = fault.what();
     return fault.code();
   } catch (const Error& error) {
-    return report(error.code(), error.what());
+    return report(*driver, error.code(), error.what());
   } catch (const std::bad_alloc&) {
-    return report(CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory");
+    return report(*driver, CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory");
   } catch (const std::exception& error) {
-    return report(CUDA_ERROR_UNKNOWN, error.what());
+    return report(*driver, CUDA_ERROR_UNKNOWN, error.what());
   }
 }
 
@@ -133,7 +129,11 @@ CUresult cuDriverGetVersion(int* driverVersion) {
   return guarded([&](Driver&) { out(driverVersion) = CUDA_VERSION; });
 }
 
-const char* kerfEmuLastError() { return last_error().c_str(); }
+const char* kerfEmuLastError() {
+  const char* text = "";
+  guarded([&](Driver& driver) { text = driver.thread().last_error.c_str(); });
+  return text;
+}
 
 }  // extern "C"
 }  // namespace kerf::emu

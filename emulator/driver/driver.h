@@ -16,6 +16,7 @@
 #include "emulator/devices/device.h"
 #include "emulator/error.h"
 #include "emulator/machine/memory.h"
+#include "emulator/profile/l2_cache.h"
 
 // cuda.h declares these handles in the global namespace.
 
@@ -82,6 +83,20 @@ struct Settings {
   std::string report_path;
 };
 
+// Launches that are measured as one call.
+struct Profile {
+  std::optional<L2Cache> cache;  // Made at the first launch, when the device is known.
+  std::string launches;
+};
+
+struct ThreadState {
+  std::vector<CUcontext> contexts;  // A stack; the last is current.
+  std::string last_error;
+  std::optional<std::vector<uint64_t>> selected_blocks;
+  std::optional<Profile> profile;
+  std::string finished_profile;
+};
+
 struct Driver {
   Settings settings;
   std::deque<InstalledDevice> devices;  // Empty until cuInit.
@@ -92,6 +107,10 @@ struct Driver {
   Handles<CUstream_st> streams;
   Handles<CUevent_st> events;
 
+  // Not thread_local, which would be gone by the time that a static object's destructor frees its device memory.
+  std::unordered_map<uint64_t, ThreadState> threads;
+
+  ThreadState& thread();
   InstalledDevice& device(CUdevice ordinal);
   CUdevice add_device(const std::string& name_or_path);
 
@@ -101,9 +120,6 @@ struct Driver {
   CUctx_st& context_for(CUstream stream);
   const Device& current_device() { return device(context().device).figures; }
 };
-
-// The calling thread's stack of contexts.
-std::vector<CUcontext>& context_stack();
 
 // Runs the body of an API function under the lock. An Error goes to standard error and becomes the result.
 CUresult guarded(const std::function<void(Driver&)>& body);

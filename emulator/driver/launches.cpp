@@ -14,15 +14,6 @@
 namespace kerf::emu {
 namespace {
 
-struct Profile {
-  std::optional<L2Cache> cache;  // Made at the first launch, when the device is known.
-  std::string launches;
-};
-
-// What the extensions have asked of this thread's launches.
-thread_local std::optional<std::vector<uint64_t>> selected_blocks;
-thread_local std::optional<Profile> profile;
-
 // Kernels round to nearest and keep subnormals, whatever the host program has set.
 class DefaultFloatEnvironment {
  public:
@@ -135,7 +126,7 @@ std::optional<Counters> execute(Driver& driver, const CUfunc_st& function, const
                                                     wanted);
                            }};
   const DefaultFloatEnvironment environment;
-  if (profile) {
+  if (std::optional<Profile>& profile = driver.thread().profile) {
     std::optional<L2Cache>& cache = profile->cache;
     return count_by_sampling(launch, driver.memory, options, cache ? *cache : cache.emplace(function.device->l2_bytes));
   }
@@ -148,7 +139,7 @@ std::optional<Counters> execute(Driver& driver, const CUfunc_st& function, const
 }
 
 void launch_kernel(Driver& driver, CUfunction handle, Launch launch, CUstream stream, void** values, void** extra) {
-  const auto selection = std::exchange(selected_blocks, std::nullopt);
+  const auto selection = std::exchange(driver.thread().selected_blocks, std::nullopt);
   CUctx_st& context = driver.context_for(stream);
   const CUfunc_st& function = driver.functions.at(handle, "function");
   if (function.module->context != &context) {
@@ -177,7 +168,7 @@ void launch_kernel(Driver& driver, CUfunction handle, Launch launch, CUstream st
   const Estimate estimated = estimate(device, launch, resources, *counters);
   context.clock_us += estimated.time_us;
   const std::string json = describe_as_json(launch, *counters, resources, estimated);
-  if (profile) profile->launches += (profile->launches.empty() ? "" : ", ") + json;
+  if (auto& profile = driver.thread().profile) profile->launches += (profile->launches.empty() ? "" : ", ") + json;
   if (!driver.settings.report_path.empty()) append_to_report(driver.settings.report_path, json);
 }
 
@@ -222,12 +213,12 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction f, void** ker
 }
 
 CUresult kerfEmuSelectBlocks(const unsigned long long* linear_blocks, size_t count) {
-  return api([&](Driver&) {
+  return api([&](Driver& driver) {
     require(count == 0 || linear_blocks != nullptr, "the list of blocks is null");
     std::vector<uint64_t> blocks(linear_blocks, linear_blocks + count);
     std::sort(blocks.begin(), blocks.end());
     blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
-    selected_blocks = std::move(blocks);
+    driver.thread().selected_blocks = std::move(blocks);
   });
 }
 
@@ -236,17 +227,17 @@ void kerfEmuSetSeed(unsigned long long seed) {
 }
 
 CUresult kerfEmuBeginProfile() {
-  return api([&](Driver&) { profile = Profile{}; });
+  return api([&](Driver& driver) { driver.thread().profile = Profile{}; });
 }
 
 const char* kerfEmuEndProfile() {
-  thread_local std::string json;
-  const CUresult result = api([&](Driver&) {
+  const char* json = nullptr;
+  api([&](Driver& driver) {
+    const std::optional<Profile> profile = std::exchange(driver.thread().profile, std::nullopt);
     if (!profile) fail(CUDA_ERROR_ILLEGAL_STATE, "no profile has been begun");
-    json = "[" + profile->launches + "]";
-    profile.reset();
+    json = driver.thread().finished_profile.assign("[" + profile->launches + "]").c_str();
   });
-  return result == CUDA_SUCCESS ? json.c_str() : nullptr;
+  return json;
 }
 
 }  // extern "C"

@@ -101,7 +101,7 @@ Block::Block(Grid& grid)
     : grid(grid),
       shared(Space::kShared,
              grid.launch.dynamic_shared_bytes == 0
-                 ? grid.program.static_shared_bytes
+                 ? grid.program.reserved_shared_bytes + grid.program.static_shared_bytes
                  : grid.program.dynamic_shared_offset + grid.launch.dynamic_shared_bytes,
              false, grid.options.checks) {
   const int count = grid.launch.warps_per_block();
@@ -118,16 +118,14 @@ void Block::start(uint64_t position_in_sequence) {
   for (Barrier& barrier : barriers) {
     if (barrier.arrived != 0) barrier = {};
   }
-  if (ordering) {
-    ordering->restart(position + 1);
-    shared.forget_writes();
-  }
+  if (ordering) ordering->restart(position + 1);
+  shared.restart(grid.program.reserved_shared_bytes);
   for (Warp& warp : warps) {
     const uint64_t threads = grid.launch.block.volume() - warp.index * kLanes;
     warp.live = threads >= kLanes ? kAllLanes : lane_bit(threads) - 1;
     warp.paths = {{Program::kEntry, warp.live}};
     warp.turn_left = Warp::kTurn;
-    warp.local.forget_writes();
+    warp.local.restart(0);
     if (warp.call_stacks.empty()) continue;
     std::fill_n(warp.row<uint64_t>(kFrameSlot), kLanes, 0);
     for (auto& stack : warp.call_stacks) stack.clear();

@@ -28,7 +28,11 @@ BlockMemory::BlockMemory(ptx::Space space, uint64_t bytes, bool per_lane, bool t
   region_ = {space, window_of(space), bytes, data_.data(), track_writes ? written_.data() : nullptr, lane_stride};
 }
 
-void BlockMemory::forget_writes() { std::fill(written_.begin(), written_.end(), 0); }
+void BlockMemory::restart(uint64_t zeroed_bytes) {
+  std::fill_n(data_.begin(), zeroed_bytes, std::byte{0});
+  if (written_.empty()) return;
+  std::fill(std::fill_n(written_.begin(), bitmap_words(zeroed_bytes), ~uint32_t{0}), written_.end(), 0);
+}
 
 Allocation::Allocation(Kind kind, uint64_t address, uint64_t bytes, const void* owner) : kind_(kind), owner_(owner) {
   auto* data = reinterpret_cast<std::byte*>(address);

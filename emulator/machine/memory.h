@@ -38,7 +38,8 @@ class BlockMemory {
 
   const Region& region() const { return region_; }
   const std::vector<std::byte>& bytes() const { return data_; }
-  void forget_writes();
+  // Forgets all writes, and then clears the first `zeroed_bytes`, a multiple of 32.
+  void restart(uint64_t zeroed_bytes);
 
  private:
   std::vector<std::byte> data_;

@@ -110,8 +110,9 @@ struct Program {
   std::vector<Row> constants;
   std::vector<Parameter> parameters;
   uint32_t parameter_bytes = 0;
-  uint32_t register_bytes = 0;  // Per warp.
-  uint32_t local_bytes = 0;     // Per thread.
+  uint32_t register_bytes = 0;         // Per warp.
+  uint32_t local_bytes = 0;            // Per thread.
+  uint32_t reserved_shared_bytes = 0;  // Zeros at the start of shared memory, if the kernel asks where they are.
   uint32_t static_shared_bytes = 0;
   uint32_t dynamic_shared_offset = 0;
 

@@ -68,6 +68,14 @@ TEST(Grid, CooperativeGroupsSynchronise) {
   EXPECT_EQ(std::vector(got.rbegin(), got.rend()), iota<int>(640));
 }
 
+TEST(Grid, TilesOfSeveralWarpsAndMemoryBarriers) {
+  const Context context;
+  const Buffer<int> out(256);
+  must(Kernel("grid", "sums_tiles").launch({{2}, {128}}, out));
+  const std::vector<int> got = out.read();
+  for (int i = 0; i < 256; ++i) EXPECT_EQ(got[i], 64 * (i % 128 < 64 ? 2016 : 2016 + 64 * 64)) << i;
+}
+
 TEST(Grid, CooperativeGridMustBeResident) {
   const Context context("tiny");
   const Kernel kernel("grid", "rotates");

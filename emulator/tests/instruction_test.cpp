@@ -58,6 +58,8 @@ TEST(Instructions, IntegerArithmetic) {
       {"sad.s32 r, -3, 4, 10", 17},
       {"dp4a.s32.u32 r, 0xff020304, 0xff010101, 1000", 1000 - 255 + 9},
       {"dp2a.hi.u32.s32 r, 0x00020003, 0xff050000, 0", 13},
+      {"vabsdiff4.u32.u32.u32 r, 0x01ff0510, 0x03000520, 0", 0x02ff0010},
+      {"sub.cc.u32 s, 1, 1; addc.u32 r, 0, 0", 1},
       {"add.cc.u32 s, 0xffffffff, 1; addc.cc.u32 s, 0xffffffff, 0; addc.u32 r, 5, 0", 6},
       {"sub.cc.u64 e, 0, 1; subc.u64 d, 5, 0", 4},
       {"sub.cc.u32 s, 1, 1; subc.u32 r, 5, 0", 5},

@@ -105,6 +105,18 @@ TEST(Numerics, ApproximateExp2IsWithinTheDevicesBound) {
   for (size_t i = 0; i < in.size(); ++i) ASSERT_TRUE(close(got[i], std::exp2(in[i]), 1)) << in[i];
 }
 
+// Hosts without AVX2 run other machine code for every lanewise step. The setting is read once, hence the new process.
+TEST(NumericsDeathTest, SameResultsWithoutAvx2) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run_without_avx2 = [] {
+    setenv("KERF_EMU_AVX2", "0", 1);
+    expect_math_library_agrees<float>("math_f32");
+    expect_math_library_agrees<double>("math_f64");
+    std::exit(HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(run_without_avx2(), testing::ExitedWithCode(0), "");
+}
+
 TEST(Numerics, HalfAtomics) {
   const Context context;
   const auto halves = zeros<unsigned short>(2), bfloat = zeros<unsigned short>(2);

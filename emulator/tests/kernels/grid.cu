@@ -1,5 +1,8 @@
 // Kernels whose blocks work together.
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+
+#include <cuda/barrier>
 
 enum Omission { kNothing, kFence, kBarrierBefore, kBarrierAfter, kDeviceScope };
 
@@ -64,6 +67,24 @@ __global__ void reverses_with_cooperative_groups(int* values) {
   const int taken = values[grid.size() - 1 - grid.thread_rank()];
   grid.sync();
   values[grid.thread_rank()] = taken;
+}
+
+// Tiles of two warps meet in the driver's reserved shared memory, and the block at an mbarrier.
+__global__ void sums_tiles(int* out) {
+  namespace cg = cooperative_groups;
+#pragma nv_diag_suppress static_var_with_dynamic_init
+  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+  __shared__ int sums[128];
+  if (threadIdx.x == 0) init(&barrier, blockDim.x);
+  __syncthreads();
+  int value = threadIdx.x;
+  for (int round = 0; round < 2; ++round) {
+    sums[threadIdx.x] = cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), value, cg::plus<int>());
+    barrier.arrive_and_wait();
+    value = sums[127 - threadIdx.x];
+    barrier.arrive_and_wait();
+  }
+  out[blockIdx.x * blockDim.x + threadIdx.x] = value;
 }
 
 // Each block adds to the total of the one before it, so order passes along a chain of flags.
