@@ -47,7 +47,8 @@ std::optional<std::string> explain_emptiness(const Comparison& comparison) {
   const bool base_is_empty = comparison.base.kernel_count() == 0;
   const bool head_is_empty = comparison.head.kernel_count() == 0;
   if ((!base_is_empty && !head_is_empty) || comparison.count(Status::kFailed) > 0) return std::nullopt;
-  if (comparison.cases.empty()) return comparison.is_filtered ? "no case matches" : "neither side has a case";
+  if (comparison.cases.empty())
+    return comparison.is_filtered ? "no case matches the filter or the command" : "neither side has a case";
   if (base_is_empty && head_is_empty)
     return fmt::format("found no kernel in {}", counted(comparison.cases.size(), "case"));
   if (comparison.is_filtered) return std::nullopt;

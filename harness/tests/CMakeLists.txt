@@ -21,3 +21,9 @@ target_link_libraries(kerf_nvrtc_spy PRIVATE cuda_headers -Wl,--no-as-needed "${
 
 add_dependencies(kerf_harness_tests kerf kerf_foreign_tests kerf_foreign_bench kerf_nvrtc_spy)
 add_test(NAME harness COMMAND kerf_harness_tests)
+
+# The sides must build with this build's flags and toolkit, or ccache cannot serve them.
+add_test(NAME end_to_end
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/end_to_end.sh" "${PROJECT_SOURCE_DIR}" $<TARGET_FILE:kerf> $<TARGET_FILE:kerf_nvrtc_spy>)
+set_tests_properties(end_to_end PROPERTIES
+  ENVIRONMENT "KERF_WERROR=${KERF_WERROR};CUDA_HOME=${KERF_CUDA_ROOT}" SKIP_RETURN_CODE 77 PROCESSORS 2)

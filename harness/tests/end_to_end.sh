@@ -6,6 +6,11 @@
 set -euo pipefail
 checkout=$1 kerf=$2 spy=$3
 
+if [[ ! -e $checkout/.git ]]; then
+  echo "skipped: $checkout is not a git checkout"
+  exit 77
+fi
+
 top=$(mktemp -d)
 trap 'rm -rf "$top"' EXIT
 unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE

@@ -12,3 +12,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char* c
   const auto real = reinterpret_cast<decltype(&nvrtcCompileProgram)>(dlsym(RTLD_NEXT, "nvrtcCompileProgram"));
   return real(prog, numOptions, options);
 }
+
+// The runtime records the library that holds this function as its compiler, and the harness then loads that one.
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  return reinterpret_cast<decltype(&nvrtcVersion)>(dlsym(RTLD_NEXT, "nvrtcVersion"))(major, minor);
+}
