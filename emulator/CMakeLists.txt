@@ -48,7 +48,8 @@ set_source_files_properties(profile/build_time_ptxas.cpp PROPERTIES COMPILE_DEFI
 # loops over lanes vectorise only if arithmetic has no side effects.
 target_compile_options(kerf_emulator PRIVATE
   -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd
-  -fno-semantic-interposition -fvisibility-inlines-hidden)
+  -fno-semantic-interposition -fvisibility-inlines-hidden
+  $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)  # A few of those loops call libm and cannot vectorise.
 
 # Other names for the same functions: those of older toolkits, and those for per-thread default streams.
 set(aliases "")

@@ -61,7 +61,7 @@ void lower_extremum(Builder& b) {
     using Bits = LaneBits<T>;
     // Of two equal values, which may be +0 and -0, the maximum has a sign bit only if both do.
     const Bits p = std::bit_cast<Bits>(x), q = std::bit_cast<Bits>(y);
-    const T unequal = (kMaximum ? y > x : y < x) | std::isnan(x) ? y : x;
+    const T unequal = std::isnan(x) || (kMaximum ? y > x : y < x) ? y : x;
     return x == y ? std::bit_cast<T>(kMaximum ? p & q : p | q) : unequal;
   };
   const auto magnitude = [&](Value v) { return absolute ? b.map_float([](auto x) { return std::abs(x); }, v) : v; };

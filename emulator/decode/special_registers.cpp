@@ -69,7 +69,9 @@ std::unordered_map<std::string_view, Readers> make_table() {
       {"%globaltimer", clock},
       {"%globaltimer_lo", clock},
       {"%dynamic_smem_size", from([](const Warp& w) { return launch_of(w).dynamic_shared_bytes; })},
-      {"%total_smem_size", from([](const Warp& w) { return w.block.shared.region().size; })},
+      {"%total_smem_size", from([](const Warp& w) {
+         return w.block.grid.program.static_shared_bytes + launch_of(w).dynamic_shared_bytes;
+       })},
       {"%envreg1", from([](const Warp& w) { return w.block.grid.workspace >> 32; })},
       {"%envreg2", from([](const Warp& w) { return w.block.grid.workspace; })},
       {"%reserved_smem_offset_1", zero},  // The scratch space of cooperative groups.

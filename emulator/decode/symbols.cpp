@@ -21,6 +21,14 @@ constexpr size_t kMaxFunctions = 4096;  // For one kernel; this bounds the depth
 constexpr uint64_t kFrameAlignment = 32;
 // Generous beside a device's default of 1 KB, because frames here also hold what a device passes in registers.
 constexpr uint64_t kRecursionBytes = 16 << 10;
+// A multiple of 128, so that each variable keeps its banks.
+constexpr uint64_t kSharedGapBytes = 1 << 10;
+
+uint32_t within(const Program& program, uint64_t bytes, uint64_t limit, std::string_view what) {
+  if (bytes <= limit) return bytes;
+  fail(CUDA_ERROR_INVALID_PTX, "kernel {} uses {} bytes of {}; the limit is {}", program.kernel->name, bytes, what,
+       limit);
+}
 
 }  // namespace
 
@@ -40,34 +48,41 @@ CallOperands::CallOperands(const ptx::Statement& call) {
 Symbols::Symbols(Program& program, uint32_t kernel, const DecodeOptions& options)
     : module_(*program.module), options_(options) {
   const ptx::Function& function = module_.functions[kernel];
-  const auto within = [&](uint64_t bytes, uint64_t limit, std::string_view what) {
-    if (bytes <= limit) return static_cast<uint32_t>(bytes);
-    fail(CUDA_ERROR_INVALID_PTX, "kernel {} uses {} bytes of {}; the limit is {}", function.name, bytes, what, limit);
-  };
-
   const uint64_t stack_bytes = visit(kernel).stack_bytes;
-  program.local_bytes = within(stack_bytes, kMaxLocalBytes, "local memory") + (recursive_ ? kRecursionBytes : 0);
+  program.local_bytes =
+      within(program, stack_bytes, kMaxLocalBytes, "local memory") + (recursive_ ? kRecursionBytes : 0);
 
-  program.parameter_bytes = within(pack(function.parameters, Space::kParam), kMaxParameterBytes, "parameters");
+  program.parameter_bytes = within(program, pack(function.parameters, Space::kParam), kMaxParameterBytes, "parameters");
   for (const uint32_t parameter : function.parameters) {
     program.parameters.push_back({static_cast<uint32_t>(places_.at(parameter).offset),
                                   static_cast<uint32_t>(module_.variables[parameter].bytes)});
   }
 
+  place_shared(program);
+}
+
+void Symbols::place_shared(Program& program) {
   std::sort(shared_.begin(), shared_.end());
-  std::vector<uint32_t> fixed, dynamic;
-  uint64_t dynamic_alignment = 16;
+  program.reserved_shared_bytes = uses_reserved_shared_ ? kReservedSharedBytes : 0;
+  if (uses_reserved_shared_) program.shared_variables.push_back({"reserved memory", 0, kReservedSharedBytes});
+  uint64_t packed = 0, gaps = program.reserved_shared_bytes, dynamic_alignment = 16;
   for (const uint32_t index : shared_) {
     const ptx::Variable& variable = module_.variables[index];
-    (variable.is_extern ? dynamic : fixed).push_back(index);
-    if (variable.is_extern) dynamic_alignment = std::max<uint64_t>(dynamic_alignment, variable.alignment);
+    if (variable.is_extern) {
+      dynamic_alignment = std::max<uint64_t>(dynamic_alignment, variable.alignment);
+      continue;
+    }
+    packed = round_up(packed, variable.alignment);
+    gaps = round_up(gaps, variable.alignment);
+    places_[index] = {Space::kShared, packed + gaps};
+    program.shared_variables.push_back(
+        {variable.name, static_cast<uint32_t>(packed + gaps), static_cast<uint32_t>(variable.bytes)});
+    packed += variable.bytes;
+    gaps += kSharedGapBytes;
   }
-  program.reserved_shared_bytes = uses_reserved_shared_ ? kReservedSharedBytes : 0;
-  const uint64_t end = pack(fixed, Space::kShared, program.reserved_shared_bytes);
-  program.static_shared_bytes =
-      within(end - program.reserved_shared_bytes, kMaxStaticSharedBytes, "static shared memory");
-  program.dynamic_shared_offset = round_up(end, dynamic_alignment);
-  for (const uint32_t index : dynamic) places_[index] = {Space::kShared, program.dynamic_shared_offset};
+  program.static_shared_bytes = within(program, packed, kMaxStaticSharedBytes, "static shared memory");
+  program.dynamic_shared_offset = round_up(packed, dynamic_alignment) + round_up(gaps, dynamic_alignment);
+  for (const uint32_t index : shared_) places_.try_emplace(index, Place{Space::kShared, program.dynamic_shared_offset});
 }
 
 Symbols::Place Symbols::place_of(uint32_t variable) const {
@@ -141,7 +156,8 @@ void Symbols::note_shared(const Operand& operand) {
   }
 }
 
-uint64_t Symbols::pack(const std::vector<uint32_t>& variables, Space space, uint64_t offset) {
+uint64_t Symbols::pack(const std::vector<uint32_t>& variables, Space space) {
+  uint64_t offset = 0;
   for (const uint32_t index : variables) {
     const ptx::Variable& variable = module_.variables[index];
     offset = round_up(offset, variable.alignment);

@@ -37,7 +37,8 @@ class Symbols {
 
   const Frame& visit(uint32_t function);
   void note_shared(const ptx::Operand& operand);
-  uint64_t pack(const std::vector<uint32_t>& variables, Space space, uint64_t offset = 0);
+  void place_shared(Program& program);
+  uint64_t pack(const std::vector<uint32_t>& variables, Space space);
 
   const ptx::Module& module_;
   const DecodeOptions& options_;

@@ -147,6 +147,18 @@ CUresult cuCtxSynchronize() {
   return api([&](Driver& driver) { driver.context(); });
 }
 
+CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext ctx) {
+  if (ctx == nullptr) return cuCtxGetDevice(device);
+  return api([&](Driver& driver) { out(device) = context_at(driver, ctx).device; });
+}
+
+CUresult cuCtxSynchronize_v2(CUcontext ctx) {
+  if (ctx == nullptr) return cuCtxSynchronize();
+  return api([&](Driver& driver) {
+    if (const std::optional<Error>& fault = context_at(driver, ctx).fault) throw Error(*fault);
+  });
+}
+
 // Limits are remembered for programs that read them back, and bind nothing.
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
   return api([&](Driver& driver) {

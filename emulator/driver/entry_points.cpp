@@ -34,9 +34,10 @@ struct Revision {
 
 // The functions whose arguments have changed since CUDA 11, oldest first. Any other means its _v2, if there is one.
 constexpr Revision kRevisions[] = {
-    {"cuCtxCreate", 0, "_v2"},          {"cuCtxCreate", 11040, "_v3"},      {"cuCtxCreate", 12050, "_v4"},
-    {"cuGetProcAddress", 0, ""},        {"cuGetProcAddress", 12000, "_v2"}, {"cuStreamGetCtx", 12050, "_v2"},
-    {"cuCtxSynchronize", 13000, "_v2"}, {"cuCtxGetDevice", 13000, "_v2"},
+    {"cuCtxCreate", 0, "_v2"},        {"cuCtxCreate", 11040, "_v3"},      {"cuCtxCreate", 12050, "_v4"},
+    {"cuGetProcAddress", 0, ""},      {"cuGetProcAddress", 12000, "_v2"}, {"cuStreamGetCtx", 12050, "_v2"},
+    {"cuCtxSynchronize", 0, ""},      {"cuCtxSynchronize", 13000, "_v2"}, {"cuCtxGetDevice", 0, ""},
+    {"cuCtxGetDevice", 13000, "_v2"},
 };
 
 // Not RTLD_DEFAULT: NVIDIA's driver may be loaded too.

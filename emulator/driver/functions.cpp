@@ -106,6 +106,14 @@ CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int v
   });
 }
 
+CUresult cuKernelGetAttribute(int* pi, CUfunction_attribute attrib, CUkernel kernel, CUdevice /*dev*/) {
+  return cuFuncGetAttribute(pi, attrib, reinterpret_cast<CUfunction>(kernel));
+}
+
+CUresult cuKernelSetAttribute(CUfunction_attribute attrib, int val, CUkernel kernel, CUdevice /*dev*/) {
+  return cuFuncSetAttribute(reinterpret_cast<CUfunction>(kernel), attrib, val);
+}
+
 CUresult cuFuncSetCacheConfig(CUfunction hfunc, CUfunc_cache /*config*/) {
   return api([&](Driver& driver) { driver.functions.at(hfunc, "function"); });
 }

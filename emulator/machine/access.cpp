@@ -13,22 +13,37 @@ std::string_view verb_for(Access::Kind kind) {
   return Access{.kind = kind}.writes() ? "write" : "read";
 }
 
+// The last shared variable that starts at or before `offset`.
+Program::SharedVariable shared_variable_at(const Grid& grid, uint64_t offset) {
+  const Program& program = grid.program;
+  const bool has_dynamic = grid.launch.dynamic_shared_bytes != 0 || program.shared_variables.empty();
+  if (has_dynamic && offset >= program.dynamic_shared_offset) {
+    return {"dynamic shared memory", program.dynamic_shared_offset, grid.launch.dynamic_shared_bytes};
+  }
+  return *std::find_if(program.shared_variables.rbegin(), program.shared_variables.rend(),
+                       [&](const Program::SharedVariable& variable) { return variable.offset <= offset; });
+}
+
+std::string describe_place(const Warp& warp, Space space, uint64_t address) {
+  const Grid& grid = warp.block.grid;
+  if (space == Space::kLocal) return fmt::format("a thread has {} bytes", warp.local.region().size);
+  if (space == Space::kParam) return fmt::format("the kernel has {} bytes", grid.parameters.size);
+  if (space != Space::kShared) return grid.memory.describe(address);
+  const auto [name, offset, bytes] = shared_variable_at(grid, address);
+  return fmt::format("offset {} of {}, which has {} bytes", address - offset, name, bytes);
+}
+
 // As in "global read of 4 bytes at 0x200001000190 (offset 400 of a 400-byte allocation)".
 std::string describe_access(const Warp& warp, const Step& step, int lane) {
-  const uint64_t address = warp.row<uint64_t>(step.input(0))[lane] + step.immediate;
-  Space space = step.access.space;
+  uint64_t address = warp.row<uint64_t>(step.input(0))[lane] + step.immediate;
+  Space space = step.access.space == Space::kGeneric ? Space::kGlobal : step.access.space;
   for (const Space windowed : {Space::kShared, Space::kLocal, Space::kParam}) {
-    if (space == Space::kGeneric && address >> kWindowShift == window_of(windowed) >> kWindowShift) space = windowed;
+    const bool may_be_there = step.access.space == Space::kGeneric || step.access.space == Space::kParam;
+    if (may_be_there && address >> kWindowShift == window_of(windowed) >> kWindowShift) space = windowed;
   }
-  if (space == Space::kGeneric) space = Space::kGlobal;
-  const Block& block = warp.block;
-  const uint64_t size = space == Space::kShared  ? block.shared.region().size
-                        : space == Space::kLocal ? warp.local.region().size
-                                                 : block.grid.parameters.size;
+  address -= window_of(space);
   return fmt::format("{} {} of {} bytes at {:#x} ({})", ptx::name_of(space), verb_for(step.access.kind),
-                     step.access.bytes, address - window_of(space),
-                     window_of(space) == 0 ? block.grid.memory.describe(address)
-                                           : fmt::format("{} memory has {} bytes", ptx::name_of(space), size));
+                     step.access.bytes, address, describe_place(warp, space, address));
 }
 
 const Region* region_at(Warp& warp, uint64_t address) {
@@ -112,6 +127,20 @@ void check_races(Warp& warp, const Step& step, const Footprint& footprint, Block
   }
 }
 
+// nvcc may widen a load to a whole aligned vector, so a read need only start within its variable.
+void check_shared_bounds(Warp& warp, const Step& step, const Footprint& footprint) {
+  const uint64_t extent = step.access.writes() ? step.access.bytes : 1;
+  Program::SharedVariable variable{};
+  for (const int lane : lanes_of(footprint.lanes)) {
+    const uint64_t offset = footprint.offsets[lane];
+    if (offset >= variable.offset && offset + extent <= variable.offset + variable.bytes) continue;
+    variable = shared_variable_at(warp.block.grid, offset);
+    if (offset + extent > variable.offset + variable.bytes) {
+      fault(warp, step, lane, CUDA_ERROR_ILLEGAL_ADDRESS, "out-of-bounds " + describe_access(warp, step, lane));
+    }
+  }
+}
+
 // Narrows the footprint to the lanes that are inside its region.
 void sort_out_lanes(Warp& warp, const Step& step, Footprint& footprint) {
   const Region& region = *footprint.region;
@@ -174,6 +203,7 @@ void check(Warp& warp, const Step& step, const Footprint& footprint, LaneMask un
     return check(warp, step, {footprint.region, lane_bit(0) | lane_bit(kLanes - 1), footprint.offsets});
   }
   const Region& region = *footprint.region;
+  if (region.space == Space::kShared) check_shared_bounds(warp, step, footprint);
   if (region.space == Space::kGlobal || region.space == Space::kShared) {
     check_races(warp, step, footprint, *ordering, unchanged);
   }

@@ -99,11 +99,8 @@ void open_complete_barriers(Block& block) {
 
 Block::Block(Grid& grid)
     : grid(grid),
-      shared(Space::kShared,
-             grid.launch.dynamic_shared_bytes == 0
-                 ? grid.program.reserved_shared_bytes + grid.program.static_shared_bytes
-                 : grid.program.dynamic_shared_offset + grid.launch.dynamic_shared_bytes,
-             false, grid.options.checks) {
+      shared(Space::kShared, grid.program.dynamic_shared_offset + grid.launch.dynamic_shared_bytes, false,
+             grid.options.checks) {
   const int count = grid.launch.warps_per_block();
   warps.reserve(count);
   for (int i = 0; i < count; ++i) warps.emplace_back(*this, i);

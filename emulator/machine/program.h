@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "emulator/machine/lanes.h"
@@ -103,6 +104,11 @@ struct Program {
     uint32_t offset, bytes;
   };
 
+  struct SharedVariable {
+    std::string_view name;
+    uint32_t offset, bytes;
+  };
+
   const ptx::Module* module = nullptr;
   const ptx::Function* kernel = nullptr;
   std::vector<Step> steps;  // Starts with a step that costs nothing; the kernel's entry follows it.
@@ -110,11 +116,14 @@ struct Program {
   std::vector<Row> constants;
   std::vector<Parameter> parameters;
   uint32_t parameter_bytes = 0;
-  uint32_t register_bytes = 0;         // Per warp.
-  uint32_t local_bytes = 0;            // Per thread.
-  uint32_t reserved_shared_bytes = 0;  // Zeros at the start of shared memory, if the kernel asks where they are.
-  uint32_t static_shared_bytes = 0;
+  uint32_t register_bytes = 0;  // Per warp.
+  uint32_t local_bytes = 0;     // Per thread.
+
+  // Shared variables lie apart, so that an overrun of one does not land in the next.
+  std::vector<SharedVariable> shared_variables;  // By offset.
   uint32_t dynamic_shared_offset = 0;
+  uint32_t static_shared_bytes = 0;    // As a device packs them.
+  uint32_t reserved_shared_bytes = 0;  // Zeros at the start of shared memory, if the kernel asks where they are.
 
   static constexpr uint32_t kEntry = 1;
 };

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <utility>
 
 #include "emulator/error.h"
@@ -39,7 +38,7 @@ class Parser {
 
   void parse_header() {
     lexer_.expect(".version");
-    module_.version = std::lround(10 * std::bit_cast<double>(bits_as(lexer_.expect_number(), kF64)));
+    lexer_.expect_number();
     lexer_.expect(".target");
     do {
       const std::string_view word = lexer_.expect(Token::kName, "a target");

@@ -96,7 +96,6 @@ struct Function {
 };
 
 struct Module {
-  int version = 0;  // 87 for PTX 8.7.
   std::string_view target;
   int architecture = 0;  // 90 for sm_90 and sm_90a.
   bool is_debug = false;

@@ -53,6 +53,7 @@ TEST_F(Checks, HostPointer) {
 TEST_F(Checks, SharedAndLocalBounds) {
   EXPECT_THAT(fault_of("reads_shared", {{1}, {64}}, 64), HasSubstr("out-of-bounds shared read of 4 bytes at 0x100"));
   EXPECT_THAT(fault_of("reads_shared", {{1}, {64}}, -1), HasSubstr("out-of-bounds shared read"));
+  EXPECT_THAT(fault_of("overruns_shared", {{1}, {8}}, 9), testing::ContainsRegex("offset 36 of .*first, which has 32"));
   EXPECT_THAT(fault_of("reads_local", {}, 16, 16), HasSubstr("out-of-bounds local read"));
 }
 

@@ -25,6 +25,13 @@ __global__ void reads_shared(int* out, int index) {
   out[blockIdx.x] = values[index];
 }
 
+__global__ void overruns_shared(int* out, int index) {
+  __shared__ int first[8], second[8];
+  first[threadIdx.x] = second[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  out[threadIdx.x] = first[index] + second[7 - threadIdx.x];
+}
+
 __global__ void reads_local(int* out, int written, int index) {
   int values[16];
   for (int i = 0; i < written; ++i) values[i] = i;
