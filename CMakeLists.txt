@@ -10,3 +10,5 @@ add_subdirectory(schedulers)
 add_subdirectory(runtime)
 add_subdirectory(benchmarks)
 add_subdirectory(harness)
+
+include(cmake/CompilerTests.cmake)

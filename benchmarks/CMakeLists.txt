@@ -1,0 +1,10 @@
+file(CONFIGURE OUTPUT source_folder.cpp CONTENT
+     "namespace kerf { extern const char* const kSourceFolder = R\"(${PROJECT_SOURCE_DIR})\"; }\n")
+
+add_library(kerf_workloads STATIC workloads.cpp "${CMAKE_CURRENT_BINARY_DIR}/source_folder.cpp")
+kerf_expose_headers(kerf_workloads benchmarks)
+target_link_libraries(kerf_workloads PUBLIC kerf_runtime)
+
+add_executable(kerf_bench host_benchmarks.cpp kernel_benchmarks.cpp main.cpp registry.cpp)
+target_link_libraries(kerf_bench PRIVATE kerf_workloads benchmark::benchmark)
+add_dependencies(kerf_bench kerf_emulator)

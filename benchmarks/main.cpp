@@ -1,0 +1,23 @@
+#include <cstdio>
+
+#include "benchmarks/registry.h"
+#include "runtime/nvrtc.h"
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  try {
+    const kerf::Device& device = *kerf::bench::device();
+    benchmark::AddCustomContext("device", device.name());
+    benchmark::AddCustomContext("toolkit", kerf::toolkit().identity);
+    benchmark::AddCustomContext("time_source", device.is_emulated() ? "estimated" : "measured");
+    kerf::bench::add_kernel_benchmarks();
+    kerf::bench::add_host_benchmarks();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "kerf_bench: error: %s\n", error.what());
+    return 2;
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return kerf::bench::any_failed() ? 1 : 0;
+}

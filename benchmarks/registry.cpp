@@ -1,0 +1,45 @@
+#include "benchmarks/registry.h"
+
+#include "runtime/capture.h"
+#include "runtime/environment.h"
+
+namespace kerf::bench {
+namespace {
+
+bool failed = false;
+
+void run(benchmark::State& state, const Case& benchmark_case) {
+  begin_case(benchmark_case.name + (benchmark_case.manual_time ? "/manual_time" : ""));
+  try {
+    if (!environment::is_steered()) {
+      benchmark_case.time(state);
+    } else {
+      if (benchmark_case.capture) benchmark_case.capture();
+      state.SkipWithError("not timed, because KERF_MODE is set");
+    }
+    end_case(Outcome::kPassed);
+  } catch (const std::exception& error) {
+    failed = true;
+    state.SkipWithError(error.what());
+    end_case(Outcome::kFailed, error.what());
+  }
+}
+
+}  // namespace
+
+const std::shared_ptr<Device>& device() {
+  static const std::shared_ptr<Device> kDevice = Device::open(environment::device());
+  return kDevice;
+}
+
+void add(Case benchmark_case) {
+  const std::string name = benchmark_case.name;
+  const bool manual_time = benchmark_case.manual_time;
+  auto* registered =
+      benchmark::RegisterBenchmark(name.c_str(), run, std::move(benchmark_case))->Unit(benchmark::kMicrosecond);
+  if (manual_time) registered->UseManualTime();
+}
+
+bool any_failed() { return failed; }
+
+}  // namespace kerf::bench

@@ -1,0 +1,29 @@
+// Registers the benchmarks of kerf_bench, and tells the harness where each begins and ends.
+#pragma once
+
+#include <benchmark/benchmark.h>
+
+#include <functional>
+
+#include "runtime/device.h"
+
+namespace kerf::bench {
+
+const std::shared_ptr<Device>& device();
+
+struct Case {
+  std::string name;
+  // Plans the case's call, so that its kernels are captured. Under the harness nothing else is done.
+  std::function<void()> capture;
+  std::function<void(benchmark::State&)> time;
+  // Whether `time` reports a device's time by hand, and not the host's.
+  bool manual_time = false;
+};
+
+void add(Case benchmark_case);
+void add_kernel_benchmarks();
+void add_host_benchmarks();
+
+bool any_failed();
+
+}  // namespace kerf::bench

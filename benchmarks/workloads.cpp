@@ -1,0 +1,89 @@
+#include "benchmarks/workloads.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "core/names.h"
+#include "runtime/call_spec.h"
+#include "runtime/files.h"
+
+namespace kerf {
+
+// Defined in a file of its own, so that no other object depends on where the checkout lies.
+extern const char* const kSourceFolder;
+
+namespace bench {
+namespace {
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  std::istringstream stream(text);
+  for (std::string part; std::getline(stream, part, separator);) {
+    if (!part.empty()) parts.push_back(part);
+  }
+  return parts;
+}
+
+std::vector<std::string> combinations(const std::string& line) {
+  std::vector<std::string> calls = {""};
+  for (const std::string& word : split(line, ' ')) {
+    std::vector<std::string> symbols = split(word, '=');
+    const std::vector<std::string> values = split(symbols.back(), ',');
+    symbols.pop_back();
+    std::vector<std::string> longer;
+    for (const std::string& call : calls) {
+      for (const std::string& value : values) {
+        std::string& next = longer.emplace_back(call);
+        for (const std::string& symbol : symbols)
+          next += fmt::format("{}{}={}", next.empty() ? "" : " ", symbol, value);
+      }
+    }
+    calls = std::move(longer);
+  }
+  return calls;
+}
+
+std::vector<std::string> calls_of(const std::string& text, std::string_view directive) {
+  std::vector<std::string> calls;
+  for (const std::string& line : directives_of(text, directive)) {
+    for (std::string& call : combinations(line)) {
+      if (std::ranges::count(calls, call) == 0) calls.push_back(std::move(call));
+    }
+  }
+  return calls;
+}
+
+std::string with_type(std::string text, const std::string& type) {
+  constexpr std::string_view kPlaceholder = "f16";
+  for (size_t at = text.find(kPlaceholder); at != std::string::npos; at = text.find(kPlaceholder, at + type.size())) {
+    if (at == 0 || !is_identifier_char(text[at - 1])) text.replace(at, kPlaceholder.size(), type);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Workload> load_workloads() {
+  std::vector<Workload> workloads;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(std::filesystem::path(kSourceFolder) / "benchmarks/workloads")) {
+    if (entry.path().extension() != ".fusion") continue;
+    const std::string text = read_file(entry.path());
+    const std::vector<std::string> types = directives_of(text, "types");
+    const Workload family{"", "", calls_of(text, "sizes"), calls_of(text, "check"),
+                          fmt::to_string(fmt::join(directives_of(text, "scalars"), " "))};
+    if (types.size() != 1 || family.sizes.empty() || family.checks.empty()) {
+      fail("{} needs one '# types:' line, and '# sizes:' and '# check:' lines", entry.path().string());
+    }
+    for (const std::string& type : split(types[0], ' ')) {
+      Workload& workload = workloads.emplace_back(family);
+      workload.name = entry.path().stem().string() + "/" + type;
+      workload.text = with_type(text, type);
+    }
+  }
+  std::ranges::sort(workloads, {}, &Workload::name);
+  return workloads;
+}
+
+}  // namespace bench
+}  // namespace kerf

@@ -1,0 +1,26 @@
+// The benchmark suite: a fusion file for each family, whose comments list its cases.
+//
+//   # types: f32 f16 bf16               each in turn replaces the file's f16
+//   # sizes: M=8192,16384 H=W=7,14      every combination is a case; a file may have many such lines
+//   # check: M=5 H=W=3                  a small size at which the tests check the values
+//   # scalars: eps=1e-5                 for every call
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace kerf::bench {
+
+struct Workload {
+  std::string name;  // "layer_norm/f16"
+  std::string text;
+  // Each reads "M=8192 N=768".
+  std::vector<std::string> sizes;
+  std::vector<std::string> checks;
+  std::string scalars;
+};
+
+// Sorted by name.
+std::vector<Workload> load_workloads();
+
+}  // namespace kerf::bench

@@ -1,0 +1,145 @@
+#include "core/coordinates.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace kerf {
+namespace {
+
+using loops::Block;
+
+Block unrolled(const Index& counter, Block body) {
+  if (counter == 0 || body.empty()) return body;
+  Block block;
+  block.push_back({loops::For{counter, 0, counter.max() + 1, 1, true, std::move(body)}});
+  return block;
+}
+
+bool overhangs(const Group& group, int64_t extent) {
+  if (group.serial || group.blocks == kCover) return group.tile() > group.vector;
+  return group.blocks > 1 || group.tile() > extent;
+}
+
+}  // namespace
+
+Index new_variable(Names& names, std::string_view wish, int64_t extent, int64_t step) {
+  return Index(Variable{.name = names.claim(wish), .extent = extent}, step);
+}
+
+Coordinates::Coordinates(const Kernel& kernel, const Tiling& tiling, loops::Function& function,
+                         const Coordinates* same_blocks)
+    : tiling_(tiling), digits_(tiling.size()) {
+  Names& names = function.names;
+  Index threads_left = function.thread;
+  Index blocks_left = function.block;
+  for (int at = static_cast<int>(tiling.size()) - 1; at >= 0; --at) {
+    const Group& group = tiling[at];
+    Digits& digits = digits_[at] = {group, kernel.extent(group.axes)};
+    const int64_t extent = digits.extent.value();
+    digits.thread = threads_left % group.threads;
+    threads_left = threads_left / group.threads;
+
+    // Block counts are arguments, so that the code serves other sizes.
+    digits.blocks = group.blocks == 1 ? 1 : Size::symbol(group.name + ".blocks", group.block_count(kernel));
+    if (same_blocks != nullptr) {
+      digits.block = (*same_blocks)[same_blocks->find(group.name)].block;
+    } else if (group.blocks != 1) {
+      const bool outermost =
+          std::all_of(tiling.begin(), tiling.begin() + at, [](const Group& outer) { return outer.blocks == 1; });
+      digits.block = outermost ? blocks_left : blocks_left % digits.blocks;
+      blocks_left = blocks_left / digits.blocks;
+    }
+
+    digits.position = new_variable(names, group.name, extent, group.vector);
+    digits.tile_start =
+        group.serial ? new_variable(names, group.name + "_tile", extent, group.tile()) : digits.block * group.tile();
+    if (group.unroll > 1) digits.unroll = new_variable(names, "u", group.unroll);
+    if (overhangs(group, extent)) digits.guard = {{digits.position, digits.extent}};
+    if (group.vector > 1) lane_ = new_variable(names, "v", group.vector);
+    flattening_.add_group(kernel, group.axes, digits.position, lane({at}));
+  }
+}
+
+int Coordinates::find(const std::string& name) const {
+  return static_cast<int>(std::ranges::find(tiling_, name, &Group::name) - tiling_.begin());
+}
+
+Groups Coordinates::all_groups() const {
+  Groups groups(digits_.size());
+  std::iota(groups.begin(), groups.end(), 0);
+  return groups;
+}
+
+AxisSet Coordinates::axes_of(const Groups& groups) const {
+  AxisSet axes = 0;
+  for (const int group : groups) axes |= tiling_[group].axis_set();
+  return axes;
+}
+
+Groups Coordinates::spanned_by(AxisSet axes, const Groups& groups) const {
+  Groups spanned = groups;
+  std::erase_if(spanned, [&](int group) { return (tiling_[group].axis_set() & axes) == 0; });
+  return spanned;
+}
+
+Index Coordinates::lane(const Groups& groups) const {
+  return std::ranges::any_of(groups, [&](int group) { return tiling_[group].vector > 1; }) ? lane_ : 0;
+}
+
+Index Coordinates::in_tile(int group) const {
+  const Digits& digits = digits_[group];
+  return (digits.unroll * digits.group.threads + digits.thread) * digits.group.vector + lane({group});
+}
+
+std::vector<int> Coordinates::array_extents(const Groups& groups) const {
+  std::vector<int> extents;
+  for (const Index& subscript : array_subscripts(groups)) extents.push_back(static_cast<int>(subscript.max()) + 1);
+  return extents;
+}
+
+std::vector<Index> Coordinates::array_subscripts(const Groups& groups) const {
+  std::vector<Index> subscripts;
+  for (const int group : groups) {
+    if (tiling_[group].unroll > 1) subscripts.push_back(digits_[group].unroll);
+  }
+  return subscripts;
+}
+
+loops::Statement Coordinates::define_position(const Digits& digits) const {
+  return {loops::Let{digits.position,
+                     digits.tile_start + (digits.unroll * digits.group.threads + digits.thread) * digits.group.vector}};
+}
+
+Block Coordinates::for_tiles(int group, Block body) const {
+  const Digits& digits = digits_[group];
+  if (digits.group.unroll == 1) body.insert(body.begin(), define_position(digits));
+  if (!digits.group.serial) return body;
+  const int64_t tile = digits.group.tile();
+  Block block;
+  block.push_back({loops::For{digits.tile_start, digits.block * tile, digits.extent, digits.blocks * tile, false,
+                              std::move(body)}});
+  return block;
+}
+
+Block Coordinates::for_slots(const Groups& groups, Block body) const {
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group)
+    body = unrolled(digits_[*group].unroll, std::move(body));
+  return body;
+}
+
+Block Coordinates::for_vectors(const Groups& groups, Block body, Mask guard) const {
+  if (body.empty()) return body;
+  Mask within;
+  for (const int group : groups) std::ranges::copy(digits_[group].guard, std::back_inserter(within));
+  body = loops::guarded(std::move(within), std::move(body));
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+    const Digits& digits = digits_[*group];
+    if (digits.group.unroll > 1) body.insert(body.begin(), define_position(digits));
+    body = unrolled(digits.unroll, std::move(body));
+  }
+  return loops::guarded(std::move(guard), std::move(body));
+}
+
+Block Coordinates::for_lanes(const Groups& groups, Block body) const { return unrolled(lane(groups), std::move(body)); }
+
+}  // namespace kerf

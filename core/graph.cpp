@@ -1,0 +1,38 @@
+#include "core/graph.h"
+
+#include <algorithm>
+
+namespace kerf {
+
+DType operand_type(const Graph& graph, const Node& node) {
+  DType tensors = DType::kBool;
+  Kind numbers = Kind::kBool;
+  for (size_t at = node.op == Op::kWhere ? 1 : 0; at < node.operands.size(); ++at) {
+    const Node& operand = graph[node.operands[at]];
+    if (operand.is_number) {
+      numbers = std::max(numbers, kind_of(operand.dtype));
+    } else {
+      tensors = promote(tensors, operand.dtype);
+    }
+  }
+  if (info(node.op).typing == Typing::kFloat) numbers = Kind::kFloat;
+  if (numbers <= kind_of(tensors)) return tensors;
+  if (numbers == Kind::kInteger) return DType::kI64;
+  return node.is_number ? DType::kF64 : DType::kF32;
+}
+
+std::vector<bool> live_nodes(const Graph& graph) {
+  std::vector<bool> live(graph.nodes.size());
+  for (const Output& output : graph.outputs) live[output.value] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!live[id]) continue;
+    for (const NodeId operand : graph[id].operands) live[operand] = true;
+  }
+  return live;
+}
+
+std::string name_of(const Graph& graph, NodeId id) {
+  return graph[id].name.empty() ? fmt::format("{}.{}", info(graph[id].op).name, id) : graph[id].name;
+}
+
+}  // namespace kerf

@@ -1,0 +1,129 @@
+#include "core/loops.h"
+
+namespace kerf::loops {
+namespace {
+
+std::string subscripted(std::string name, const std::vector<Index>& at) {
+  for (const Index& index : at) name += "[" + index.text() + "]";
+  return name;
+}
+
+std::string masked(const Mask& mask) { return mask.empty() ? "" : " if " + to_string(mask); }
+
+std::string text(const Variable& variable) { return subscripted(variable.name, variable.at); }
+std::string text(const Index& index) { return index.text(); }
+
+std::string text(const Type& type) {
+  if (type.reduction) return fmt::format("{}<{}>", info(*type.reduction).name, name_of(type.dtype));
+  return type.lanes > 1 ? fmt::format("{}x{}", name_of(type.dtype), type.lanes) : std::string(name_of(type.dtype));
+}
+
+std::string text(const Address& address) {
+  const std::string lanes = address.lanes > 1 ? fmt::format(" : {} by {}", address.lanes, address.width) : "";
+  return fmt::format("{}[{}{}]", address.memory, address.offset.text(), lanes);
+}
+
+std::string text(const std::vector<Expression>& operands);
+
+std::string text(const Expression& e) {
+  if (is_reduction(e.op)) return fmt::format("result({})", subscripted(e.name, e.at));
+  switch (e.op) {
+    case Op::kScalar: return subscripted(e.name, e.at);
+    case Op::kLiteral: return to_string(e.constant, e.dtype);
+    case Op::kIota: return e.index.text();
+    case Op::kTest: return to_string(e.mask);
+    case Op::kLoad: return subscripted(e.name, {e.index}) + masked(e.mask);
+    case Op::kCast: return fmt::format("{}({})", name_of(e.stored), text(e.operands));
+    case Op::kRand:
+    case Op::kCheckedIndex:
+      return fmt::format("{}({}, {}){}", info(e.op).name, text(e.operands), e.index.text(), masked(e.mask));
+    default: return fmt::format("{}({})", info(e.op).name, text(e.operands));
+  }
+}
+
+std::string text(const std::vector<Expression>& operands) {
+  std::string list;
+  for (const Expression& operand : operands) list += (list.empty() ? "" : ", ") + text(operand);
+  return list;
+}
+
+struct Line {
+  std::string operator()(const For& s) const {
+    if (s.unrolled) return fmt::format("unroll {} < {}:", text(s.counter), s.end.text());
+    return fmt::format("for {} from {} below {} by {}:", text(s.counter), text(s.begin), s.end.text(), s.step.text());
+  }
+  std::string operator()(const If& s) const { return fmt::format("if {}:", to_string(s.mask)); }
+  std::string operator()(const Declare& s) const {
+    return fmt::format("{}: {}", s.name, subscripted(text(s.type), {s.extents.begin(), s.extents.end()}));
+  }
+  std::string operator()(const Let& s) const {
+    return fmt::format("{} = {}", text(s.name), std::visit([](const auto& value) { return text(value); }, s.value));
+  }
+  std::string operator()(const Assign& s) const { return fmt::format("{} = {}", text(s.to), text(s.value)); }
+  std::string operator()(const Load& s) const {
+    return fmt::format("{} = {}{}", text(s.to), text(s.from), masked(s.from.mask));
+  }
+  std::string operator()(const Store& s) const {
+    return fmt::format("{} = {}{}", text(s.to), text(s.value), masked(s.to.mask));
+  }
+  std::string operator()(const PackLanes& s) const { return fmt::format("{} = pack({})", text(s.to), s.array); }
+  std::string operator()(const Accumulate& s) const {
+    return fmt::format("{} takes {}", text(s.accumulator), text(s.operands));
+  }
+  std::string operator()(const Shuffle& s) const {
+    return fmt::format("shuffle {} across {} lanes, {} apart", text(s.accumulator), s.lanes, s.stride);
+  }
+  std::string operator()(const Reset& s) const { return "reset " + text(s.accumulator); }
+  std::string operator()(const Publish& s) const {
+    return fmt::format("{}[{}] = {}", s.memory, text(s.offset), text(s.accumulator));
+  }
+  std::string operator()(const Merge& s) const {
+    return fmt::format("{} merges {}[{}]", text(s.accumulator), s.memory, text(s.offset));
+  }
+  std::string operator()(const Barrier&) const { return "barrier"; }
+  std::string operator()(const Meet& s) const {
+    return fmt::format("{} blocks meet at {}[{}]; {}", s.count.text(), s.memory, text(s.counter),
+                       s.only_last_goes_on ? "the last goes on" : "all go on");
+  }
+};
+
+void print(const Block& block, int depth, std::string& out) {
+  for (const Statement& statement : block) {
+    out += fmt::format("{:{}}{}\n", "", 2 * depth, std::visit(Line(), statement.is));
+    if (const auto* loop = std::get_if<For>(&statement.is)) print(loop->body, depth + 1, out);
+    if (const auto* guard = std::get_if<If>(&statement.is)) print(guard->body, depth + 1, out);
+  }
+}
+
+}  // namespace
+
+void append(Block& block, Block more) {
+  for (Statement& statement : more) {
+    auto* last = block.empty() ? nullptr : std::get_if<If>(&block.back().is);
+    auto* next = std::get_if<If>(&statement.is);
+    if (last != nullptr && next != nullptr && to_string(last->mask) == to_string(next->mask)) {
+      append(last->body, std::move(next->body));
+    } else {
+      block.push_back(std::move(statement));
+    }
+  }
+}
+
+Block guarded(Mask mask, Block body) {
+  if (mask.empty() || body.empty()) return body;
+  Block block;
+  block.push_back({If{std::move(mask), std::move(body)}});
+  return block;
+}
+
+std::string to_string(const Function& function) {
+  std::string out = fmt::format("{}: {} blocks of {} threads{}\n", function.name, function.launch.blocks,
+                                function.launch.threads, function.launch.cooperative ? ", cooperative" : "");
+  for (const SharedArray& array : function.shared) {
+    out += fmt::format("  {}: shared {} at byte {}\n", array.name, text(array.type), array.offset.text());
+  }
+  print(function.body, 1, out);
+  return out;
+}
+
+}  // namespace kerf::loops

@@ -1,0 +1,26 @@
+// Identifiers for generated code: the user's own where they are safe, and never from a global counter or an address.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+namespace kerf {
+
+class Names {
+ public:
+  using IsReserved = bool (*)(std::string_view);
+  explicit Names(IsReserved is_reserved) : is_reserved_(is_reserved) {}
+
+  // A fresh identifier that looks like `wish`, which may be any text.
+  std::string claim(std::string_view wish);
+
+ private:
+  IsReserved is_reserved_;
+  // For each name that is taken, the last suffix tried on it.
+  std::unordered_map<std::string, int> taken_;
+};
+
+bool is_identifier_char(char c);
+
+}  // namespace kerf

@@ -1,0 +1,319 @@
+#include "core/pass.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kerf {
+namespace {
+
+using loops::Block;
+using loops::Expression;
+using Form = VectorAccess::Form;
+
+// Unnamed values with one use are written where they are used, as long as the line stays readable.
+constexpr int kMaxInlinedOps = 5;
+
+Expression variable(DType dtype, loops::Variable from) {
+  return {.dtype = dtype, .name = std::move(from.name), .at = std::move(from.at)};
+}
+
+// The loads and computations of a pass run in up to four places:
+//
+//   for each vector: fetch     every load is issued before the first is waited for
+//   for each vector: before    what all lanes share
+//                    per_lane
+//                    after     vector stores
+class PassLowering {
+ public:
+  PassLowering(const Kernel& kernel, const Coordinates& coordinates, const Pass& pass, Scope& scope, Names& names)
+      : kernel_(kernel),
+        coordinates_(coordinates),
+        pass_(pass),
+        scope_(scope),
+        names_(names),
+        lane_(coordinates.lane(pass.groups)) {}
+
+  Block lower() {
+    const std::vector<ScalarId> cone = cone_of(kernel_, scope_, pass_);
+    count_uses(cone);
+    for (const ScalarId id : cone) evaluate(id);
+    for (const ScalarId id : pass_.reductions) {
+      per_lane_.push_back({loops::Accumulate{scope_.registers.at(id).at(coordinates_),
+                                             operands_of(kernel_[id], kernel_[id].operands.size())}});
+    }
+    for (const auto& [id, place] : pass_.writes) write(id, place);
+
+    Block block = std::move(declarations_);
+    append(block, coordinates_.for_vectors(pass_.groups, std::move(fetch_), pass_.guard));
+    append(before_, coordinates_.for_lanes(pass_.groups, std::move(per_lane_)));
+    append(before_, std::move(after_));
+    append(block, coordinates_.for_vectors(pass_.groups, std::move(before_), pass_.guard));
+    return block;
+  }
+
+ private:
+  struct Local {
+    Expression expression;
+    int inlined_ops = 0;
+    int uses = 0;
+    bool held = false;
+    bool varies = false;  // from lane to lane
+    std::string index_name;
+  };
+
+  bool is_at_hand(ScalarId id) const { return scope_.registers.contains(id) || scope_.shared.contains(id); }
+  Block& block_for(const Local& local) { return local.varies ? per_lane_ : before_; }
+  int lanes() const { return static_cast<int>(lane_.max()) + 1; }
+
+  void count_uses(const std::vector<ScalarId>& cone) {
+    const auto use_operands = [&](ScalarId id) {
+      for (const ScalarId operand : kernel_[id].operands) ++locals_[operand].uses;
+    };
+    for (const ScalarId id : cone) {
+      if (!is_at_hand(id)) use_operands(id);
+    }
+    std::ranges::for_each(pass_.reductions, use_operands);
+    for (const auto& write : pass_.writes) ++locals_[write.first].uses;
+    for (const ScalarId id : pass_.holds) locals_[id].held = true;
+  }
+
+  std::string name_for(ScalarId id, std::string_view suffix = "") {
+    return names_.claim(kernel_[id].name.empty() ? "t" : kernel_[id].name + std::string(suffix));
+  }
+
+  // Moves the expression of a value that has no other use.
+  Expression take(ScalarId id) {
+    Local& local = locals_[id];
+    return local.inlined_ops > 0 ? std::move(local.expression) : local.expression;
+  }
+
+  std::vector<Expression> operands_of(const Scalar& scalar, size_t count) {
+    std::vector<Expression> operands;
+    for (size_t at = 0; at < count; ++at) operands.push_back(take(scalar.operands[at]));
+    return operands;
+  }
+
+  Index placed(const Index& index) {
+    return coordinates_.flattening().apply(index.substitute([&](const Variable& scalar) -> std::optional<Index> {
+      if (scalar.role != Variable::Role::kScalar) return std::nullopt;
+      Local& local = locals_[scalar.id];
+      const bool is_new = local.index_name.empty();
+      if (is_new) local.index_name = names_.claim("at");
+      Index name(Variable{.name = local.index_name, .extent = scalar.extent});
+      if (is_new) block_for(local).push_back({loops::Let{name, local.expression}});
+      return name;
+    }));
+  }
+
+  Mask placed(Mask mask) {
+    for (Condition& condition : mask) condition.index = placed(condition.index);
+    return mask;
+  }
+
+  void evaluate(ScalarId id) {
+    const Scalar& scalar = kernel_[id];
+    Local& local = locals_[id];
+    if (const auto registers = scope_.registers.find(id); registers != scope_.registers.end()) {
+      local.expression = variable(scalar.dtype, registers->second.at(coordinates_));
+      if (is_reduction(scalar.op)) local.expression.op = scalar.op;
+      local.varies = registers->second.per_lane;
+      return;
+    }
+    if (const auto shared = scope_.shared.find(id); shared != scope_.shared.end())
+      return read(id, shared->second, false);
+    if (scalar.is_immediate()) {
+      local.expression = {.op = scalar.op, .dtype = scalar.dtype, .constant = scalar.constant};
+      if (scalar.op == Op::kScalar) local.expression.name = scope_.number_names.at(id);
+      return;
+    }
+    local.varies = std::ranges::any_of(scalar.operands, [&](ScalarId operand) { return locals_[operand].varies; });
+    if (scalar.op == Op::kLoad) {
+      const Buffer& buffer = kernel_.buffers[scalar.source];
+      // What lacks an axis is found in a cache, and fetching it early would only take registers.
+      const bool streams = scalar.axes == kernel_.all_axes() && !coordinates_.array_extents(pass_.groups).empty();
+      return read(id,
+                  {scope_.buffer_names[scalar.source], buffer.dtype, buffer.alignment, placed(scalar.index),
+                   placed(scalar.mask)},
+                  scalar.operands.empty() && (streams || local.held));
+    }
+    compute(id);
+  }
+
+  void compute(ScalarId id) {
+    const Scalar& scalar = kernel_[id];
+    Local& local = locals_[id];
+    Expression expression{.op = scalar.op, .dtype = scalar.dtype, .stored = scalar.storage_type()};
+    if (!is_pointwise(scalar.op)) {
+      expression.index = placed(scalar.index);
+      expression.mask = placed(scalar.mask);
+      const std::optional<Mask> common = shared_by_lanes(expression.mask, lane_);
+      local.varies = local.varies || expression.index.uses(lane_) || !common;
+      if (!local.varies) expression.mask = *common;
+    }
+    if (scalar.op == Op::kCheckedIndex) {
+      expression.name = scope_.fault_name;
+      expression.constant.integer = scalar.source;
+    }
+    int ops = 1;
+    for (int at = 0; at < info(scalar.op).arity; ++at) {
+      // Inlined into the lanes' loop, a shared value would be computed for each.
+      Local& operand = locals_[scalar.operands[at]];
+      if (operand.inlined_ops > 0 && (operand.varies != local.varies || ops + operand.inlined_ops > kMaxInlinedOps))
+        name(scalar.operands[at]);
+      ops += operand.inlined_ops;
+    }
+    expression.operands = operands_of(scalar, info(scalar.op).arity);
+    define(id, std::move(expression), ops);
+  }
+
+  void name(ScalarId id) {
+    Local& local = locals_[id];
+    const loops::Variable to{name_for(id, kernel_[id].op == Op::kLoad ? "_in" : "")};
+    block_for(local).push_back(
+        {loops::Assign{to, std::exchange(local.expression, variable(kernel_[id].dtype, to)), true}});
+    local.inlined_ops = 0;
+  }
+
+  void define(ScalarId id, Expression expression, int ops) {
+    const Scalar& scalar = kernel_[id];
+    Local& local = locals_[id];
+    local.expression = std::move(expression);
+    local.inlined_ops = ops;
+    const bool exactly_typed = is_float(scalar.dtype) || scalar.op == Op::kIota || scalar.op == Op::kTest;
+    if (local.held) {
+      hold(id);
+    } else if (local.uses != 1 || !scalar.name.empty() || !exactly_typed) {
+      name(id);
+    }
+  }
+
+  Registers declare(ScalarId id, loops::Type type, bool per_lane) {
+    Registers registers{name_for(id, kernel_[id].op == Op::kLoad ? "_in" : ""),
+                        coordinates_.spanned_by(kernel_[id].axes, pass_.groups)};
+    std::vector<int> extents = coordinates_.array_extents(registers.groups);
+    if (per_lane && type.lanes == 1) extents.push_back(lanes());
+    declarations_.push_back({loops::Declare{registers.name, type, std::move(extents)}});
+    return registers;
+  }
+
+  void hold(ScalarId id) {
+    const Scalar& scalar = kernel_[id];
+    Local& local = locals_[id];
+    const bool unscoped = pass_.guard.empty() && std::ranges::all_of(pass_.groups, [&](int group) {
+                            return coordinates_[group].guard.empty() && coordinates_[group].group.unroll == 1;
+                          });
+    if (unscoped && !local.varies) {
+      name(id);
+      scope_.registers[id] = {local.expression.name};
+    } else if (local.varies && is_half(scalar.storage_type())) {
+      name(id);
+      Registers& registers = scope_.registers[id] = declare(id, {scalar.storage_type(), lanes()}, true);
+      after_.push_back({loops::PackLanes{registers.at(coordinates_), scalar.storage_type(), gather_lanes(id)}});
+      registers.per_lane = true;
+    } else {
+      Registers& registers = scope_.registers[id] = declare(id, {scalar.dtype}, local.varies);
+      registers.per_lane = local.varies;
+      const loops::Variable to = registers.at(coordinates_);
+      block_for(local).push_back(
+          {loops::Assign{to, std::exchange(local.expression, variable(scalar.dtype, to)), false}});
+      local.inlined_ops = 0;
+    }
+  }
+
+  // An array with the value of each lane.
+  std::string gather_lanes(ScalarId id) {
+    std::string array = name_for(id, "_out");
+    before_.push_back({loops::Declare{array, {kernel_[id].dtype}, {lanes()}}});
+    per_lane_.push_back({loops::Assign{{array, {lane_}}, take(id), false}});
+    return array;
+  }
+
+  void read(ScalarId id, const Place& place, bool early) {
+    const DType dtype = kernel_[id].dtype;
+    Local& local = locals_[id];
+    const VectorAccess access = local.varies ? VectorAccess{Form::kScattered, 1, place.offset, place.mask}
+                                             : vectorize(place.offset, place.mask, lane_, place.dtype, place.alignment);
+    local.varies = access.form != Form::kSame;
+    const loops::Address address{place.memory, place.dtype, access.offset, access.mask, lanes(), access.width};
+    Expression element{.op = Op::kLoad,
+                       .dtype = dtype,
+                       .stored = place.dtype,
+                       .name = place.memory,
+                       .index = access.offset,
+                       .mask = access.mask};
+
+    if (early && access.form != Form::kScattered) {
+      Registers registers =
+          declare(id, local.varies ? loops::Type{place.dtype, lanes()} : loops::Type{dtype}, local.varies);
+      const loops::Variable to = registers.at(coordinates_);
+      fetch_.push_back(local.varies ? loops::Statement{loops::Load{to, address, false}}
+                                    : loops::Statement{loops::Assign{to, std::move(element), false}});
+      registers.per_lane = local.varies;
+      local.expression = variable(dtype, registers.at(coordinates_));
+      if (local.held) scope_.registers[id] = std::move(registers);
+    } else if (access.form == Form::kContiguous) {
+      const std::string pack = name_for(id, "_in");
+      before_.push_back({loops::Load{{pack}, address, true}});
+      local.expression = variable(dtype, {pack, {lane_}});
+      if (local.held) hold(id);
+    } else {
+      // Always named: a store in between must not overtake it.
+      local.expression = std::move(element);
+      local.held ? hold(id) : name(id);
+    }
+  }
+
+  void write(ScalarId id, const Place& place) {
+    const VectorAccess access = vectorize(place.offset, place.mask, lane_, place.dtype, place.alignment);
+    loops::Address address{place.memory, place.dtype, access.offset, access.mask};
+    if (access.form != Form::kContiguous) {
+      const bool per_lane = access.form == Form::kScattered || locals_[id].varies;
+      (per_lane ? per_lane_ : after_).push_back({loops::Store{std::move(address), take(id)}});
+      return;
+    }
+    address.lanes = lanes();
+    address.width = access.width;
+    after_.push_back({loops::Store{std::move(address), variable(kernel_[id].dtype, {gather_lanes(id)})}});
+  }
+
+  const Kernel& kernel_;
+  const Coordinates& coordinates_;
+  const Pass& pass_;
+  Scope& scope_;
+  Names& names_;
+  const Index lane_;
+  std::unordered_map<ScalarId, Local> locals_;
+  Block declarations_, fetch_, before_, per_lane_, after_;
+};
+
+}  // namespace
+
+loops::Variable Registers::at(const Coordinates& coordinates) const {
+  loops::Variable element{name, coordinates.array_subscripts(groups)};
+  if (per_lane) element.at.push_back(coordinates.lane(coordinates.all_groups()));
+  return element;
+}
+
+std::vector<ScalarId> cone_of(const Kernel& kernel, const Scope& scope, const Pass& pass) {
+  std::vector<bool> needed(kernel.scalars.size());
+  const auto need_operands = [&](ScalarId id) {
+    for (const ScalarId operand : kernel[id].operands) needed[operand] = true;
+  };
+  std::ranges::for_each(pass.reductions, need_operands);
+  for (const auto& write : pass.writes) needed[write.first] = true;
+  for (const ScalarId id : pass.holds) needed[id] = true;
+  std::vector<ScalarId> cone;
+  for (ScalarId id = kernel.size() - 1; id >= 0; --id) {
+    if (!needed[id]) continue;
+    cone.push_back(id);
+    if (!scope.registers.contains(id) && !scope.shared.contains(id)) need_operands(id);
+  }
+  std::ranges::reverse(cone);
+  return cone;
+}
+
+Block lower_pass(const Kernel& kernel, const Coordinates& coordinates, const Pass& pass, Scope& scope, Names& names) {
+  return PassLowering(kernel, coordinates, pass, scope, names).lower();
+}
+
+}  // namespace kerf

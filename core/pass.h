@@ -1,0 +1,50 @@
+// Lowers one pass over a thread's part of a tile: it computes what the pass's results need and is not at hand.
+#pragma once
+
+#include "core/coordinates.h"
+
+namespace kerf {
+
+// Memory, addressed in the loops' variables.
+struct Place {
+  std::string memory;
+  DType dtype = DType::kF32;
+  int alignment = kMaxAccessBytes;
+  Index offset;
+  Mask mask;
+};
+
+// An array of registers with an entry for each of a thread's elements along some groups.
+struct Registers {
+  std::string name;
+  Groups groups;
+  bool per_lane = false;
+
+  loops::Variable at(const Coordinates& coordinates) const;
+};
+
+// What is at hand when a pass starts.
+struct Scope {
+  std::unordered_map<ScalarId, Registers> registers;  // of a reduction: its accumulator
+  std::unordered_map<ScalarId, Place> shared;
+  std::vector<std::string> buffer_names;
+  std::unordered_map<ScalarId, std::string> number_names;
+  std::string fault_name;
+};
+
+struct Pass {
+  Groups groups;
+  Mask guard;
+  std::vector<ScalarId> reductions;
+  std::vector<std::pair<ScalarId, Place>> writes;
+  // Left in registers, and added to the scope.
+  std::vector<ScalarId> holds;
+};
+
+// The scalars that a pass reads, ascending. Those at hand are included, but not what they were made of.
+std::vector<ScalarId> cone_of(const Kernel& kernel, const Scope& scope, const Pass& pass);
+
+loops::Block lower_pass(const Kernel& kernel, const Coordinates& coordinates, const Pass& pass, Scope& scope,
+                        Names& names);
+
+}  // namespace kerf

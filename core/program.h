@@ -1,0 +1,43 @@
+// A graph specialised to one call. Later stages rely on what this one removes:
+//
+//  - No op reads an empty tensor, and no reduction is over a single element.
+//  - Every extent has a value, and an extent of 1 is the constant 1.
+//  - Equal ops are one node, and numbers that are known are literals.
+//
+// Choices that change rounding are made here too, once, so that every kernel that computes a value agrees on it.
+#pragma once
+
+#include "core/call.h"
+
+namespace kerf {
+
+// A tensor in device memory.
+struct Buffer {
+  enum class Role : uint8_t { kInput, kOutput, kIntermediate };
+  Role role = Role::kInput;
+  int id = 0;  // the position among the inputs or the outputs, or the node of an intermediate
+  std::string name;
+  DType dtype = DType::kF32;
+  Shape shape;
+  std::vector<Size> strides;
+  int alignment = kMaxAccessBytes;
+
+  bool is(const Buffer& other) const { return role == other.role && id == other.id; }
+  int64_t bytes() const { return element_count(values_of(shape)) * size_of(dtype); }
+};
+
+struct Program {
+  Graph graph;
+  SymbolValues symbols;
+  std::vector<Buffer> inputs;
+  // Of each node, by live nodes and as an output.
+  std::vector<int> uses;
+
+  int64_t elements(NodeId id) const { return element_count(values_of(graph[id].shape)); }
+  // The narrowest type that loses nothing of the node's value: a half type only if the value was rounded to it.
+  DType storage_type(NodeId id) const;
+};
+
+Program specialize(const Graph& graph, std::span<const Layout> inputs);
+
+}  // namespace kerf

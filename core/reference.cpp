@@ -1,0 +1,177 @@
+#include "core/reference.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/call.h"
+#include "core/philox.h"
+
+namespace kerf {
+namespace {
+
+using Position = std::vector<int64_t>;
+
+// What happens to an operand that is not of its op's type. Floats keep their precision, but for numbers.
+Element widen(Element value, const Node& from, DType to) {
+  return is_float(from.dtype) && is_float(to) && !from.is_number ? value : convert(value, from.dtype, computed_as(to));
+}
+
+class Evaluator {
+ public:
+  Evaluator(const Graph& graph, std::span<const HostTensor> inputs, std::span<const Element> scalars)
+      : graph_(graph), inputs_(inputs), tensors_(graph.nodes.size()) {
+    std::vector<Layout> layouts;
+    for (const HostTensor& input : inputs) layouts.push_back(Layout::dense(input.shape));
+    symbols_ = bind_symbols(graph, layouts);
+    numbers_ = evaluate_numbers(graph, symbols_, scalars);
+  }
+
+  std::vector<HostTensor> run() {
+    const std::vector<bool> live = live_nodes(graph_);
+    std::vector<NodeId> last_use(graph_.nodes.size());
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      for (const NodeId operand : graph_[id].operands) last_use[operand] = live[id] ? id : last_use[operand];
+    }
+    for (const Output& output : graph_.outputs) last_use[output.value] = graph_.size();
+
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      if (!live[id] || node.is_number) continue;
+      HostTensor& result = tensors_[id] = {node.dtype, values_of(bind_all(node.shape, symbols_))};
+      result.values.reserve(element_count(result.shape));
+      compute(node, result);
+      for (const NodeId operand : node.operands) {
+        if (last_use[operand] == id) tensors_[operand] = {};
+      }
+    }
+    std::vector<HostTensor> outputs;
+    for (const Output& output : graph_.outputs) outputs.push_back(tensors_[output.value]);
+    return outputs;
+  }
+
+ private:
+  Element raw(NodeId id, int64_t offset) const {
+    return graph_[id].is_number ? numbers_[id] : tensors_[id].values[offset];
+  }
+  Element as(DType type, NodeId id, int64_t offset) const { return widen(raw(id, offset), graph_[id], type); }
+
+  int64_t offset_in(NodeId id, const Position& at) const {
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < at.size(); ++axis) offset = offset * tensors_[id].shape[axis] + at[axis];
+    return offset;
+  }
+
+  void compute(const Node& node, HostTensor& result) const {
+    if (node.op == Op::kInput) {
+      result.values = inputs_[node.constant.integer].values;
+    } else if (is_reduction(node.op)) {
+      reduce(node, result);
+    } else if (node.op > Op::kReshape && node.op < Op::kMaterialize) {
+      const std::vector<int64_t> sizes = values_of(bind_all(node.sizes, symbols_));
+      Position from;
+      for_each_position(result.shape,
+                        [&](const Position& at) { result.values.push_back(moved(node, sizes, from = at)); });
+    } else {
+      const DType type = is_pointwise(node.op) ? operand_type(graph_, node) : node.dtype;
+      for (int64_t at = 0, end = element_count(result.shape); at < end; ++at)
+        result.values.push_back(element(node, type, at));
+    }
+  }
+
+  Element element(const Node& node, DType type, int64_t at) const {
+    if (node.op == Op::kIota) return convert({.integer = at}, DType::kI64, computed_as(type));
+    const NodeId first = node.operands.front();
+    switch (node.op) {
+      case Op::kRand: return {.real = uniform_at(raw(first, 0).integer, at)};
+      case Op::kReshape:
+      case Op::kMaterialize: return raw(first, at);
+      case Op::kFull:
+      case Op::kCast: return convert(raw(first, at), graph_[first].dtype, node.dtype);
+      case Op::kWhere: return as(type, node.operands[raw(first, at).integer != 0 ? 1 : 2], at);
+      default: return apply(node.op, type, as(type, first, at), as(type, node.operands.back(), at));
+    }
+  }
+
+  // The element of a layout op at a position, which it turns into the operand's.
+  Element moved(const Node& node, const std::vector<int64_t>& sizes, Position& at) const {
+    NodeId source = node.operands[0];
+    const std::vector<int64_t>& shape = tensors_[source].shape;
+    const int axis = node.axes.empty() ? 0 : node.axes[0];
+    if (node.op == Op::kPermute) {
+      const Position shown = at;
+      for (size_t to = 0; to < at.size(); ++to) at[node.axes[to]] = shown[to];
+    } else if (node.op == Op::kExpand) {
+      at.erase(at.begin(), at.end() - std::ssize(shape));
+      for (size_t kept = 0; kept < at.size(); ++kept) at[kept] = shape[kept] == 1 ? 0 : at[kept];
+    } else if (node.op == Op::kSlice) {
+      at[axis] = sizes[0] + at[axis] * sizes[1];
+    } else if (node.op == Op::kPad) {
+      at[axis] -= sizes[0];
+      if (at[axis] < 0 || at[axis] >= shape[axis]) return as(node.dtype, node.operands[1], 0);
+    } else if (node.op == Op::kConcat) {
+      for (size_t part = 1; at[axis] >= tensors_[source].shape[axis]; source = node.operands[part++]) {
+        at[axis] -= tensors_[source].shape[axis];
+      }
+    } else {
+      look_up(node, at);
+    }
+    return as(node.dtype, source, offset_in(source, at));
+  }
+
+  void look_up(const Node& node, Position& at) const {
+    const NodeId index = node.operands[1];
+    const auto first = at.begin() + node.axes[0];
+    const auto last = first + (node.op == Op::kGather ? 1 : std::ssize(tensors_[index].shape));
+    const int64_t picked = raw(index, offset_in(index, node.op == Op::kGather ? at : Position(first, last))).integer;
+    const int64_t extent = tensors_[node.operands[0]].shape[node.axes[0]];
+    if (picked < 0 || picked >= extent) {
+      throw Error(graph_.file, node.location,
+                  fmt::format("index {} is out of range for an extent of {}", picked, extent));
+    }
+    at.insert(at.erase(first, last), picked);
+  }
+
+  void reduce(const Node& node, HostTensor& result) const {
+    const NodeId source = node.operands[0];
+    std::vector<int64_t> kept = tensors_[source].shape;
+    for (const int axis : node.axes) kept[axis] = 1;
+    std::vector<int64_t> strides = Layout::dense(kept).strides;
+    for (const int axis : node.axes) strides[axis] = 0;
+
+    const bool position = node.op == Op::kArgMax || node.op == Op::kArgMin;
+    result.values.assign(element_count(kept), position ? Element{} : identity_of(node.op, node.dtype));
+    std::vector<Element> best(position ? result.values.size() : 0);
+    int64_t next = 0;
+    for_each_position(tensors_[source].shape, [&](const Position& at) {
+      const int64_t slot = offset_of(at, strides);
+      if (!position) {
+        result.values[slot] =
+            apply(combiner_of(node.op), node.dtype, result.values[slot], as(node.dtype, source, next++));
+        return;
+      }
+      const Element value = raw(source, next++);
+      const DType type = graph_[source].dtype;
+      const bool first_nan = is_float(type) && std::isnan(value.real) && !std::isnan(best[slot].real);
+      const Op better = node.op == Op::kArgMax ? Op::kGreater : Op::kLess;
+      if (at[node.axes[0]] == 0 || first_nan || apply(better, type, value, best[slot]).integer != 0) {
+        best[slot] = value;
+        result.values[slot].integer = at[node.axes[0]];
+      }
+    });
+  }
+
+  const Graph& graph_;
+  std::span<const HostTensor> inputs_;
+  SymbolValues symbols_;
+  std::vector<Element> numbers_;
+  std::vector<HostTensor> tensors_;
+};
+
+}  // namespace
+
+std::vector<HostTensor> evaluate(const Graph& graph, std::span<const HostTensor> inputs,
+                                 std::span<const Element> scalars) {
+  return Evaluator(graph, inputs, scalars).run();
+}
+
+}  // namespace kerf

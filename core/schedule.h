@@ -1,0 +1,68 @@
+// How a kernel runs: plain data, which prints and parses (docs/schedules.md). verify.h says whether it is legal.
+#pragma once
+
+#include "core/kernel.h"
+
+namespace kerf {
+
+// As many blocks as it takes.
+constexpr int64_t kCover = 0;
+
+// Some axes, flattened and cut into digits. From the most significant: serial, block, unroll, thread, vector.
+struct Group {
+  std::string name;
+  std::vector<int> axes;  // outermost first
+  bool serial = false;    // a loop over what the other digits leave
+  int64_t blocks = 1;
+  int unroll = 1;
+  int threads = 1;
+  int vector = 1;
+
+  int64_t tile() const { return int64_t{unroll} * threads * vector; }
+  AxisSet axis_set() const;
+  int64_t block_count(const Kernel& kernel) const;
+  bool operator==(const Group&) const = default;
+};
+
+// Consecutive threads step along the last group.
+using Tiling = std::vector<Group>;
+
+int thread_count(const Tiling& tiling);
+int64_t block_count(const Kernel& kernel, const Tiling& tiling);
+
+enum class Placement : uint8_t { kRegister, kShared, kRecompute };
+std::string_view name_of(Placement placement);
+
+// What becomes of a value between the sweep that computes it and those that need it. The default is to recompute.
+struct Keep {
+  ScalarId value = 0;
+  Placement placement = Placement::kRecompute;
+  bool operator==(const Keep&) const = default;
+};
+
+struct Schedule {
+  std::string scheduler;
+  // Whether it is for the kernel with online statistics.
+  bool online = false;
+  bool wide_index = false;
+  // Promised to the compiler as launch bounds, which cap the registers. 0 promises nothing.
+  int blocks_per_sm = 0;
+  Tiling tiling;
+  // The group whose reductions part one sweep from the next; -1 in a kernel without reductions.
+  int swept = -1;
+  // A second way to deal out the threads. Without reductions, kept values are computed and staged stores are written
+  // under it. With reductions over the other group, their partial results are finished under it.
+  Tiling retiling;
+  std::vector<Keep> keeps;
+  std::vector<int> staged_stores;
+
+  // The group beside the swept one, or -1.
+  int kept() const { return swept >= 0 && tiling.size() == 2 ? 1 - swept : -1; }
+  bool operator==(const Schedule&) const = default;
+};
+
+std::string to_string(const Schedule& schedule, const Kernel& kernel);
+// A schedule for each kernel; each starts at its `scheduler` line. Throws a located Error.
+std::vector<Schedule> parse_schedules(std::string_view text, const std::string& file);
+
+}  // namespace kerf

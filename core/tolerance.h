@@ -1,0 +1,18 @@
+// Judges an output against the reference evaluator's, relative to the output's own scale.
+#pragma once
+
+#include <optional>
+
+#include "core/graph.h"
+#include "core/host_tensor.h"
+
+namespace kerf {
+
+// For each output, the error that its arithmetic may add, as a share of |value| + the output's root mean square.
+// It is that of f64 or f32, or one step of a half type if a cast on the way may round the other way.
+std::vector<double> tolerances_of(const Graph& graph);
+
+// What is wrong with `got`, if anything. Rounding to its type is allowed for on top of the tolerance.
+std::optional<std::string> find_mismatch(const HostTensor& got, const HostTensor& reference, double tolerance);
+
+}  // namespace kerf

@@ -1,0 +1,111 @@
+#include "runtime/capture.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "core/text.h"
+#include "runtime/environment.h"
+#include "runtime/files.h"
+#include "runtime/nvrtc.h"
+#include "schedulers/stages.h"
+
+namespace kerf {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kRecordFormat = 1;
+
+// A process runs one case at a time, whatever threads the case starts.
+struct OpenCase {
+  std::mutex mutex;
+  std::string name = "kerf";
+  int calls = 0;
+};
+
+OpenCase& open_case() {
+  static OpenCase current;
+  return current;
+}
+
+void append_record(const char* event, json record) {
+  const std::filesystem::path path = environment::record_file();
+  if (path.empty()) return;
+  record["format"] = kRecordFormat;
+  record["event"] = event;
+  const std::string line = record.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+  const int file = ::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  const bool written = file >= 0 && ::write(file, line.data(), line.size()) == std::ssize(line);
+  const int cause = errno;
+  if (file >= 0) ::close(file);
+  if (!written) fail("cannot write to KERF_RECORD, {}: {}", path.string(), std::strerror(cause));
+}
+
+json kernel_record(const Program& program, const PlannedKernel& kernel, const Target& target) {
+  const Scheduled& scheduled = kernel.scheduled;
+  json record = {{"name", kernel.name},
+                 {"scheduler", scheduled.schedule.scheduler},
+                 {"language", "cuda"},
+                 {"source", kernel.source.text},
+                 {"schedule", to_string(scheduled.schedule, scheduled.kernel)},
+                 {"options", compile_options(target)},
+                 {"toolkit", toolkit().identity},
+                 {"compiler", toolkit().library},
+                 {"launch",
+                  {{"grid", {kernel.launch.blocks, 1, 1}},
+                   {"block", {kernel.launch.threads, 1, 1}},
+                   {"shared_bytes", kernel.launch.shared_bytes},
+                   {"cooperative", kernel.launch.cooperative}}}};
+  for (const char* list : {"ops", "decisions", "refusals"}) record[list] = json::array();
+  for (const NodeId id : kernel.segment.nodes) record["ops"].push_back(info(program.graph[id].op).name);
+  for (const Decision& decision : scheduled.decisions) {
+    record["decisions"].push_back({{"name", decision.name}, {"value", decision.value}, {"why", decision.why}});
+  }
+  for (const SchedulerRefusal& refusal : scheduled.refusals)
+    record["refusals"].push_back({{"scheduler", refusal.scheduler}, {"why", refusal.why}});
+  return record;
+}
+
+void write_debug_files(const std::filesystem::path& folder, const Graph& graph, const Plan& plan) {
+  write_file(folder / "graph.fusion", to_string(graph));
+  write_file(folder / "decisions.txt", explain(plan));
+  write_file(folder / "kernels.schedule", fmt::to_string(fmt::join(print_stage(plan, Stage::kSchedule), "\n")));
+  for (size_t at = 0; at < plan.kernels.size(); ++at) {
+    write_file(folder / fmt::format("{}_{}.cu", at, plan.kernels[at].name), plan.kernels[at].source.text);
+  }
+}
+
+}  // namespace
+
+void begin_case(const std::string& name) {
+  const std::scoped_lock lock(open_case().mutex);
+  open_case().name = name;
+  open_case().calls = 0;
+  append_record("begin", {{"case", name}});
+}
+
+void end_case(Outcome outcome, const std::string& message) {
+  const std::scoped_lock lock(open_case().mutex);
+  const char* word = outcome == Outcome::kPassed ? "passed" : outcome == Outcome::kFailed ? "failed" : "skipped";
+  append_record("end", {{"case", open_case().name}, {"outcome", word}, {"message", message}});
+}
+
+bool is_capturing() { return !environment::record_file().empty() || !environment::debug_folder().empty(); }
+
+void capture(const Graph& graph, const Plan& plan, const Target& target) {
+  const std::scoped_lock lock(open_case().mutex);
+  if (!environment::record_file().empty()) {
+    for (const PlannedKernel& kernel : plan.kernels)
+      append_record("kernel", kernel_record(plan.program, kernel, target));
+  }
+  if (const std::filesystem::path folder = environment::debug_folder(); !folder.empty()) {
+    write_debug_files(folder / open_case().name / fmt::format("call{}", ++open_case().calls), graph, plan);
+  }
+}
+
+}  // namespace kerf

@@ -1,0 +1,18 @@
+// What the runtime tells the outside about the kernels that it uses: records for the harness (docs/records.md), and
+// files for a developer. Each is written only if the environment asks for it.
+#pragma once
+
+#include "schedulers/plan.h"
+
+namespace kerf {
+
+enum class Outcome : uint8_t { kPassed, kFailed, kSkipped };
+
+// Brackets a test or a benchmark.
+void begin_case(const std::string& name);
+void end_case(Outcome outcome, const std::string& message = "");
+
+bool is_capturing();
+void capture(const Graph& graph, const Plan& plan, const Target& target);
+
+}  // namespace kerf

@@ -1,0 +1,55 @@
+// The part of the CUDA Driver API that Kerf uses, from NVIDIA's libcuda.so.1 or from the emulator's.
+#pragma once
+
+#include <cuda.h>
+
+#include "runtime/shared_library.h"
+
+namespace kerf {
+
+struct Driver {
+  SharedLibrary library;
+
+  KERF_IMPORT(cuInit);
+  KERF_IMPORT(cuGetErrorName);
+  KERF_IMPORT(cuDeviceGetCount);
+  KERF_IMPORT(cuDeviceGet);
+  KERF_IMPORT(cuDeviceGetAttribute);
+  KERF_IMPORT(cuDevicePrimaryCtxRetain);
+  KERF_IMPORT(cuDevicePrimaryCtxRelease);
+  KERF_IMPORT(cuCtxSetCurrent);
+  KERF_IMPORT(cuCtxSynchronize);
+  KERF_IMPORT(cuMemAlloc);
+  KERF_IMPORT(cuMemFree);
+  KERF_IMPORT(cuMemcpyHtoD);
+  KERF_IMPORT(cuMemcpyDtoH);
+  KERF_IMPORT(cuMemsetD8);
+  KERF_IMPORT(cuEventCreate);
+  KERF_IMPORT(cuEventDestroy);
+  KERF_IMPORT(cuEventRecord);
+  KERF_IMPORT(cuEventSynchronize);
+  KERF_IMPORT(cuEventElapsedTime);
+  KERF_IMPORT(cuModuleLoadData);
+  KERF_IMPORT(cuModuleUnload);
+  KERF_IMPORT(cuModuleGetFunction);
+  KERF_IMPORT(cuFuncSetAttribute);
+  KERF_IMPORT(cuLaunchKernel);
+  KERF_IMPORT(cuLaunchCooperativeKernel);
+
+  // Only the emulator has these.
+  CUresult (*add_device)(const char*, CUdevice*) = library.find<CUresult(const char*, CUdevice*)>("kerfEmuAddDevice");
+  const char* (*last_error)() = library.find<const char*()>("kerfEmuLastError");
+
+  bool is_emulator() const { return add_device != nullptr; }
+
+  // Throws an Error that says what was being done.
+  void check(CUresult result, std::string_view doing) const {
+    if (result == CUDA_SUCCESS) return;
+    const char* name = "an unknown error";
+    cuGetErrorName(result, &name);
+    const std::string_view detail = last_error != nullptr ? last_error() : "";
+    fail("cannot {}: {}{}{}", doing, name, detail.empty() ? "" : ": ", detail);
+  }
+};
+
+}  // namespace kerf

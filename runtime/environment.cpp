@@ -1,0 +1,81 @@
+#include "runtime/environment.h"
+
+#include <cstdlib>
+#include <iterator>
+#include <sstream>
+
+namespace kerf {
+
+// Defined in a file of its own, so that no other object depends on where the toolkit lies.
+extern const char* const kBuildTimeNvrtc;
+
+namespace environment {
+namespace {
+
+std::string variable(const char* name, std::string fallback = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : std::move(fallback);
+}
+
+}  // namespace
+
+bool only_generates() {
+  const std::string mode = variable("KERF_MODE", "check");
+  if (mode != "generate" && mode != "check") fail("KERF_MODE is '{}'; it may be generate or check", mode);
+  return mode == "generate";
+}
+
+bool is_steered() { return !variable("KERF_MODE").empty(); }
+
+std::string device() { return variable("KERF_DEVICE", "auto"); }
+
+std::string emulated_device() { return variable("KERF_EMU_DEVICE", "h100"); }
+
+std::filesystem::path emulator_library() {
+  const std::filesystem::path prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+  return variable("KERF_EMULATOR", prefix / "lib/emulator/libcuda.so.1");
+}
+
+std::vector<std::string> nvrtc_libraries() {
+  if (const std::string chosen = variable("KERF_NVRTC"); !chosen.empty()) return {chosen};
+  std::vector<std::string> folders;
+  for (const std::string& root : {variable("CUDA_HOME"), variable("CUDA_PATH")}) {
+    if (!root.empty()) folders.insert(folders.end(), {root + "/lib64", root + "/lib"});
+  }
+  std::istringstream search_path(variable("LD_LIBRARY_PATH"));
+  for (std::string folder; std::getline(search_path, folder, ':');) folders.push_back(folder);
+
+  std::vector<std::string> libraries;
+  for (const std::string& folder : folders)
+    libraries.insert(libraries.end(), {folder + "/libnvrtc.so.13", folder + "/libnvrtc.so.12"});
+  libraries.insert(libraries.end(), {kBuildTimeNvrtc, "libnvrtc.so.13", "libnvrtc.so.12"});
+  return libraries;
+}
+
+std::vector<std::string> nvrtc_options() {
+  std::istringstream words(variable("KERF_NVRTC_OPTIONS"));
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+std::filesystem::path cache_folder() {
+  const std::string home = variable("HOME");
+  const std::string caches = variable("XDG_CACHE_HOME", home.empty() ? "" : home + "/.cache");
+  return variable("KERF_CACHE", caches.empty() ? "" : caches + "/kerf");
+}
+
+std::filesystem::path record_file() { return variable("KERF_RECORD"); }
+
+std::filesystem::path debug_folder() { return variable("KERF_DEBUG"); }
+
+Controls controls() {
+  Controls controls{.only_preferred = true};
+  try {
+    controls.set(variable("KERF_SET"));
+  } catch (const Error& error) {
+    fail("KERF_SET: {}", error.what());
+  }
+  return controls;
+}
+
+}  // namespace environment
+}  // namespace kerf

@@ -1,0 +1,203 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "runtime/capture.h"
+#include "runtime/nvrtc.h"
+
+namespace kerf {
+namespace {
+
+// Plans are cheap to make again, so the table is simply emptied when it is full.
+constexpr size_t kMaxVariants = 256;
+constexpr int kWordBytes = 4;
+
+bool has_argument(const PlannedKernel& kernel, loops::Argument::Kind kind) {
+  return std::ranges::count(kernel.source.arguments, kind, &loops::Argument::kind) > 0;
+}
+
+std::vector<Layout> layouts_of(const Graph& graph, const std::vector<Tensor>& inputs) {
+  if (inputs.size() != graph.inputs.size())
+    fail("the fusion takes {} tensors, not {}", graph.inputs.size(), inputs.size());
+  std::vector<Layout> layouts;
+  for (size_t at = 0; at < inputs.size(); ++at) {
+    const Tensor& tensor = inputs[at];
+    const Node& declared = graph[graph.inputs[at]];
+    if (tensor.dtype != declared.dtype)
+      fail("input '{}' is declared {}, not {}", declared.name, name_of(declared.dtype), name_of(tensor.dtype));
+    if (tensor.strides.size() != tensor.shape.size()) fail("input '{}' needs a stride for each axis", declared.name);
+    layouts.push_back({tensor.shape, tensor.strides, alignment_at(tensor.offset, tensor.dtype)});
+    if (tensor.offset < 0 || tensor.offset + layouts.back().span() > tensor.memory->bytes() / size_of(tensor.dtype)) {
+      fail("input '{}' reaches outside its {} bytes of memory", declared.name, tensor.memory->bytes());
+    }
+  }
+  return layouts;
+}
+
+// Kernels take their pointers to be distinct wherever one is written.
+void check_updates_are_apart(const Graph& graph, const std::vector<Tensor>& inputs,
+                             const std::vector<Layout>& layouts) {
+  const auto end_of = [&](size_t at) { return inputs[at].address() + layouts[at].span() * size_of(inputs[at].dtype); };
+  for (const Output& output : graph.outputs) {
+    for (size_t other = 0; output.updates >= 0 && other < inputs.size(); ++other) {
+      const auto updated = static_cast<size_t>(output.updates);
+      if (other != updated &&
+          std::max(inputs[other].address(), inputs[updated].address()) < std::min(end_of(other), end_of(updated))) {
+        fail("input '{}' is updated, so it must not overlap input '{}'", output.name, graph[graph.inputs[other]].name);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+struct Executor::Call {
+  const std::vector<Tensor>& inputs;
+  const Graph& graph;
+  std::vector<Element> numbers;
+  CallResult& result;
+  std::map<NodeId, DevicePointer> intermediates;
+  DevicePointer fault = 0;
+  DevicePointer counters = 0;
+};
+
+int alignment_at(int64_t offset, DType dtype) {
+  return static_cast<int>(std::gcd<int64_t>(offset % kMaxAccessBytes * size_of(dtype), kMaxAccessBytes));
+}
+
+Executor::Executor(Graph graph, std::shared_ptr<Device> device, Controls controls)
+    : graph_(std::move(graph)),
+      device_(std::move(device)),
+      controls_(std::move(controls)),
+      capturing_(is_capturing()),
+      outputs_(graph_.outputs.size()) {}
+
+Executor::Variant& Executor::variant_for(const std::vector<Layout>& inputs) {
+  auto found = variants_.find(inputs);
+  if (found == variants_.end()) {
+    auto plan = std::make_shared<const Plan>(make_plan(graph_, inputs, device_->target(), controls_));
+    if (variants_.size() == kMaxVariants) variants_.clear();
+    found = variants_.emplace(inputs, Variant{std::move(plan)}).first;
+  }
+  if (capturing_) capture(graph_, *found->second.plan, device_->target());
+  return found->second;
+}
+
+std::shared_ptr<const Plan> Executor::plan(const std::vector<Layout>& inputs) { return variant_for(inputs).plan; }
+
+void Executor::load(Variant& variant, CallResult& result) {
+  std::vector<DeviceKernel*> kernels;
+  int64_t counters = 0;
+  bool can_fault = false;
+  for (const PlannedKernel& planned : variant.plan->kernels) {
+    std::unique_ptr<DeviceKernel>& kernel = kernels_[planned.source.text];
+    if (kernel == nullptr) {
+      const Image image = device_->is_emulated() ? Image::kPtxWithLines : Image::kCubin;
+      kernel = std::make_unique<DeviceKernel>(
+          device_, cached_image(planned.name, planned.source.text, device_->target(), image), planned.name);
+      ++result.compiled;
+    }
+    kernels.push_back(kernel.get());
+    counters += planned.launch.counters;
+    can_fault = can_fault || has_argument(planned, loops::Argument::Kind::kFault);
+  }
+  if (counters > 0 || can_fault) {
+    variant.words = std::make_unique<DeviceMemory>(device_, (1 + counters) * kWordBytes, "counters");
+    variant.words->clear();
+    ++result.allocations;
+  }
+  variant.kernels = std::move(kernels);
+}
+
+const std::shared_ptr<DeviceMemory>& Executor::reserve(std::shared_ptr<DeviceMemory>& slot, int64_t bytes,
+                                                       std::string_view purpose, CallResult& result) {
+  if (slot == nullptr || slot.use_count() > 1 || slot->bytes() < bytes) {
+    slot.reset();
+    slot = std::make_shared<DeviceMemory>(device_, bytes, purpose);
+    result.allocations += bytes > 0 ? 1 : 0;
+  }
+  return slot;
+}
+
+DevicePointer Executor::address_of(const Buffer& buffer, Call& call) {
+  if (buffer.role == Buffer::Role::kInput) return call.inputs[buffer.id].address();
+  if (buffer.role == Buffer::Role::kOutput) return call.result.outputs[buffer.id].address();
+  const auto [entry, is_new] = call.intermediates.try_emplace(buffer.id);
+  if (is_new) {
+    intermediates_.resize(std::max(intermediates_.size(), call.intermediates.size()));
+    entry->second =
+        reserve(intermediates_[call.intermediates.size() - 1], buffer.bytes(), buffer.name, call.result)->address();
+  }
+  return entry->second;
+}
+
+void Executor::launch(const PlannedKernel& planned, DeviceKernel& kernel, Call& call) {
+  using Kind = loops::Argument::Kind;
+  std::vector<std::array<DevicePointer, 2>> values(planned.source.arguments.size());
+  std::vector<void*> pointers;
+  for (const loops::Argument& argument : planned.source.arguments) {
+    std::array<DevicePointer, 2>& value = values[pointers.size()];
+    pointers.push_back(value.data());
+    switch (argument.kind) {
+      case Kind::kBuffer: value[0] = address_of(argument.buffer, call); break;
+      case Kind::kWorkspace: value[0] = workspace_->address() + argument.offset; break;
+      case Kind::kCounters: value[0] = call.counters; break;
+      case Kind::kFault: value[0] = call.fault; break;
+      case Kind::kNumber:
+        write_element(value.data(), argument.dtype,
+                      convert(call.numbers[argument.node], call.graph[argument.node].dtype, argument.dtype));
+        break;
+      case Kind::kConstant: std::memcpy(value.data(), argument.constant.data(), sizeof argument.constant); break;
+    }
+  }
+  kernel.launch(planned.launch, pointers.data());
+  call.counters += planned.launch.counters * kWordBytes;
+}
+
+CallResult Executor::run(const std::vector<Tensor>& inputs, std::span<const Element> scalars) {
+  const std::vector<Layout> layouts = layouts_of(graph_, inputs);
+  check_updates_are_apart(graph_, inputs, layouts);
+  Variant& variant = variant_for(layouts);
+  const Plan& plan = *variant.plan;
+  const Graph& graph = plan.program.graph;
+  CallResult result{.plan = variant.plan};
+  Call call{inputs, graph, evaluate_numbers(graph, plan.program.symbols, scalars), result};
+
+  for (size_t at = 0; at < graph.outputs.size(); ++at) {
+    const Output& output = graph.outputs[at];
+    if (output.updates >= 0) {
+      result.outputs.push_back(inputs[output.updates]);
+      continue;
+    }
+    const DType dtype = graph[output.value].dtype;
+    Layout layout = Layout::dense(values_of(graph[output.value].shape));
+    result.outputs.push_back({reserve(outputs_[at], layout.span() * size_of(dtype), output.name, result), 0, dtype,
+                              std::move(layout.shape), std::move(layout.strides)});
+  }
+  if (variant.kernels.size() != plan.kernels.size()) load(variant, result);
+  int64_t workspace = 0;
+  for (const PlannedKernel& kernel : plan.kernels) workspace = std::max(workspace, kernel.launch.workspace_bytes);
+  reserve(workspace_, workspace, "partial results", result);
+  if (variant.words != nullptr) {
+    call.fault = variant.words->address();
+    call.counters = call.fault + kWordBytes;
+  }
+
+  for (size_t at = 0; at < plan.kernels.size(); ++at) {
+    launch(plan.kernels[at], *variant.kernels[at], call);
+    if (!has_argument(plan.kernels[at], loops::Argument::Kind::kFault)) continue;
+    NodeId culprit = 0;
+    variant.words->read(0, {reinterpret_cast<char*>(&culprit), sizeof culprit});
+    if (culprit == 0) continue;
+    variant.words->clear();
+    const Node& lookup = graph[culprit];
+    throw Error(graph.file, lookup.location,
+                fmt::format("an index of '{}' is out of range; it must be from 0 to {}", info(lookup.op).name,
+                            graph[lookup.operands[0]].shape[lookup.axes[0]].value() - 1));
+  }
+  return result;
+}
+
+}  // namespace kerf

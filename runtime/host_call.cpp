@@ -1,0 +1,86 @@
+#include "runtime/host_call.h"
+
+#include <bit>
+
+#include "core/reference.h"
+#include "core/tolerance.h"
+#include "runtime/environment.h"
+#include "runtime/sample_data.h"
+#include "runtime/transfer.h"
+
+namespace kerf {
+namespace {
+
+// Floats may be rounded to the declared type. Anything else must survive the conversion.
+HostTensor as_declared(HostTensor tensor, const Node& input) {
+  if (kind_of(tensor.dtype) > kind_of(input.dtype)) {
+    fail("input '{}' is declared {}, but its values are {}", input.name, name_of(input.dtype), name_of(tensor.dtype));
+  }
+  for (Element& value : tensor.values) {
+    const Element converted = convert(value, tensor.dtype, input.dtype);
+    if (!is_float(input.dtype) && converted.integer != value.integer) {
+      fail("input '{}' is declared {}, but holds {}", input.name, name_of(input.dtype), value.integer);
+    }
+    value = converted;
+  }
+  tensor.dtype = input.dtype;
+  return tensor;
+}
+
+bool same_values(const HostTensor& a, const HostTensor& b) {
+  return std::ranges::equal(a.values, b.values, [&](Element x, Element y) {
+    return std::bit_cast<int64_t>(x) == std::bit_cast<int64_t>(y) ||
+           (is_float(a.dtype) && x.real != x.real && y.real != y.real);
+  });
+}
+
+}  // namespace
+
+HostCall call_from_host(Executor& executor, const CallSpec& spec) {
+  const Graph& graph = executor.graph();
+  const ResolvedCall resolved = resolve(graph, spec);
+  if (environment::only_generates()) return {.plan = executor.plan(resolved.layouts)};
+
+  HostCall call{.scalars = resolved.scalars};
+  std::vector<Tensor> tensors;
+  for (size_t at = 0; at < graph.inputs.size(); ++at) {
+    const Node& input = graph[graph.inputs[at]];
+    tensors.push_back(allocate(executor.device(), input.dtype, resolved.layouts[at], resolved.offsets[at], input.name));
+    const auto given = spec.tensors.find(input.name);
+    HostTensor values = given != spec.tensors.end() ? as_declared(given->second, input)
+                                                    : sample_tensor(graph, graph.inputs[at], resolved.symbols);
+    upload(values, tensors.back());
+    if (resolved.layouts[at].may_overlap()) {
+      HostTensor stored = download(tensors.back());
+      if (given != spec.tensors.end() && !same_values(values, stored)) {
+        fail("input '{}' has different values at positions that its strides make one element", input.name);
+      }
+      values = std::move(stored);
+    }
+    call.inputs.push_back(std::move(values));
+  }
+
+  const CallResult result = executor.run(tensors, call.scalars);
+  executor.device()->synchronize();
+  for (const Tensor& output : result.outputs) call.outputs.push_back(download(output));
+  call.plan = result.plan;
+  call.compiled = result.compiled;
+  call.allocations = result.allocations;
+  return call;
+}
+
+std::vector<std::string> check_against_reference(const Graph& graph, const HostCall& call,
+                                                 std::optional<double> tolerance) {
+  if (environment::only_generates()) return {};
+  const std::vector<HostTensor> wanted = evaluate(graph, call.inputs, call.scalars);
+  const std::vector<double> tolerances = tolerances_of(graph);
+  std::vector<std::string> faults;
+  for (size_t at = 0; at < wanted.size(); ++at) {
+    if (const auto fault = find_mismatch(call.outputs[at], wanted[at], tolerance.value_or(tolerances[at]))) {
+      faults.push_back(fmt::format("'{}' {}", graph.outputs[at].name, *fault));
+    }
+  }
+  return faults;
+}
+
+}  // namespace kerf

@@ -1,0 +1,98 @@
+#include <CLI/CLI.hpp>
+
+#include "core/error.h"
+#include "runtime/kerfc/request.h"
+
+namespace kerf::cli {
+namespace {
+
+void add_list(CLI::App& command, const std::string& flag, std::vector<std::string>& values, const std::string& form,
+              const std::string& help) {
+  command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help, const std::string& example,
+                      Request& request, CallFlags& call) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.footer("Example:\n  " + example);
+  command.add_option("FILE", request.file, "A fusion file")->type_name("");
+  add_list(command, "--input", call.inputs, "NAME=VALUE",
+           "A .npy file for a tensor, or a number for a scalar; others are seeded random data");
+  add_list(command, "--size", call.sizes, "M=64,N=1024", "Symbols that no input file fixes");
+  add_list(command, "--strides", call.strides, "NAME=1,64", "An input's strides in device memory, in elements");
+  add_list(command, "--offset", call.offsets, "NAME=1", "Where an input starts in its memory, in elements");
+  command.add_option("--device", request.device, "auto, cuda[:N], or emu: and a100, h100, b200, tiny or a device file")
+      ->type_name("D");
+  command.add_option("--scheduler", request.scheduler, "Force a scheduler")->type_name("NAME");
+  add_list(command, "--set", request.settings, "NAME=VALUE",
+           "Override a decision that `explain` shows, such as vector_width=2");
+  command.add_option("--schedule", request.schedule_file, "Use schedules as `emit --stage schedule` prints them")
+      ->type_name("FILE");
+  return command;
+}
+
+// Flags that are not a call's own may stand in any call. Says whether there is more to do.
+bool parse_call(std::vector<std::string> words, Request& request) {
+  CallFlags& call = request.calls.emplace_back();
+  CLI::App app("Kerf's fusion compiler. Exit status: 0 done, 1 a check failed, 2 bad input or another error.", "kerfc");
+  app.set_version_flag("--version", "kerfc " KERF_VERSION);
+  app.footer("Example:\n  kerfc run softmax.fusion --size M=64,N=1024 --check");
+
+  CLI::App& run =
+      add_command(app, "run", "Compile a fusion and run it; --then starts a further call on the same compiled fusion",
+                  "kerfc run norm.fusion --input x=x.npy --out results --then --size M=8,N=33 --check", request, call);
+  run.add_option("--out", call.out, "Write NAME.npy for each output and updated input")->type_name("DIR");
+  run.add_flag("--check", request.check, "Compare with the reference evaluator");
+  run.add_option("--tolerance", request.tolerance, "For --check: the error allowed, as a share of an output's scale")
+      ->check(CLI::NonNegativeNumber);
+  run.add_flag("--json", request.json, "Print each call's kernels as one JSON object");
+  add_command(app, "explain", "Say which scheduler takes each kernel, what it decides, and why",
+              "kerfc explain norm.fusion --size M=8192,N=768", request, call);
+  CLI::App& emit = add_command(app, "emit", "Print a stage of the compiler",
+                               "kerfc emit norm.fusion --size M=8192,N=768 --stage source", request, call);
+  emit.add_option("--stage", request.stage)
+      ->required()
+      ->check(CLI::IsMember({"graph", "segments", "kernel", "schedule", "loops", "source", "ptx"}));
+  emit.add_option("--out", call.out, "Write a file for each kernel")->type_name("DIR");
+
+  if (!words.empty() && !words[0].starts_with('-') &&
+      app.get_subcommands([&](CLI::App* command) { return command->check_name(words[0]); }).empty()) {
+    fail("unknown command '{}'; kerfc has run, explain and emit", words[0]);
+  }
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& done) {
+    app.exit(done);
+    return false;
+  } catch (const CLI::ParseError& error) {
+    fail("{}; see kerfc --help", error.what());
+  }
+  if (app.get_subcommands().size() != 1) fail("give one command: run, explain or emit; see kerfc --help");
+  request.command = app.get_subcommands()[0]->get_name();
+  return true;
+}
+
+}  // namespace
+
+std::optional<Request> parse_arguments(const std::vector<std::string>& arguments) {
+  Request request;
+  std::vector<std::string> settings;
+  for (auto begin = arguments.begin();;) {
+    const auto end = std::find(begin, arguments.end(), "--then");
+    std::vector<std::string> words(begin, end);
+    if (!request.calls.empty()) {
+      if (request.command != "run") fail("--then is only for kerfc run");
+      words.insert(words.begin(), {request.command, request.file});
+    }
+    if (!parse_call(std::move(words), request)) return std::nullopt;
+    if (request.file.empty()) fail("kerfc {} needs a fusion file", request.command);
+    settings.insert(settings.end(), request.settings.begin(), request.settings.end());
+    if (end == arguments.end()) break;
+    begin = end + 1;
+  }
+  request.settings = std::move(settings);
+  return request;
+}
+
+}  // namespace kerf::cli

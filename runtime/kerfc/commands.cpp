@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/text.h"
+#include "runtime/environment.h"
+#include "runtime/files.h"
+#include "runtime/host_call.h"
+#include "runtime/kerfc/request.h"
+#include "runtime/npy.h"
+#include "runtime/nvrtc.h"
+#include "schedulers/stages.h"
+
+namespace kerf::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using std::filesystem::path;
+
+constexpr int kJsonFormat = 1;
+constexpr int kCheckFailed = 1;
+
+CallSpec spec_of(const Graph& graph, const CallFlags& flags) {
+  CallSpec spec;
+  for (const std::string& text : flags.sizes) spec.add_sizes(text);
+  for (const std::string& text : flags.strides) spec.add_strides(text);
+  for (const std::string& text : flags.offsets) spec.add_offset(text);
+  for (const std::string& text : flags.inputs) {
+    const std::pair setting = split_setting(text, "--input");
+    const std::string& name = setting.first;
+    if (spec.scalars.contains(name) || spec.tensors.contains(name)) fail("input '{}' is given twice", name);
+    if (std::ranges::count(graph.scalars, name, &ScalarInput::name) > 0) {
+      spec.scalars[name] = setting.second;
+    } else if (std::ranges::any_of(graph.inputs, [&](NodeId id) { return graph[id].name == name; })) {
+      spec.tensors[name] = parse_npy(read_file(setting.second), setting.second);
+    } else {
+      // resolve() rejects it, with the names that there are.
+      spec.tensors[name] = {};
+    }
+  }
+  return spec;
+}
+
+Executor make_executor(Graph graph, const Request& request) {
+  Controls controls = environment::controls();
+  const std::string preferred = controls.scheduler;
+  for (const std::string& settings : request.settings) controls.set(settings);
+  if (!request.scheduler.empty()) controls.set("scheduler=" + request.scheduler);
+  controls.only_preferred = request.scheduler.empty() && controls.scheduler == preferred;
+  if (!request.schedule_file.empty())
+    controls.schedules = parse_schedules(read_file(request.schedule_file), request.schedule_file);
+  return {std::move(graph), Device::open(request.device.empty() ? environment::device() : request.device),
+          std::move(controls)};
+}
+
+Json describe(const HostCall& call) {
+  Json kernels = Json::array();
+  for (const PlannedKernel& kernel : call.plan->kernels) {
+    kernels.push_back({{"name", kernel.name},
+                       {"scheduler", kernel.scheduled.schedule.scheduler},
+                       {"grid", {kernel.launch.blocks, 1, 1}},
+                       {"block", {kernel.launch.threads, 1, 1}},
+                       {"shared_bytes", kernel.launch.shared_bytes},
+                       {"cooperative", kernel.launch.cooperative}});
+  }
+  return {{"compiled", call.compiled}, {"allocations", call.allocations}, {"kernels", kernels}};
+}
+
+void summarize(const Executor& executor, const HostCall& call, bool checked) {
+  const size_t kernels = call.plan->kernels.size();
+  fmt::print("{} kernel{} on {}{}\n", kernels, kernels == 1 ? "" : "s", executor.device()->name(),
+             checked ? "; the outputs match the reference" : "");
+  for (size_t at = 0; at < call.outputs.size(); ++at) {
+    constexpr size_t kShown = 6;
+    const HostTensor& tensor = call.outputs[at];
+    std::string values;
+    for (size_t element = 0; element < std::min(tensor.values.size(), kShown); ++element)
+      values += " " + to_string(tensor.values[element], tensor.dtype);
+    fmt::print("  {}: {}[{}] ={}{}\n", executor.graph().outputs[at].name, name_of(tensor.dtype),
+               fmt::join(tensor.shape, ", "), values, tensor.values.size() > kShown ? " ..." : "");
+  }
+}
+
+int run(Executor& executor, const Request& request) {
+  const Graph& graph = executor.graph();
+  Json calls = Json::array();
+  int status = 0;
+  for (const CallFlags& flags : request.calls) {
+    const HostCall call = call_from_host(executor, spec_of(graph, flags));
+    for (size_t at = 0; at < call.outputs.size() && !flags.out.empty(); ++at) {
+      write_file(path(flags.out) / (graph.outputs[at].name + ".npy"), to_npy(call.outputs[at]));
+    }
+    const std::vector<std::string> faults =
+        request.check ? check_against_reference(graph, call, request.tolerance) : std::vector<std::string>();
+    for (const std::string& fault : faults)
+      fmt::print(stderr, "kerfc: check failed in call {}: {}\n", calls.size() + 1, fault);
+    if (!faults.empty()) status = kCheckFailed;
+    if (!request.json) summarize(executor, call, request.check && faults.empty() && !call.outputs.empty());
+    calls.push_back(describe(call));
+  }
+  if (request.json) {
+    const Json report = {{"format", kJsonFormat}, {"device", executor.device()->name()}, {"calls", calls}};
+    fmt::print("{}\n", report.dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+  return status;
+}
+
+void emit(const Plan& plan, const Target& target, const std::string& stage, const std::string& out) {
+  const std::map<std::string, std::pair<Stage, std::string>> stages = {
+      {"segments", {Stage::kSegment, "segment"}},   {"kernel", {Stage::kKernel, "kernel"}},
+      {"schedule", {Stage::kSchedule, "schedule"}}, {"loops", {Stage::kLoops, "loops"}},
+      {"source", {Stage::kSource, "cu"}},           {"ptx", {Stage::kSource, "ptx"}},
+  };
+  const auto& [printed, extension] = stages.at(stage);
+  std::vector<std::string> texts = print_stage(plan, printed);
+  for (size_t at = 0; at < texts.size(); ++at) {
+    const std::string& name = plan.kernels[at].name;
+    if (stage == "ptx") texts[at] = cached_image(name, texts[at], target, Image::kPtx);
+    if (!out.empty()) write_file(path(out) / fmt::format("{}_{}.{}", at, name, extension), texts[at]);
+  }
+  if (out.empty()) fmt::print("{}", fmt::join(texts, "\n"));
+}
+
+}  // namespace
+
+int carry_out(const Request& request) {
+  Graph graph = parse_fusion(read_file(request.file), request.file);
+  const CallFlags& flags = request.calls[0];
+  // The graph is the one stage that needs neither sizes nor a device.
+  if (request.stage == "graph") {
+    flags.out.empty() ? fmt::print("{}", to_string(graph))
+                      : write_file(path(flags.out) / "graph.fusion", to_string(graph));
+    return 0;
+  }
+  Executor executor = make_executor(std::move(graph), request);
+  if (request.command == "run") return run(executor, request);
+
+  const std::shared_ptr<const Plan> plan =
+      executor.plan(resolve(executor.graph(), spec_of(executor.graph(), flags)).layouts);
+  if (request.command == "explain") {
+    fmt::print("{} on {}\n\n{}", request.file, executor.device()->name(), explain(*plan));
+  } else {
+    emit(*plan, executor.device()->target(), request.stage, flags.out);
+  }
+  return 0;
+}
+
+}  // namespace kerf::cli

@@ -1,0 +1,38 @@
+// What kerfc was asked to do.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kerf::cli {
+
+struct CallFlags {
+  std::vector<std::string> inputs;
+  std::vector<std::string> sizes;
+  std::vector<std::string> strides;
+  std::vector<std::string> offsets;
+  std::string out;
+};
+
+struct Request {
+  std::string command;
+  std::string file;
+  std::vector<CallFlags> calls;
+  std::string device;
+  std::string stage;
+  std::string scheduler;
+  std::vector<std::string> settings;
+  std::string schedule_file;
+  std::optional<double> tolerance;
+  bool check = false;
+  bool json = false;
+};
+
+// Nothing if the arguments only asked for help or the version, which has then been printed. Throws Error.
+std::optional<Request> parse_arguments(const std::vector<std::string>& arguments);
+
+// Returns the exit status.
+int carry_out(const Request& request);
+
+}  // namespace kerf::cli

@@ -1,0 +1,146 @@
+#include "runtime/nvrtc.h"
+
+#include <nvrtc.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "runtime/environment.h"
+#include "runtime/files.h"
+#include "runtime/shared_library.h"
+
+namespace kerf {
+namespace {
+
+constexpr std::string_view kArchitectureOption = "--gpu-architecture=sm_";
+
+struct Nvrtc {
+  SharedLibrary library;
+
+  KERF_IMPORT(nvrtcVersion);
+  KERF_IMPORT(nvrtcGetErrorString);
+  KERF_IMPORT(nvrtcCreateProgram);
+  KERF_IMPORT(nvrtcDestroyProgram);
+  KERF_IMPORT(nvrtcCompileProgram);
+  KERF_IMPORT(nvrtcGetProgramLogSize);
+  KERF_IMPORT(nvrtcGetProgramLog);
+  KERF_IMPORT(nvrtcGetPTXSize);
+  KERF_IMPORT(nvrtcGetPTX);
+  KERF_IMPORT(nvrtcGetCUBINSize);
+  KERF_IMPORT(nvrtcGetCUBIN);
+
+  std::pair<int, int> version() const {
+    std::pair<int, int> version;
+    nvrtcVersion(&version.first, &version.second);
+    return version;
+  }
+};
+
+Nvrtc load_nvrtc() {
+  std::string first_failure;
+  for (const std::string& path : environment::nvrtc_libraries()) {
+    try {
+      return {SharedLibrary(path)};
+    } catch (const Error& error) {
+      if (first_failure.empty()) first_failure = error.what();
+    }
+  }
+  fail("cannot load NVRTC: {}; set KERF_NVRTC or CUDA_HOME, or run scripts/build.sh", first_failure);
+}
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc kNvrtc = load_nvrtc();
+  return kNvrtc;
+}
+
+std::string fetch(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgram, size_t*),
+                  nvrtcResult (*get)(nvrtcProgram, char*), bool is_text) {
+  size_t size = 0;
+  get_size(program, &size);
+  std::string bytes(size, '\0');
+  if (size > 0) get(program, bytes.data());
+  if (is_text && size > 0) bytes.pop_back();
+  return bytes;
+}
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+// An entry is the image's digest, then the image.
+std::optional<std::string> read_entry(const std::filesystem::path& path) {
+  constexpr size_t kDigestLength = 32;
+  try {
+    const std::string entry = read_file(path);
+    std::string image = entry.substr(std::min(kDigestLength, entry.size()));
+    return entry.starts_with(digest(image)) ? std::optional(std::move(image)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+const Toolkit& toolkit() {
+  static const Toolkit kToolkit = [] {
+    Dl_info found{};
+    dladdr(reinterpret_cast<void*>(nvrtc().nvrtcVersion), &found);
+    const std::filesystem::path library = std::filesystem::absolute(found.dli_fname);
+    const auto [major, minor] = nvrtc().version();
+    return Toolkit{fmt::format("nvrtc {}.{} ({} bytes)", major, minor, std::filesystem::file_size(library)), library};
+  }();
+  return kToolkit;
+}
+
+std::vector<std::string> compile_options(const Target& target) {
+  std::vector<std::string> options = {fmt::format("{}{}", kArchitectureOption, target.compute_capability),
+                                      "--std=c++17", "--fmad=false"};
+  std::ranges::copy(environment::nvrtc_options(), std::back_inserter(options));
+  return options;
+}
+
+Compiled compile(const std::string& name, const std::string& source, std::vector<std::string> options, Image image) {
+  const Nvrtc& api = nvrtc();
+  for (std::string& option : options) {
+    // A virtual architecture stops after the PTX, which halves the time.
+    if (image != Image::kCubin && option.starts_with(kArchitectureOption))
+      option = "--gpu-architecture=compute_" + option.substr(kArchitectureOption.size());
+  }
+  if (image == Image::kPtxWithLines) options.emplace_back("--generate-line-info");
+  // NVRTC's own cache would call into whichever driver is loaded.
+  if (api.version() >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  std::vector<const char*> arguments(options.size());
+  std::ranges::transform(options, arguments.begin(), &std::string::c_str);
+
+  nvrtcProgram program = nullptr;
+  nvrtcResult result = api.nvrtcCreateProgram(&program, source.c_str(), (name + ".cu").c_str(), 0, nullptr, nullptr);
+  if (result != NVRTC_SUCCESS) fail("NVRTC cannot start: {}", api.nvrtcGetErrorString(result));
+  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
+  result = api.nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
+  std::string log = fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog, true);
+  if (result != NVRTC_SUCCESS) fail("NVRTC cannot compile {}: {}\n{}", name, api.nvrtcGetErrorString(result), log);
+  return {image == Image::kCubin ? fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN, false)
+                                 : fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX, true),
+          std::move(log)};
+}
+
+std::string cached_image(const std::string& name, const std::string& source, const Target& target, Image image) {
+  const std::vector<std::string> options = compile_options(target);
+  const std::filesystem::path cache = environment::cache_folder();
+  if (cache.empty()) return compile(name, source, options, image).image;
+  const std::filesystem::path path = cache / "kernels" /
+                                     digest(fmt::format("{}\n{}\n{}\n{}", toolkit().identity, static_cast<int>(image),
+                                                        fmt::join(options, " "), source));
+  if (std::optional<std::string> found = read_entry(path)) return std::move(*found);
+  std::string compiled = compile(name, source, options, image).image;
+  try {
+    write_file(path, digest(compiled) + compiled);
+  } catch (const Error&) {
+    return compiled;
+  }
+  return compiled;
+}
+
+}  // namespace kerf

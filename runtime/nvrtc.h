@@ -1,0 +1,39 @@
+// Compiles generated CUDA with NVRTC, which is loaded on first use.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/target.h"
+
+namespace kerf {
+
+struct Toolkit {
+  // The version and the library's size, which tells apart the patch releases that NVRTC does not.
+  std::string identity;
+  std::string library;
+};
+const Toolkit& toolkit();
+
+// The options that decide a kernel's machine code.
+std::vector<std::string> compile_options(const Target& target);
+
+enum class Image : uint8_t {
+  kCubin,
+  kPtx,
+  kPtxWithLines,  // lets the emulator name the source line of a fault
+};
+
+struct Compiled {
+  std::string image;
+  std::string log;
+};
+
+// Always runs NVRTC. Throws Error with its log.
+Compiled compile(const std::string& name, const std::string& source, std::vector<std::string> options, Image image);
+
+// Through the disk cache, which is keyed by the source, the options and the toolkit. A damaged entry is compiled again,
+// and a cache that cannot be written costs only time.
+std::string cached_image(const std::string& name, const std::string& source, const Target& target, Image image);
+
+}  // namespace kerf

@@ -1,0 +1,63 @@
+#include "schedulers/controls.h"
+
+#include <algorithm>
+#include <set>
+
+#include "schedulers/scheduler.h"
+
+namespace kerf {
+namespace {
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+std::string replaced(std::string_view text, char from, char to) {
+  std::string result(text);
+  std::ranges::replace(result, from, to);
+  return result;
+}
+
+const Scheduler& scheduler_named(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Scheduler& scheduler : all_schedulers()) {
+    if (scheduler.name == name) return scheduler;
+    names.push_back(scheduler.name);
+  }
+  fail("there is no scheduler '{}'; there are {}", name, fmt::join(names, ", "));
+}
+
+// As Decisions looks it up.
+std::string checked_key(std::string_view name) {
+  const size_t dot = name.find('.');
+  const bool scoped = dot != std::string_view::npos;
+  std::set<std::string> legal = {"blocks_per_sm", "index"};
+  for (const Scheduler& scheduler : scoped ? std::span(&scheduler_named(name.substr(0, dot)), 1) : all_schedulers()) {
+    for (const std::string_view parameter : scheduler.parameters) legal.insert(replaced(parameter, ' ', '_'));
+  }
+  const std::string_view parameter = scoped ? name.substr(dot + 1) : name;
+  if (!legal.contains(replaced(parameter, ' ', '_')))
+    fail("there is no parameter '{}'; there are {}", name, fmt::join(legal, ", "));
+  return std::string(name.substr(0, name.size() - parameter.size())) + replaced(parameter, '_', ' ');
+}
+
+}  // namespace
+
+void Controls::set(std::string_view settings) {
+  while (!trimmed(settings).empty()) {
+    const std::string_view setting = settings.substr(0, settings.find(','));
+    settings.remove_prefix(std::min(setting.size() + 1, settings.size()));
+    const size_t equals = setting.find('=');
+    if (equals == std::string_view::npos) fail("the setting '{}' is not NAME=VALUE", setting);
+    const std::string_view name = trimmed(setting.substr(0, equals));
+    const std::string_view value = trimmed(setting.substr(equals + 1));
+    if (name == "scheduler") {
+      scheduler = scheduler_named(value).name;
+    } else {
+      overrides[checked_key(name)] = value;
+    }
+  }
+}
+
+}  // namespace kerf

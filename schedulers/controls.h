@@ -1,0 +1,22 @@
+// A developer's say over the schedulers.
+#pragma once
+
+#include "core/schedule.h"
+#include "schedulers/decisions.h"
+
+namespace kerf {
+
+struct Controls {
+  // Asked before the others. It is an error if it takes no kernel, unless it is only preferred.
+  std::string scheduler;
+  bool only_preferred = false;
+  Overrides overrides;
+  // One for each kernel, in place of the schedulers' work.
+  std::vector<Schedule> schedules;
+
+  // Reads "NAME=VALUE,...", where NAME is `scheduler`, a parameter such as `vector_width`, or one scheduler's parameter
+  // such as `pointwise.vector_width`. Throws an Error that lists the legal names.
+  void set(std::string_view settings);
+};
+
+}  // namespace kerf

@@ -1,0 +1,51 @@
+#include "schedulers/decisions.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace kerf {
+
+const std::string* Decisions::override_of(std::string_view name) {
+  if (overrides_.empty()) return nullptr;
+  auto found = overrides_.find(fmt::format("{}.{}", scheduler_, name));
+  if (found == overrides_.end()) found = overrides_.find(std::string(name));
+  if (found == overrides_.end()) return nullptr;
+  overridden_.push_back(fmt::format("{}={}", name, found->second));
+  return &found->second;
+}
+
+void Decisions::record(std::string_view name, std::string value, const std::string& heuristic, std::string why) {
+  if (value != heuristic) why = fmt::format("overridden; the heuristic says {}: {}", heuristic, why);
+  note(std::string(name), std::move(value), std::move(why));
+}
+
+int Decisions::choose(std::string_view name, int64_t value, std::string why) {
+  constexpr int kMost = 1 << 20;
+  auto chosen = static_cast<int>(value);
+  if (const std::string* text = override_of(name)) {
+    const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), chosen);
+    if (error != std::errc() || end != text->data() + text->size() || chosen < 1 || chosen > kMost) {
+      fail("'{}' cannot be '{}'; it is a whole number from 1 to {}", name, *text, kMost);
+    }
+  }
+  record(name, std::to_string(chosen), std::to_string(value), std::move(why));
+  return chosen;
+}
+
+std::string_view Decisions::choose_among(std::string_view name, std::string_view value,
+                                         const std::vector<std::string_view>& legal, std::string why) {
+  std::string_view chosen = value;
+  if (const std::string* text = override_of(name)) {
+    const auto found = std::ranges::find(legal, *text);
+    if (found == legal.end()) fail("'{}' cannot be '{}'; it is {}", name, *text, fmt::join(legal, " or "));
+    chosen = *found;
+  }
+  record(name, std::string(chosen), std::string(value), std::move(why));
+  return chosen;
+}
+
+void Decisions::note(std::string name, std::string value, std::string why) {
+  made_.push_back({std::move(name), std::move(value), std::move(why)});
+}
+
+}  // namespace kerf

@@ -1,0 +1,103 @@
+#include "schedulers/dispatch.h"
+
+#include <algorithm>
+
+#include "core/online.h"
+#include "core/verify.h"
+#include "schedulers/scheduler.h"
+
+namespace kerf {
+namespace {
+
+// The decisions that are the same for every scheduler.
+void complete(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
+  const bool wide = needs_wide_index(kernel, schedule);
+  schedule.wide_index = decisions.choose_among("index", wide ? "i64" : "i32", {"i32", "i64"},
+                                               fmt::format("the largest is about {}", kernel.index_bound())) == "i64";
+  // Only a promise of 2 or more caps registers; a cooperative launch needs the promise in any case.
+  const int per_sm = decisions.choose(
+      "blocks per sm", std::max(schedule.blocks_per_sm, 1),
+      schedule.blocks_per_sm > 0 ? "all blocks must be resident" : "the compiler is free to choose registers");
+  if (per_sm > 1 || schedule.blocks_per_sm > 0) schedule.blocks_per_sm = per_sm;
+}
+
+OrRefusal<Schedule> ask(const Scheduler& scheduler, const Problem& problem, Decisions& decisions) {
+  OrRefusal<Schedule> answer = scheduler.schedule(problem, decisions);
+  if (auto* schedule = std::get_if<Schedule>(&answer)) {
+    schedule->scheduler = scheduler.name;
+    const Kernel& kernel = problem.form(schedule->online);
+    complete(kernel, *schedule, decisions);
+    if (std::optional<Refusal> fault = verify(kernel, *schedule, problem.target)) answer = *fault;
+  }
+  return answer;
+}
+
+}  // namespace
+
+std::span<const Scheduler> all_schedulers() {
+  static const std::vector<Scheduler> kSchedulers = {
+      transpose_scheduler(),        pointwise_scheduler(),        reduction_scheduler(),
+      inner_persistent_scheduler(), outer_persistent_scheduler(), inner_outer_persistent_scheduler(),
+  };
+  return kSchedulers;
+}
+
+OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Controls& controls) {
+  std::optional<Kernel> online = with_online_statistics(kernel);
+  std::vector<const Scheduler*> order;
+  for (const Scheduler& scheduler : all_schedulers())
+    order.insert(scheduler.name == controls.scheduler ? order.begin() : order.end(), &scheduler);
+
+  const Overrides none;
+  Scheduled result;
+  for (const Scheduler* scheduler : order) {
+    const Problem problem{kernel, online ? &*online : nullptr, target, scheduler->name == controls.scheduler};
+    // Overrides tune the scheduler that takes the kernel; they do not change which one does.
+    Decisions heuristic(scheduler->name, none);
+    OrRefusal<Schedule> answer = ask(*scheduler, problem, heuristic);
+    if (const auto* refusal = std::get_if<Refusal>(&answer)) {
+      result.refusals.push_back({scheduler->name, refusal->why});
+      continue;
+    }
+    if (!result.schedule.scheduler.empty()) {
+      result.refusals.push_back(
+          {scheduler->name, fmt::format("it would accept, but {} was asked first", result.schedule.scheduler)});
+      continue;
+    }
+    result.decisions = heuristic.take();
+    if (!controls.overrides.empty()) {
+      Decisions tuned(scheduler->name, controls.overrides);
+      answer = ask(*scheduler, problem, tuned);
+      if (const auto* refusal = std::get_if<Refusal>(&answer)) {
+        fail("{} cannot use {}: {}", scheduler->name, fmt::join(tuned.overridden(), ", "), refusal->why);
+      }
+      result.decisions = tuned.take();
+    }
+    result.schedule = std::get<Schedule>(std::move(answer));
+  }
+
+  if (result.schedule.scheduler.empty()) {
+    // Those that turn down every reduction, or every kernel without one, add nothing to the reason.
+    std::vector<std::string> reasons;
+    for (const SchedulerRefusal& refusal : result.refusals) {
+      if (!refusal.why.starts_with("the kernel has "))
+        reasons.push_back(fmt::format("{}: {}", refusal.scheduler, refusal.why));
+    }
+    return refuse("no scheduler takes it ({})", fmt::join(reasons, "; "));
+  }
+  result.kernel = result.schedule.online ? std::move(*online) : std::move(kernel);
+  return result;
+}
+
+Scheduled adopt(Kernel kernel, const Schedule& schedule, const Target& target) {
+  if (schedule.online) {
+    std::optional<Kernel> online = with_online_statistics(kernel);
+    if (!online) fail("the schedule is illegal: the kernel has no statistics that can be online");
+    kernel = std::move(*online);
+  }
+  if (const std::optional<Refusal> fault = verify(kernel, schedule, target))
+    fail("the schedule is illegal: {}", fault->why);
+  return {std::move(kernel), schedule, {{"schedule", "given", "the schedulers were not asked"}}};
+}
+
+}  // namespace kerf

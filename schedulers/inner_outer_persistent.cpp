@@ -1,0 +1,114 @@
+// Kernels that reduce the same data along rows and along columns, such as a norm's backward pass with its weight
+// gradients. A resident grid walks over the rows, and each thread keeps the sums of its columns in registers. The
+// blocks then wait for each other, and finish the columns together.
+#include <cmath>
+
+#include "core/resources.h"
+#include "schedulers/persistent_buffers.h"
+#include "schedulers/traffic.h"
+
+namespace kerf {
+namespace {
+
+// Two blocks of 256 threads or one of 512 fill a multiprocessor at 128 registers a thread. More blocks would each
+// add a row of partial sums to write and to read.
+constexpr int kThreadsPerSm = 512;
+constexpr int kBlockThreads = 256;
+// Registers beside the buffers and the column sums. From ptxas on the benchmark suite.
+constexpr int kOverheadRegisters = 52;
+// The column sums leave no register to spare, so projection is always worth some work.
+constexpr int64_t kRoomyRowBytes = 0;
+// A block with fewer turns spends more on its partial sums than on its rows.
+constexpr int kMinTurns = 2;
+
+// The unroll digit that leaves the fewest threads idle and has the most loads in flight, or 0 if a row does not fit.
+int best_unroll(int64_t vectors, int registers_per_vector, const Target& target) {
+  const int room = target.registers_per_thread(kThreadsPerSm, 1) - kOverheadRegisters;
+  int best = 0;
+  double lowest = INFINITY;
+  for (int unroll = 1; unroll * registers_per_vector <= room; ++unroll) {
+    const int threads = threads_for(vectors, unroll);
+    if (threads > kThreadsPerSm) continue;
+    if (unroll > 1 && threads < kWarp) break;
+    const double in_flight = static_cast<double>(vectors * (kThreadsPerSm / threads));
+    const double penalty =
+        (static_cast<double>(int64_t{threads} * unroll) / static_cast<double>(vectors)) - 0.25 * std::log2(in_flight);
+    if (penalty < lowest) best = unroll;
+    lowest = std::min(lowest, penalty);
+  }
+  return best;
+}
+
+Tiling finishing_tiling(const Rows& rows, int threads) {
+  // A sector of partial sums for each few lanes, so that even a short row keeps many blocks busy.
+  constexpr int kColumns = kSectorBytes / 4;
+  Group partials{.name = rows.kept.name, .axes = rows.kept.axes, .threads = threads / kColumns};
+  Group columns{.name = rows.reduced.name,
+                .axes = rows.reduced.axes,
+                .serial = true,
+                .blocks = rows.kept.blocks,
+                .threads = kColumns};
+  if (rows.length >= rows.kept.blocks * kWarp) {
+    columns.threads = kWarp;
+    partials.threads = threads / kWarp;
+  }
+  return {partials, columns};
+}
+
+OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Decisions& decisions) {
+  const Kernel& kernel = problem.kernel;
+  const Target& target = problem.target;
+  OrRefusal<Rows> found = rows_of(kernel, 2);
+  if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
+  Rows& rows = std::get<Rows>(found);
+  if (!rows.inner) return refuse("the innermost axis is not reduced");
+
+  const int lanes = rows.reduced.vector = choose_vector_width(kernel, rows.reduced.axes, decisions);
+  const int64_t vectors = rows.length / lanes;
+  const PersistentBuffers buffers(kernel, rows, kRoomyRowBytes, decisions);
+  int sums = 0;
+  for (const ScalarId id : rows.sweeps.crosswise) sums += lanes * accumulator_bytes(kernel, kernel[id]) / 4;
+  const int with_buffers = best_unroll(vectors, sums + buffers.registers(lanes), target);
+  const int without = best_unroll(vectors, sums + buffers.registers(lanes) / 4, target);
+  if (with_buffers == 0 && without == 0) {
+    return refuse("the sums of {} columns take {} bytes, more than a block's registers can spare", rows.length,
+                  4 * sums * vectors);
+  }
+  const std::string why = fmt::format("each of {} vectors takes {} registers for column sums and {} for buffers",
+                                      vectors, sums, buffers.registers(lanes));
+  const bool in_registers = decisions.choose_among("placement", with_buffers > 0 ? "register" : "shared",
+                                                   {"register", "shared"}, why) == "register";
+
+  rows.reduced.threads = decisions.choose("threads", threads_for(vectors, with_buffers > 0 ? with_buffers : without),
+                                          fmt::format("a row has {} vectors", vectors));
+  rows.reduced.unroll =
+      decisions.choose("unroll", ceil_div(vectors, rows.reduced.threads), "what is left for each thread");
+  const int block_limit = kBlockThreads % rows.reduced.threads == 0 ? kBlockThreads : kThreadsPerSm;
+  rows.kept.threads = decisions.choose("rows per block", std::max(block_limit / rows.reduced.threads, 1),
+                                       fmt::format("a block may have {} threads", block_limit));
+  const int threads =
+      static_cast<int>(std::min<int64_t>(int64_t{rows.kept.threads} * rows.reduced.threads, 2 * kMaxBlockThreads));
+  const int per_sm = in_registers ? std::max(kThreadsPerSm / threads, 1) : 1;
+  const int64_t turns = ceil_div(rows.count, rows.kept.threads);
+  rows.kept.serial = true;
+  rows.kept.blocks = decisions.choose(
+      "blocks", std::clamp<int64_t>(turns / kMinTurns, 1, int64_t{per_sm} * target.multiprocessors),
+      fmt::format("{} turns for {} multiprocessors of {} blocks", turns, target.multiprocessors, per_sm));
+
+  Schedule schedule = rows.schedule();
+  schedule.retiling = finishing_tiling(rows, threads);
+  buffers.place(in_registers ? Placement::kRegister : Placement::kShared, why, schedule, decisions);
+  schedule.blocks_per_sm = per_sm;
+  return schedule;
+}
+
+}  // namespace
+
+Scheduler inner_outer_persistent_scheduler() {
+  return {"inner_outer_persistent",
+          schedule_inner_outer_persistent,
+          {"vector width", "projection", "placement", "threads", "unroll", "rows per block", "blocks",
+           "broadcast buffers"}};
+}
+
+}  // namespace kerf

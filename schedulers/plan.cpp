@@ -1,0 +1,155 @@
+#include "schedulers/plan.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "core/cuda_helpers.h"
+#include "core/kernel_builder.h"
+#include "core/lower.h"
+
+namespace kerf {
+namespace {
+
+OrRefusal<Scheduled> schedule_segment(const Program& program, const Segment& segment, const Target& target,
+                                      const Controls& controls) {
+  OrRefusal<Kernel> kernel = build_kernel(program, segment);
+  if (const auto* refusal = std::get_if<Refusal>(&kernel)) return *refusal;
+  return dispatch(std::get<Kernel>(std::move(kernel)), target, controls);
+}
+
+class Planner {
+ public:
+  Planner(Plan& plan, const Target& target, const Controls& controls)
+      : plan_(plan),
+        program_(plan.program),
+        target_(target),
+        controls_(controls),
+        untuned_{.scheduler = controls.scheduler} {}
+
+  void run() {
+    const Pieces pieces(program_);
+    if (pieces.all().empty()) return;
+    // Most programs are one kernel, and then nothing needs to be searched.
+    std::vector<int> everything(pieces.all().size());
+    std::iota(everything.begin(), everything.end(), 0);
+    if (add_kernel(pieces.join(everything))) cut(pieces);
+    // Before the controls, which must not change how many kernels there are to control.
+    settle_updates();
+    apply_controls();
+  }
+
+ private:
+  std::optional<Refusal> add_kernel(Segment segment) {
+    OrRefusal<Scheduled> scheduled = schedule_segment(program_, segment, target_, untuned_);
+    if (const auto* refusal = std::get_if<Refusal>(&scheduled)) return *refusal;
+    plan_.kernels.push_back({.segment = std::move(segment), .scheduled = std::get<Scheduled>(std::move(scheduled))});
+    return std::nullopt;
+  }
+
+  void add_certain_kernel(Segment segment) {
+    // Pieces and copies fit some scheduler, unless the device itself cannot hold them.
+    if (const std::optional<Refusal> refusal = add_kernel(std::move(segment)))
+      fail("cannot make a kernel: {}", refusal->why);
+  }
+
+  void cut(const Pieces& pieces) {
+    Segmentation segmentation = segment(pieces, [&](const Segment& candidate) -> std::optional<Refusal> {
+      OrRefusal<Scheduled> scheduled = schedule_segment(program_, candidate, target_, untuned_);
+      if (auto* refusal = std::get_if<Refusal>(&scheduled)) return std::move(*refusal);
+      return std::nullopt;
+    });
+    for (Segment& segment : segmentation.segments) add_certain_kernel(std::move(segment));
+    plan_.cuts = std::move(segmentation.cuts);
+  }
+
+  // An update overwrites its input directly if nothing can still be reading it, and is copied back at the end if not.
+  void settle_updates() {
+    std::vector<size_t> last_reader(program_.inputs.size());
+    std::map<NodeId, size_t> writer;
+    for (size_t at = 0; at < plan_.kernels.size(); ++at) {
+      for (const auto& [node, buffer] : plan_.kernels[at].segment.loads) {
+        if (buffer.role == Buffer::Role::kInput) last_reader[buffer.id] = at;
+      }
+      for (const auto& store : plan_.kernels[at].segment.stores) writer[store.first] = at;
+    }
+    for (const Output& update : program_.graph.outputs) {
+      if (update.updates < 0 || !writer.contains(update.value)) continue;
+      const size_t at = writer[update.value];
+      const Buffer& input = program_.inputs[update.updates];
+      Segment direct = plan_.kernels[at].segment;
+      const Buffer temporary = std::exchange(
+          std::ranges::find(direct.stores, update.value, &std::pair<NodeId, Buffer>::first)->second, input);
+      OrRefusal<Scheduled> scheduled = last_reader[update.updates] > at
+                                           ? refuse("a later kernel still reads '{}'", input.name)
+                                           : schedule_segment(program_, direct, target_, untuned_);
+      if (auto* accepted = std::get_if<Scheduled>(&scheduled)) {
+        plan_.kernels[at] = {.segment = std::move(direct), .scheduled = std::move(*accepted)};
+      } else {
+        plan_.cuts.push_back({update.value, static_cast<int>(at), static_cast<int>(plan_.kernels.size()),
+                              std::get<Refusal>(scheduled).why});
+        add_certain_kernel({.loads = {{update.value, temporary}}, .stores = {{update.value, input}}});
+      }
+    }
+  }
+
+  void apply_controls() {
+    if (!controls_.schedules.empty() && controls_.schedules.size() != plan_.kernels.size()) {
+      fail("the call has {} kernels, but there are {} schedules", plan_.kernels.size(), controls_.schedules.size());
+    }
+    for (size_t at = 0; at < plan_.kernels.size(); ++at) {
+      PlannedKernel& kernel = plan_.kernels[at];
+      if (!controls_.schedules.empty()) {
+        kernel.scheduled =
+            adopt(std::get<Kernel>(build_kernel(program_, kernel.segment)), controls_.schedules[at], target_);
+      } else if (!controls_.overrides.empty()) {
+        kernel.scheduled = std::get<Scheduled>(schedule_segment(program_, kernel.segment, target_, controls_));
+      }
+    }
+    if (controls_.scheduler.empty() || controls_.only_preferred || !controls_.schedules.empty()) return;
+    const auto taken = [&](const PlannedKernel& kernel) {
+      return kernel.scheduled.schedule.scheduler == controls_.scheduler;
+    };
+    if (std::ranges::any_of(plan_.kernels, taken)) return;
+    const Scheduled& first = plan_.kernels[0].scheduled;
+    fail("the scheduler {} refuses: {}; {} would accept", controls_.scheduler, first.refusals[0].why,
+         first.schedule.scheduler);
+  }
+
+  Plan& plan_;
+  const Program& program_;
+  const Target& target_;
+  const Controls& controls_;
+  const Controls untuned_;
+};
+
+}  // namespace
+
+Plan schedule_program(Program program, const Target& target, const Controls& controls) {
+  Plan plan{std::move(program)};
+  Planner(plan, target, controls).run();
+  return plan;
+}
+
+loops::Function lower(const PlannedKernel& kernel) {
+  const Scheduled& scheduled = kernel.scheduled;
+  const auto& stores = kernel.segment.stores;
+  const auto largest = std::ranges::max_element(stores, {}, [](const auto& store) { return store.second.bytes(); });
+  return lower(scheduled.kernel, scheduled.schedule, scheduled.schedule.scheduler + "_" + largest->second.name,
+               is_reserved_in_cuda);
+}
+
+void generate_source(PlannedKernel& kernel) {
+  const loops::Function function = lower(kernel);
+  kernel.name = function.name;
+  kernel.launch = function.launch;
+  kernel.source = emit_cuda(function);
+}
+
+Plan make_plan(const Graph& graph, std::span<const Layout> inputs, const Target& target, const Controls& controls) {
+  Plan plan = schedule_program(specialize(graph, inputs), target, controls);
+  std::ranges::for_each(plan.kernels, generate_source);
+  return plan;
+}
+
+}  // namespace kerf

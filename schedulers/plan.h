@@ -1,0 +1,33 @@
+// The compiler, from a graph and the layouts of one call to the source and the launch of each kernel. It is pure: the
+// same graph, layouts and target give the same bytes.
+#pragma once
+
+#include "core/cuda_emitter.h"
+#include "schedulers/dispatch.h"
+#include "schedulers/segmenter.h"
+
+namespace kerf {
+
+struct PlannedKernel {
+  std::string name;
+  Segment segment;
+  Scheduled scheduled;
+  Source source;
+  loops::Launch launch;
+};
+
+struct Plan {
+  Program program;
+  std::vector<PlannedKernel> kernels;  // in the order of their launches
+  std::vector<Cut> cuts;
+};
+
+// Throws Error if the layouts do not fit the graph, or the controls do not fit the kernels.
+Plan make_plan(const Graph& graph, std::span<const Layout> inputs, const Target& target, const Controls& controls = {});
+
+// The two halves of make_plan: everything up to the schedules, and what follows from them.
+Plan schedule_program(Program program, const Target& target, const Controls& controls);
+void generate_source(PlannedKernel& kernel);
+loops::Function lower(const PlannedKernel& kernel);
+
+}  // namespace kerf

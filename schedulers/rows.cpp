@@ -1,0 +1,45 @@
+#include "schedulers/rows.h"
+
+#include "schedulers/traffic.h"
+
+namespace kerf {
+namespace {
+
+// Each sweep adds code and a barrier, and recomputation across many of them grows with their square.
+constexpr size_t kMaxSweeps = 16;
+
+}  // namespace
+
+Schedule Rows::schedule() const {
+  if (kept.axes.empty() && kept.tile() == 1) return {.tiling = {reduced}, .swept = 0};
+  return inner ? Schedule{.tiling = {kept, reduced}, .swept = 1} : Schedule{.tiling = {reduced, kept}, .swept = 0};
+}
+
+OrRefusal<Rows> rows_of(const Kernel& kernel, size_t kinds) {
+  const std::vector<AxisSet> sets = reduced_axis_sets(kernel);
+  if (sets.empty()) return refuse("the kernel has no reduction");
+  if (sets.size() != kinds) {
+    return sets.size() == 1 ? refuse("all reductions are over the same axes")
+                            : refuse("the kernel reduces {} different sets of axes", sets.size());
+  }
+  OrRefusal<Sweeps> sweeps = plan_sweeps(kernel, sets[0]);
+  if (const auto* refusal = std::get_if<Refusal>(&sweeps)) return *refusal;
+  const AxisSet kept = kernel.all_axes() & ~sets[0];
+  const bool inner = sets[0] > kept;
+  Rows rows{std::get<Sweeps>(std::move(sweeps)),
+            {inner ? "row" : "col", axes_in(kept)},
+            {inner ? "col" : "row", axes_in(sets[0])},
+            kernel.elements(kept),
+            kernel.elements(sets[0]),
+            inner};
+  if (rows.sweeps.passes.size() > kMaxSweeps)
+    return refuse("the kernel needs {} sweeps, and the limit is {}", rows.sweeps.passes.size(), kMaxSweeps);
+  return rows;
+}
+
+int threads_for(int64_t vectors, int unroll) {
+  const int64_t threads = std::min<int64_t>(ceil_div(vectors, unroll), 2 * kMaxBlockThreads);
+  return threads <= kWarp ? power_of_two_near(threads, 1, kWarp) : static_cast<int>(round_up(threads, kWarp));
+}
+
+}  // namespace kerf

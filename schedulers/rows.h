@@ -1,0 +1,28 @@
+// The view that the schedulers of reductions share: rows of reduced elements, side by side along the kept axes.
+#pragma once
+
+#include "core/sweeps.h"
+#include "schedulers/scheduler.h"
+
+namespace kerf {
+
+struct Rows {
+  Sweeps sweeps;
+  Group kept;
+  Group reduced;
+  int64_t count = 0;
+  int64_t length = 0;
+  // Whether the innermost axis in memory is reduced.
+  bool inner = false;
+
+  // The two groups, with the one that holds the innermost axis last.
+  Schedule schedule() const;
+};
+
+// Refuses a kernel that does not reduce exactly `kinds` different sets of axes.
+OrRefusal<Rows> rows_of(const Kernel& kernel, size_t kinds = 1);
+
+// The threads for a row of `vectors` at `unroll` each: a power of two within a warp, whole warps beyond.
+int threads_for(int64_t vectors, int unroll);
+
+}  // namespace kerf

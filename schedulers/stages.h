@@ -1,0 +1,16 @@
+// Prints a plan, for people.
+#pragma once
+
+#include "schedulers/plan.h"
+
+namespace kerf {
+
+enum class Stage : uint8_t { kSegment, kKernel, kSchedule, kLoops, kSource };
+
+// The text of one stage for each kernel.
+std::vector<std::string> print_stage(const Plan& plan, Stage stage);
+
+// Which scheduler took each kernel, what it decided and why, why the others refused, and the reason for each cut.
+std::string explain(const Plan& plan);
+
+}  // namespace kerf

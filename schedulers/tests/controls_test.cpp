@@ -1,0 +1,91 @@
+#include "schedulers/stages.h"
+#include "schedulers/tests/fusions.h"
+
+namespace kerf::test {
+namespace {
+
+Outcome check_with_schedule(const std::string& text, const std::string& call, const std::string& schedule) {
+  return Fusion(text, Controls{.schedules = parse_schedules("scheduler by_hand\n" + schedule, "test.schedule")})
+      .check(call);
+}
+
+std::string rejection_of(const std::string& text, const std::string& schedule) {
+  return error_of([&] { check_with_schedule(text, sizes(8, 256), schedule); });
+}
+
+TEST(Controls, ForceAScheduler) {
+  EXPECT_EQ(check(sum_text(1), sizes(8, 100), "scheduler=inner_persistent").schedulers(), "inner_persistent");
+  EXPECT_EQ(
+      check("input x: f32[M, N]\ny = permute(x, [1, 0])\noutput y", sizes(40, 40), "scheduler=pointwise").schedulers(),
+      "pointwise");
+}
+
+TEST(Controls, AnIllegalChoiceSaysWhatIsLegal) {
+  const auto error = [](const char* settings) {
+    return error_of([&] { plan(layer_norm_text(), sizes(8, 100), settings); });
+  };
+  EXPECT_THAT(error("scheduler=pointwise"), HasSubstr("the kernel has a reduction; inner_persistent would accept"));
+  EXPECT_THAT(error("scheduler=fast"), HasSubstr("there are transpose, pointwise, reduction"));
+  EXPECT_THAT(error("speed=9"), HasSubstr("vector_width"));
+  EXPECT_THAT(error("pointwise.placement=shared"), HasSubstr("there is no parameter"));
+  EXPECT_THAT(error("placement=disk"), HasSubstr("register or shared or reload"));
+  EXPECT_THAT(error("threads=0"), HasSubstr("from 1 to"));
+  EXPECT_THAT(error("vector_width=8"), HasSubstr("divide the extent 100"));
+  EXPECT_THAT(error("threads=2048"), HasSubstr("multiple of 32 up to 1024"));
+}
+
+TEST(Controls, AnOverrideMayNameItsScheduler) {
+  EXPECT_EQ(
+      check(sum_text(1), sizes(8, 128), "reduction.vector_width=2,pointwise.vector_width=1").decision("vector width"),
+      "2");
+}
+
+TEST(Controls, SchedulesPrintAndParseBack) {
+  const std::string transposed = "input x: f32[M, N]\ny = exp(x)\nz = permute(y, [1, 0])\noutput y, z";
+  const std::string both = "input x: f32[M, N]\nc = sum(softmax(x), [0])\noutput c";
+  for (const std::string& text : {layer_norm_text(), softmax_text(0), sum_text(1), transposed, both}) {
+    for (const int length : {96, 1 << 20}) {
+      const Outcome outcome = plan(text, sizes(64, length));
+      const std::vector<Schedule> parsed =
+          parse_schedules(fmt::to_string(fmt::join(print_stage(*outcome.call.plan, Stage::kSchedule), "\n")), "");
+      ASSERT_EQ(parsed.size(), outcome.kernel_count());
+      EXPECT_TRUE(parsed[0] == outcome.kernel().scheduled.schedule) << text;
+    }
+  }
+}
+
+// Lowering knows no scheduler, so tilings that none would choose work as well.
+TEST(Controls, SchedulesByHand) {
+  const std::string norm = layer_norm_text();
+  check_with_schedule(norm, sizes(21, 200),
+                      "tile r[$0] = serial(*) block(2) unroll(2) thread(4)\ntile c[$1] = unroll(4) thread(8) "
+                      "vector(8)\nsweep c\nkeep %0 register");
+  check_with_schedule(
+      norm, sizes(20, 200),
+      "tile c[$1] = serial(*) thread(24)\ntile r[$0] = block(*) thread(4) vector(2)\nsweep c\nkeep %0 shared");
+  check_with_schedule(norm, sizes(21, 200),
+                      "blocks_per_sm 1\ntile c[$1] = block(2) unroll(4) thread(32)\ntile r[$0] = serial(*) "
+                      "thread(3)\nsweep c\nkeep %0 register");
+  check_with_schedule(
+      "input x: f32[M, N]\ninput b: f32[N]\ny = x + b\noutput y", sizes(21, 200),
+      "index i64\ntile r[$0] = serial(*) unroll(2) thread(2)\ntile c[$1] = serial(*) block(2) thread(16) vector(4)");
+}
+
+TEST(Controls, TheVerifierRejects) {
+  const std::string norm = layer_norm_text();
+  const std::string rows = "tile r[$0] = block(*)\n";
+  EXPECT_THAT(rejection_of(norm, rows + "tile c[$1] = thread(128)\nsweep c"), HasSubstr("reach 128 of its 256"));
+  EXPECT_THAT(rejection_of(norm, "tile c[$1] = thread(256)\nsweep c"), HasSubstr("each of the kernel's 2 axes"));
+  EXPECT_THAT(rejection_of(norm, rows + "tile c[$1] = thread(256)\nsweep r"), HasSubstr("no reduction is over"));
+  EXPECT_THAT(rejection_of(norm, rows + "tile c[$1] = thread(256)"), HasSubstr("sweeps the one that it reduces"));
+  EXPECT_THAT(rejection_of(norm, rows + "tile c[$1] = serial(*) thread(32)\nsweep c\nkeep %0 register"),
+              HasSubstr("across the serial loop"));
+  EXPECT_THAT(rejection_of(norm, rows + "tile c[$1] = block(8) thread(32)\nsweep c"),
+              HasSubstr("all must be resident"));
+  EXPECT_THAT(rejection_of(norm, rows + "tile c[$1] = thread(256)\nsweep c\nkeep %999 shared"),
+              HasSubstr("there is no %999"));
+  EXPECT_THAT(rejection_of(norm, rows + "tile c[$1] = vector(8) thread(32)"), StartsWith("test.schedule:3:24: error:"));
+}
+
+}  // namespace
+}  // namespace kerf::test

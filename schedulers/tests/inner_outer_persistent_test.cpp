@@ -1,0 +1,54 @@
+#include "schedulers/tests/fusions.h"
+
+namespace kerf::test {
+namespace {
+
+constexpr const char* kRmsBackward = R"(
+# values: rstd = 0.5 + uniform
+input dy: bf16[M, N]
+input x: bf16[M, N]
+input w: bf16[N]
+input rstd: f32[M, 1]
+xhat = x * rstd
+g = cast(dy, f32) * w
+dx = cast(rstd * (g - xhat * mean(g * xhat, [1], true)), bf16)
+dw = cast(sum(dy * xhat, [0]), bf16)
+output dx, dw
+)";
+
+TEST(InnerOuterPersistent, RowsOfEveryLength) {
+  Fusion fusion(kRmsBackward);
+  for (const auto& [rows, length] : {std::pair(300, 6), {75, 33}, {100, 256}, {21, 1600}, {9, 4096}}) {
+    EXPECT_EQ(fusion.check(sizes(rows, length)).schedulers(), "inner_outer_persistent");
+  }
+}
+
+TEST(InnerOuterPersistent, ReadsEachInputOnce) {
+  const Outcome outcome = plan(kRmsBackward, sizes(8192, 1024));
+  EXPECT_EQ(occurrences(outcome.kernel().source.text, "(x + "), 1);
+  EXPECT_EQ(occurrences(outcome.kernel().source.text, "(dy + "), 1);
+  EXPECT_TRUE(outcome.kernel().launch.cooperative);
+}
+
+TEST(InnerOuterPersistent, BuffersInSharedMemory) { check(kRmsBackward, sizes(19, 1024), "placement=shared"); }
+
+TEST(InnerOuterPersistent, MoreBlocksThanRows) { check(kRmsBackward, sizes(2, 4096), "blocks=4"); }
+
+TEST(InnerOuterPersistent, RowAndColumnSumsAlone) {
+  EXPECT_EQ(check("input x: f32[M, N]\nr = max(x, [1])\nc = sum(x, [0]) / M\noutput r, c", sizes(70, 100)).schedulers(),
+            "inner_outer_persistent");
+}
+
+TEST(InnerOuterPersistent, AColumnSumOfNormalisedRows) {
+  EXPECT_EQ(check("input x: f32[M, N]\nc = sum(softmax(x), [0])\noutput c", sizes(70, 100)).schedulers(),
+            "inner_outer_persistent");
+}
+
+TEST(InnerOuterPersistent, RefusesColumnSumsThatOutgrowTheRegisters) {
+  const Outcome outcome = plan(kRmsBackward, sizes(512, 1 << 17));
+  EXPECT_EQ(outcome.kernel_count(), 2);
+  EXPECT_THAT(outcome.schedulers(), Not(HasSubstr("inner_outer")));
+}
+
+}  // namespace
+}  // namespace kerf::test

@@ -1,0 +1,68 @@
+#include "schedulers/tests/fusions.h"
+
+namespace kerf::test {
+namespace {
+
+constexpr const char* kBiasRelu = "input x: f16[M, N]\ninput b: f16[N]\ny = relu(x + b)\noutput y";
+
+TEST(Pointwise, BroadcastsAlongEitherAxis) {
+  const Outcome outcome =
+      check("input x: f32[M, N]\ninput r: f32[M, 1]\ninput c: f32[N]\ny = x * r + c\noutput y", "M=37 N=260");
+  EXPECT_EQ(outcome.schedulers(), "pointwise");
+  EXPECT_THAT(outcome.refusal("reduction"), HasSubstr("no reduction"));
+}
+
+TEST(Pointwise, DenseAxesBecomeOne) {
+  const Outcome outcome = check("input x: f32[A, B, C]\ninput z: f32[A, B, C]\ny = x - z\noutput y", "A=4 B=5 C=7");
+  EXPECT_EQ(outcome.kernel().scheduled.kernel.axes.size(), 1);
+  EXPECT_THAT(outcome.kernel().source.text, Not(HasSubstr("Divisor")));
+}
+
+TEST(Pointwise, MisalignmentNarrowsTheVector) {
+  Fusion fusion(kBiasRelu);
+  EXPECT_EQ(fusion.check("M=8 N=64 x.offset=1").decision("vector width"), "1");
+  EXPECT_EQ(fusion.check("M=8 N=64 x.offset=2").decision("vector width"), "2");
+  EXPECT_EQ(fusion.check("M=8 N=64 x.strides=66,1").decision("vector width"), "2");
+  EXPECT_EQ(fusion.check("M=7 N=63").decision("vector width"), "1");
+}
+
+TEST(Pointwise, AMisalignedBroadcastNarrowsOnlyItsOwnAccess) {
+  Fusion fusion(kBiasRelu);
+  EXPECT_EQ(fusion.check("M=64 N=64 b.offset=1").decision("vector width"),
+            fusion.check("M=64 N=64").decision("vector width"));
+}
+
+TEST(Pointwise, AVectorMayCrossRowsOfABroadcast) {
+  EXPECT_NE(check("input x: f32[M, N]\ninput s: f32[M, 1]\ny = x * s\noutput y", "M=24 N=49").decision("vector width"),
+            "1");
+}
+
+TEST(Pointwise, SmallerOutputsHaveOneWriter) {
+  check("input x: f32[M, N]\ninput c: f32[N]\ninput s: f32[]\nd = c * 2\nt = s + 1\ny = x * d * t\noutput y, d, t",
+        "M=33 N=20");
+}
+
+TEST(Pointwise, MixedTypes) {
+  check(
+      "input a: f16[N]\ninput b: f64[N]\ninput c: bool[N]\ninput d: i32[N]\ninput e: bf16[N]\n"
+      "y = where(c, a * b, d)\nz = a + e\nm = c & (d > 4)\noutput y, z, m",
+      "N=1000");
+}
+
+TEST(Pointwise, BytesGoSixteenAtATime) {
+  check("input a: bool[N]\ninput b: bool[N]\ny = a ^ ~b\noutput y", "N=4096 b.offset=2"),
+      check("input a: bool[N]\ny = ~a\noutput y", "N=4096");
+}
+
+TEST(Pointwise, NoAxes) {
+  EXPECT_EQ(check("input x: f32[]\nscalar k: i32\ny = x * k\noutput y", "k=3").kernel().launch.blocks, 1);
+}
+
+TEST(Pointwise, LargeInputsUnroll) {
+  const int64_t resident = int64_t{target().multiprocessors} * target().threads_per_sm;
+  EXPECT_NE(plan(kBiasRelu, sizes(resident, 64)).decision("unroll"), "1");
+  check(kBiasRelu, "M=77 N=136", "unroll=4,threads=64");
+}
+
+}  // namespace
+}  // namespace kerf::test

@@ -1,0 +1,32 @@
+// How wide a kernel's accesses can be, and how many a thread should have in flight.
+#pragma once
+
+#include "core/axis_order.h"
+#include "schedulers/decisions.h"
+
+namespace kerf {
+
+constexpr int kSectorBytes = 32;
+constexpr int kCacheLineBytes = 128;
+
+// The accesses that move most of the bytes. The others are broadcasts, which caches serve.
+std::vector<Access> major_accesses(const Kernel& kernel);
+int widest_element(const std::vector<Access>& accesses);
+
+struct VectorWidth {
+  int lanes = 1;
+  std::string why;
+};
+
+// The most lanes along `axes` that keep each contiguous one of the accesses a single instruction of at most `bytes`.
+VectorWidth widest_vector(const Kernel& kernel, const std::vector<int>& axes, const std::vector<Access>& accesses,
+                          int bytes = kMaxAccessBytes, int max_lanes = 8);
+int choose_vector_width(const Kernel& kernel, const std::vector<int>& axes, Decisions& decisions);
+
+// The vectors that a thread takes at once to have about `bytes` of loads in flight, when it has `vectors` to do.
+int choose_unroll(const Kernel& kernel, int lanes, int bytes, int64_t vectors, Decisions& decisions);
+
+// The least power of two that reaches `wanted`, within [least, most].
+int power_of_two_near(int64_t wanted, int least, int most);
+
+}  // namespace kerf
