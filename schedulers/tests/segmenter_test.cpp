@@ -63,7 +63,7 @@ TEST(Segmenter, UnrelatedOutputsOfOtherShapes) {
 TEST(Segmenter, AStencilChainDoesNotExplode) {
   std::string text = "input v0: f32[N]\n";
   for (int step = 0; step < 24; ++step)
-    text += fmt::format("v{} = (pad(v{1}, 0, 1, -1) + pad(v{1}, 0, -{2}, {2})) / 2\n", step + 1, step, step % 3 + 1);
+    text += fmt::format("v{0} = (pad(v{1}, 0, 1, -1) + pad(v{1}, 0, -{2}, {2})) / 2\n", step + 1, step, step % 3 + 1);
   const Outcome outcome = check(text + "output v24", "N=200");
   EXPECT_GT(outcome.kernel_count(), 1);
   EXPECT_LT(outcome.kernel_count(), 12);
@@ -81,7 +81,7 @@ TEST(Segmenter, ManyTensorsAreSpreadOverKernels) {
 
 TEST(Segmenter, ALongChainOfNormsIsCutByItsSweeps) {
   std::string text = "input v0: f32[M, N]\n";
-  for (int layer = 0; layer < 20; ++layer) text += fmt::format("v{} = layer_norm(v{1}) + v{1}\n", layer + 1, layer);
+  for (int layer = 0; layer < 20; ++layer) text += fmt::format("v{0} = layer_norm(v{1}) + v{1}\n", layer + 1, layer);
   EXPECT_LE(check(text + "output v20", sizes(3, 32)).kernel_count(), 4);
 }
 
