@@ -81,13 +81,13 @@ class Composer {
     add(Block::kLines, fmt::format("base: {}\nhead: {}", comparison_.base.label, comparison_.head.label));
     add_problems();
     add_totals(verdict);
-    add_messages("Failed", [](const CaseResult& result) { return result.status == Status::kFailed; });
-    add_messages("Unstable", [](const CaseResult& result) { return result.status == Status::kUnstable; });
-    add_messages("Failing on both sides", [](const CaseResult& result) { return result.fails_on_both_sides; });
+    add_messages("Failed", Status::kFailed);
+    add_messages("Unstable", Status::kUnstable);
     add_changes();
     add_changed_kernels();
     add_one_sided("Removed", Status::kRemoved);
     add_one_sided("Added", Status::kAdded);
+    add_old_failures();
     add_diffs(diffs);
     return {verdict, std::move(blocks_)};
   }
@@ -138,12 +138,11 @@ class Composer {
   }
 
   // Cases with the same message share one entry.
-  template <typename Predicate>
-  void add_messages(const char* heading, const Predicate& is_wanted) {
+  void add_messages(const char* heading, Status status) {
     std::vector<std::pair<std::string, std::vector<std::string>>> entries;
     std::map<std::string, size_t> positions;
     for (const CaseResult& result : comparison_.cases) {
-      if (!is_wanted(result)) continue;
+      if (result.status != status) continue;
       const auto [position, is_new] = positions.emplace(result.message, entries.size());
       if (is_new) entries.push_back({result.message, {}});
       entries[position->second].second.push_back(case_title(result.key));
@@ -229,6 +228,19 @@ class Composer {
     if (rows.size() == 1) return;
     merge_devices(rows);
     add(Block::kHeading, heading);
+    add_table(std::move(rows));
+  }
+
+  // They are not the change's doing, so a line each is enough.
+  void add_old_failures() {
+    std::vector<Row> rows = {{"case", "device", "message"}};
+    for (const CaseResult& result : comparison_.cases) {
+      if (!result.fails_on_both_sides) continue;
+      rows.push_back({result.key.name, result.key.device, result.message.substr(0, result.message.find('\n'))});
+    }
+    if (rows.size() == 1) return;
+    merge_devices(rows);
+    add(Block::kHeading, "Failing on both sides");
     add_table(std::move(rows));
   }
 
