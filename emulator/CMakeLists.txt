@@ -29,7 +29,8 @@ add_library(kerf_emulator SHARED
   decode/atomics.cpp decode/bits.cpp decode/builder.cpp decode/collectives.cpp decode/comparison.cpp
   decode/control.cpp decode/conversion.cpp decode/decode.cpp decode/floating.cpp decode/formats.cpp
   decode/integer.cpp decode/layout.cpp decode/matrices.cpp decode/memory.cpp decode/memory_waits.cpp decode/moves.cpp
-  decode/packing.cpp decode/registers.cpp decode/special_registers.cpp decode/symbols.cpp decode/system_calls.cpp
+  decode/packing.cpp decode/register_facts.cpp decode/registers.cpp decode/special_registers.cpp decode/symbols.cpp
+  decode/system_calls.cpp
   machine/access.cpp machine/block.cpp machine/calls.cpp machine/faults.cpp machine/grid.cpp machine/lanes.cpp
   machine/memory.cpp machine/warp.cpp
   races/history.cpp races/ordering.cpp

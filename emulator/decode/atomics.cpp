@@ -131,7 +131,7 @@ void lower_atomic(Builder& b) {
   for (size_t i = 0; i < operands.size(); ++i, address.offset += type.bytes()) {
     std::vector<Value> inputs{b.read(operands[i], type)};
     if (access.kind == Access::kCompareAndSwap) inputs.push_back(b.source(kHasResult + 2, type));
-    access.needed_elements = kHasResult && b.use_of(b.elements(0)[i]) != Builder::Use::kNone;
+    access.needed_elements = kHasResult && b.facts().use_of(b.elements(0)[i]) != Use::kNone;
     results.push_back(b.temporary(type.is_wide()));
     emit_access(b, handler, address, access, {&results.back(), 1}, inputs);
   }

@@ -33,16 +33,6 @@ const Opcode* find_opcode(const ptx::Statement& statement) {
   return found == kOthers.end() ? nullptr : found->second;
 }
 
-template <class Visit>
-void for_each_register(const Operand& operand, const Visit& visit) {
-  if (operand.kind == Operand::kRegister) visit(operand.index);
-  for (const Operand& element : operand.elements) for_each_register(element, visit);
-}
-
-bool is_number(const Operand& operand) {
-  return operand.kind >= Operand::kInteger && operand.kind <= Operand::kFloat64;
-}
-
 void do_nothing(Warp&, const Step&, LaneMask) {}
 
 }  // namespace
@@ -53,7 +43,7 @@ Code Builder::build(uint32_t function_index) {
   for (const Type type : function().registers) code_.registers.push_back({.wide = type.is_wide()});
   carry_ = {virtual_slot(code_.registers.size())};
   code_.registers.emplace_back();
-  study_registers();
+  facts_ = RegisterFacts(function());
 
   std::vector<uint32_t> first_steps;
   for (const ptx::Statement& statement : function().body) {
@@ -66,33 +56,6 @@ Code Builder::build(uint32_t function_index) {
     if (step.flow == Flow::kBranch) step.immediate = first_steps[step.immediate];
   }
   return std::move(code_);
-}
-
-void Builder::study_registers() {
-  facts_.assign(function().registers.size(), {});
-  for (const ptx::Statement& statement : function().body) {
-    // The first operand is taken for a result unless it is an address. Where it is not one, that only hides a constant.
-    for (size_t i = 0; i < statement.operands.size(); ++i) {
-      const bool is_address = statement.operands[i].kind == Operand::kAddress;
-      const Use use = statement.opcode == "st" && !is_address ? Use::kStored : Use::kComputed;
-      for_each_register(statement.operands[i], [&](uint32_t index) {
-        if (i == 0 && !is_address) {
-          ++facts_[index].writes;
-        } else {
-          facts_[index].use = std::max(facts_[index].use, use);
-        }
-      });
-    }
-    if (statement.guard)
-      for_each_register(*statement.guard, [&](uint32_t index) { facts_[index].use = Use::kComputed; });
-    if (statement.opcode != "mov" || statement.operands.size() != 2 || statement.modifiers.size() != 1) continue;
-    const Operand &target = statement.operands[0], &source = statement.operands[1];
-    const Type type = ptx::type_named(statement.modifiers[0]).value_or(ptx::kPredicate);
-    // Predicates are left out, since a guard must be a register.
-    if (target.kind == Operand::kRegister && is_number(source) && type != ptx::kPredicate) {
-      facts_[target.index].number = ptx::bits_as(source, type);
-    }
-  }
 }
 
 void Builder::lower(const ptx::Statement& statement, bool starts_block) {
@@ -185,17 +148,6 @@ std::span<const Operand> Builder::elements(size_t i) const {
   return whole.elements;
 }
 
-Builder::Use Builder::use_of(const Operand& operand) const {
-  return operand.kind == Operand::kRegister ? facts_[operand.index].use : Use::kNone;
-}
-
-std::optional<uint64_t> Builder::known_value(const Operand& operand, Type type) const {
-  if (is_number(operand))
-    return type == ptx::kPredicate ? (operand.bits != 0 ? kTrue : 0) : ptx::bits_as(operand, type);
-  const bool is_plain_register = operand.kind == Operand::kRegister && !operand.negated && operand.bits == 0;
-  return is_plain_register && facts_[operand.index].writes == 1 ? facts_[operand.index].number : std::nullopt;
-}
-
 void Builder::unsupported() const {
   fail(CUDA_ERROR_INVALID_PTX, "PTX line {}: the emulator does not support the instruction {}", statement_->line,
        statement_->mnemonic());
@@ -213,7 +165,7 @@ Value Builder::register_of(const Operand& operand) {
 
 Value Builder::read(const Operand& operand, Type type) {
   const bool wide = type.is_wide();
-  if (const auto number = known_value(operand, type)) return constant(*number, wide);
+  if (const auto number = facts_.known_value(operand, type)) return constant(*number, wide);
   switch (operand.kind) {
     case Operand::kFunction: return constant(function_address(operand.index), wide);
     case Operand::kVariable: {
@@ -234,7 +186,7 @@ Value Builder::read(const Operand& operand, Type type) {
     default: break;
   }
   Value value = register_of(operand);
-  if (const auto number = known_value({.kind = Operand::kRegister, .index = operand.index}, type)) {
+  if (const auto number = facts_.known_value({.kind = Operand::kRegister, .index = operand.index}, type)) {
     value = constant(*number, value.wide);
   }
   if (wide && !value.wide) invalid(fmt::format("{} is too narrow", operand.name));
@@ -244,7 +196,8 @@ Value Builder::read(const Operand& operand, Type type) {
 }
 
 void Builder::write(const Operand& operand, Type type, Value value) {
-  if (operand.kind == Operand::kSink || (operand.kind == Operand::kRegister && known_value(operand, type))) return;
+  if (operand.kind == Operand::kSink || (operand.kind == Operand::kRegister && facts_.known_value(operand, type)))
+    return;
   if (operand.kind == Operand::kList && operand.elements.size() == 1) return write(operand.elements[0], type, value);
   const Value target = register_of(operand);
   if (value.wide && !target.wide) invalid(fmt::format("{} is too narrow", operand.name));

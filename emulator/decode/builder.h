@@ -13,6 +13,7 @@
 
 #include "emulator/decode/code.h"
 #include "emulator/decode/lanewise.h"
+#include "emulator/decode/register_facts.h"
 #include "emulator/decode/symbols.h"
 
 namespace kerf::emu {
@@ -28,9 +29,6 @@ struct Value {
 
 class Builder {
  public:
-  // How the function uses a register's value.
-  enum class Use : uint8_t { kNone, kStored, kComputed };
-
   Builder(Program& program, const Symbols& symbols, bool use_avx2)
       : program_(program), symbols_(symbols), use_avx2_(use_avx2) {}
 
@@ -50,9 +48,6 @@ class Builder {
   size_t operand_count() const { return statement_->operands.size(); }
   // The elements of a list, or the operand alone.
   std::span<const Operand> elements(size_t i) const;
-  Use use_of(const Operand& operand) const;
-  // The value of a number, or of a register that is only ever given that number.
-  std::optional<uint64_t> known_value(const Operand& operand, Type type) const;
   [[noreturn]] void unsupported() const;
   [[noreturn]] void invalid(std::string_view problem) const;
 
@@ -113,17 +108,12 @@ class Builder {
 
   bool uses_avx2() const { return use_avx2_; }
   Program& program() const { return program_; }
+  const RegisterFacts& facts() const { return facts_; }
   const Symbols& symbols() const { return symbols_; }
   uint32_t function_index() const { return function_index_; }
   const ptx::Function& function() const { return program_.module->functions[function_index_]; }
 
  private:
-  struct RegisterFacts {
-    Use use = Use::kNone;
-    int writes = 0;
-    std::optional<uint64_t> number;  // That its last write moves into it.
-  };
-
   template <class T, class...>
   struct FirstOf {
     using Is = T;
@@ -131,7 +121,6 @@ class Builder {
   template <class... T>
   using First = typename FirstOf<T...>::Is;
 
-  void study_registers();
   void lower(const ptx::Statement& statement, bool starts_block);
   Value register_of(const Operand& operand);
   Value emit_map(Handler handler, bool wide, std::initializer_list<Value> inputs, std::initializer_list<bool> wides);
@@ -143,7 +132,7 @@ class Builder {
 
   uint32_t function_index_ = 0;
   Code code_;
-  std::vector<RegisterFacts> facts_;
+  RegisterFacts facts_;
   Value carry_;
 
   const ptx::Statement* statement_ = nullptr;

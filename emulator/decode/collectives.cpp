@@ -3,6 +3,7 @@
 // A lane first copies its offer into an exchange row and then waits for the other members. So lanes can trade values
 // even when they meet from different instructions.
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "emulator/decode/opcodes.h"
@@ -29,7 +30,7 @@ LaneMask members(const Warp& warp, const Step& step, int lane) {
 void write_pair(Builder& b, Value value, Value predicate) {
   const auto targets = b.elements(0);
   b.write(targets[0], kB32, value);
-  if (targets.size() > 1 && b.use_of(targets[1]) != Builder::Use::kNone) b.write(targets[1], kPredicate, predicate);
+  if (targets.size() > 1 && b.facts().use_of(targets[1]) != Use::kNone) b.write(targets[1], kPredicate, predicate);
 }
 
 // A shuffle is a gather, for which ordinary steps have worked out each lane's source. A source that has exited gives 0.
@@ -63,7 +64,7 @@ struct ShuffleSource {
 // Each lane's source, and a predicate for whether that is in range.
 template <class Rule>
 std::pair<Value, Value> find_sources(Builder& b, Rule rule) {
-  const auto operand = b.known_value(b.operand(2), kB32), bounds = b.known_value(b.operand(3), kB32);
+  const auto operand = b.facts().known_value(b.operand(2), kB32), bounds = b.facts().known_value(b.operand(3), kB32);
   if (operand && bounds) {
     Row sources, in_range;
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -155,8 +156,8 @@ Handler take_reduction(Builder& b, Type type) {
     if (type.is_float()) return reduce<float, Combine>;
     return type.is_signed() ? reduce<int32_t, Combine> : reduce<uint32_t, Combine>;
   };
-  if (b.take(".min")) return ordered([](auto x, auto y) { return y < x || x != x ? y : x; });
-  if (b.take(".max")) return ordered([](auto x, auto y) { return y > x || x != x ? y : x; });
+  if (b.take(".min")) return ordered([](auto x, auto y) { return y < x || std::isnan(x) ? y : x; });
+  if (b.take(".max")) return ordered([](auto x, auto y) { return y > x || std::isnan(x) ? y : x; });
   const Handler handlers[] = {reduce<uint32_t, std::plus<>>, reduce<uint32_t, std::bit_and<>>,
                               reduce<uint32_t, std::bit_or<>>, reduce<uint32_t, std::bit_xor<>>};
   return handlers[b.take_one({".add", ".and", ".or", ".xor"})];

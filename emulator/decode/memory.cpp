@@ -21,6 +21,7 @@ void load(Warp& warp, const Step& step, LaneMask mask) {
       const std::byte* const data = footprint.region->data + element * sizeof(T);
       auto* const out = warp.row<LaneBits<T>>(step.slots[element]);
       for_each_lane(footprint.lanes, [&](int lane) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): ld.s8 does extend the sign.
         out[lane] = static_cast<LaneBits<T>>(*reinterpret_cast<const T*>(data + footprint.offsets[lane]));
       });
     }
@@ -120,9 +121,14 @@ void lower_ld(Builder& b) {
     return;
   }
   Access access{.kind = strong ? Access::kStrongRead : Access::kRead, .synchronises = strong && !type.is_float()};
+  const auto& base = b.operand(1).elements;
+  const bool provably_in_bounds = space == Space::kLocal || (!base.empty() && base[0].kind == Operand::kVariable);
   for (size_t i = 0; i < targets.size(); ++i) {
-    const bool needed = b.use_of(targets[i]) >= (strong ? Builder::Use::kStored : Builder::Use::kComputed);
-    access.needed_elements |= needed << i;
+    if (!strong && provably_in_bounds && b.facts().only_selected(targets[i])) {
+      access.speculative = true;
+    } else if (b.facts().use_of(targets[i]) >= (strong ? Use::kStored : Use::kComputed)) {
+      access.needed_elements |= 1U << i;
+    }
   }
   if (strong && targets.size() == 1 && type.bits == 32) access.marker = b.statement().marker;
   const std::vector<Value> values = emit_load(b, read_address(b, b.operand(1), space), type, targets.size(), access);

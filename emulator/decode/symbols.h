@@ -35,7 +35,7 @@ class Symbols {
     bool being_visited = true;
   };
 
-  const Frame& visit(uint32_t function);
+  const Frame& visit(uint32_t index);
   void note_shared(const ptx::Operand& operand);
   void place_shared(Program& program);
   uint64_t pack(const std::vector<uint32_t>& variables, Space space);

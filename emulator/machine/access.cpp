@@ -77,7 +77,7 @@ void check_written(Warp& warp, const Step& step, const Footprint& footprint) {
     if (written == all) [[likely]] {
       continue;
     }
-    bool is_fault = written == 0;
+    bool is_fault = written == 0 && !access.speculative;
     for (const int element : lanes_of(access.needed_elements)) {
       is_fault |= (written >> element * element_bytes & low_bits(element_bytes)) == 0;
     }

@@ -55,6 +55,7 @@ struct Access {
   uint8_t bytes = 0;
   uint8_t elements = 1;
   uint8_t needed_elements = 0;  // A bit for each element read that the kernel computes with, not only copies.
+  bool speculative = false;     // A read that the compiler may have added, so unwritten bytes alone are no fault.
   bool synchronises = false;    // Could be a flag, a lock or a counter that orders other accesses.
   ptx::Marker marker = ptx::Marker::kNone;
 

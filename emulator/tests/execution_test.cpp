@@ -49,6 +49,12 @@ TEST_P(Execution, ReducesThroughSharedMemoryInAnyOrder) {
   }
 }
 
+TEST_P(Execution, SpeculativeLoadOfUnwrittenMemoryIsNoFault) {
+  const Buffer<int> out(1);
+  must(kernel("sums_warps").launch({{1}, {96}}, out));
+  EXPECT_THAT(out.read(), ElementsAre(32 + 64));
+}
+
 TEST_P(Execution, Shuffles) {
   const Buffer<int> out(160);
   must(kernel("shuffles").launch({{1}, {32}}, out));

@@ -40,6 +40,19 @@ __global__ void tree_sum(const int* in, int* out) {
   if (t == 0) atomicAdd(out, warp[0]);
 }
 
+// The compiler loads all 32 partial sums, written or not, and selects afterwards.
+__global__ void sums_warps(int* out) {
+  __shared__ int partial[32];
+  if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = threadIdx.x;
+  __syncthreads();
+  int sum = 0;
+#pragma unroll
+  for (int warp = 0; warp < 32; ++warp) {
+    if (warp < blockDim.x / 32) sum += partial[warp];
+  }
+  *out = sum;
+}
+
 __global__ void shuffles(int* out) {
   const int t = threadIdx.x;
   out[t] = __shfl_up_sync(kAll, t, 3, 8);
