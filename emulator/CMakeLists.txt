@@ -79,7 +79,8 @@ add_custom_command(TARGET kerf_emulator POST_BUILD
   COMMAND "${CMAKE_COMMAND}" -E create_symlink libcuda.so.1 "$<TARGET_FILE_DIR:kerf_emulator>/libkerf_emulator.so.1"
   COMMAND "${CMAKE_COMMAND}" -E create_symlink libcuda.so.1 "$<TARGET_FILE_DIR:kerf_emulator>/libcuda.so")
 
-# Compiles SOURCE to NAME.ptx, with any further nvcc options, for TARGET, which finds it at run time through kernel_path().
+# Compiles SOURCE to NAME.ptx, with any further nvcc options, for TARGET, which finds it at run time
+# through kernel_path().
 function(kerf_emulator_kernel target name source)
   set(ptx "${CMAKE_BINARY_DIR}/share/emulator/${name}.ptx")
   add_custom_command(OUTPUT "${ptx}"

@@ -9,6 +9,10 @@ namespace {
 // fence would become a channel.
 constexpr int kReleasesPerFence = 8;
 
+// A chain of flags would make each link know every earlier one. Past this many channels, a warp is taken to know all
+// releases up to its latest, which can hide a race but never invents one.
+constexpr size_t kMaxKnownChannels = 128;
+
 bool raise(WarpTimes& times, const WarpTimes& other) {
   uint32_t raised = 0;
 
@@ -29,11 +33,16 @@ void learn(Knowledge& knowledge, const Knowledge& other) {
     if (!knowledge.empty() && knowledge.back().first == entry.first) knowledge.pop_back();
     knowledge.push_back(entry);
   }
+  if (knowledge.size() <= kMaxKnownChannels) return;
+  uint32_t latest = 0;
+  for (const auto& [channel, number] : knowledge) latest = std::max(latest, number);
+  knowledge = {{0, latest}};
 }
 
 bool knows(const Knowledge& knowledge, const Releases::Release& release) {
-  const auto entry = std::lower_bound(knowledge.begin(), knowledge.end(), std::pair(release.channel, release.position));
-  return entry != knowledge.end() && entry->first == release.channel;
+  return std::any_of(knowledge.begin(), knowledge.end(), [&](const auto& known) {
+    return (known.first == release.channel || known.first == 0) && known.second >= release.number;
+  });
 }
 
 }  // namespace
@@ -112,8 +121,8 @@ void BlockOrdering::release(int warp, uint64_t address) {
   Releases::Channel& channel = entry->second;
   if (is_new) channel.id = releases_.channels.size();
   learn(channel.knowledge, view.acquired);
-  learn(channel.knowledge, {{channel.id, ++channel.count}});
-  releases_.by_block[block_].push_back({channel.id, channel.count, view.fenced_to_block, view.fenced_to_device});
+  learn(channel.knowledge, {{channel.id, ++releases_.count}});
+  releases_.by_block[block_].push_back({channel.id, releases_.count, view.fenced_to_block, view.fenced_to_device});
 }
 
 void BlockOrdering::acquire(int warp, uint64_t address) {

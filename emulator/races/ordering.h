@@ -35,21 +35,21 @@ struct Stamp {
 // For each warp of a block, the time before which its accesses are covered.
 using WarpTimes = std::array<uint32_t, 32>;
 
-// For each channel, how many of its releases are known. Sorted by channel.
+// For each channel, the number of its last release that is known. Sorted by channel; channel 0 stands for all of them.
 using Knowledge = std::vector<std::pair<uint32_t, uint32_t>>;
 
 // The releases of a whole launch.
 struct Releases {
   struct Channel {
     uint32_t id = 0;
-    uint32_t count = 0;
     Knowledge knowledge;
   };
   struct Release {
-    uint32_t channel, position;
+    uint32_t channel, number;
     WarpTimes to_block, to_device;
   };
 
+  uint32_t count = 0;
   std::unordered_map<uint64_t, Channel> channels;  // By address.
   std::unordered_map<uint32_t, std::vector<Release>> by_block;
 };

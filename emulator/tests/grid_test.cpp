@@ -93,10 +93,12 @@ TEST(Grid, WaitingForABlockThatCannotStartIsADeadlock) {
 
 TEST(Grid, OrderPassesAlongAChainOfFlags) {
   const Context context;
-  kerfEmuSetSeed(5);
-  const Buffer<int> totals(50);
-  must(Kernel("grid", "passes_along").launch({{50}, {1}}, totals, zeros<int>(50)));
-  EXPECT_EQ(totals.read().back(), 50);
+  for (const unsigned blocks : {50, 1000}) {
+    kerfEmuSetSeed(blocks == 50 ? 5 : 0);
+    const Buffer<unsigned> totals(blocks);
+    must(Kernel("grid", "passes_along").launch({{blocks}, {1}}, totals, zeros<int>(blocks)));
+    EXPECT_EQ(totals.read().back(), blocks);
+  }
 }
 
 TEST(Grid, UpdateInPlaceRacesWithANeighboursRead) {
