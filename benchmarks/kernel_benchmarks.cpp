@@ -10,6 +10,11 @@
 namespace kerf::bench {
 namespace {
 
+double copy_bytes_per_us() {
+  static const double kRate = measure_copy_bytes_per_us(device());
+  return kRate;
+}
+
 class KernelCase {
  public:
   KernelCase(std::shared_ptr<const Workload> workload, std::string sizes)
@@ -17,7 +22,7 @@ class KernelCase {
 
   void capture() const {
     Executor executor = make_executor();
-    executor.plan(call_for(executor).layouts);
+    survey_call(executor, call_for(executor));
   }
 
   // Google Benchmark calls this until it has enough iterations; the device is asked once.
@@ -26,6 +31,7 @@ class KernelCase {
     while (state.KeepRunning()) state.SetIterationTime(time_us_ * 1e-6);
     state.SetBytesProcessed(state.iterations() * ideal_bytes_);
     state.SetLabel(label_);
+    state.counters.insert(counters_.begin(), counters_.end());
   }
 
  private:
@@ -42,6 +48,15 @@ class KernelCase {
     const Profile profile = profile_call(executor, call_for(executor));
     time_us_ = profile.time_us;
     ideal_bytes_ = profile.ideal_bytes;
+    const auto bytes = static_cast<double>(profile.ideal_bytes);
+    if (profile.measured) counters_["share_of_copy"] = bytes / profile.time_us / copy_bytes_per_us();
+    for (const KernelProfile& kernel : profile.kernels) {
+      counters_["registers"] = std::max(counters_["registers"], kernel.figures.at("registers"));
+      counters_["spill_bytes"] += kernel.figures.at("spill_bytes");
+      if (profile.measured) continue;
+      for (const char* sum : {"bank_conflicts", "warp_instructions"}) counters_[sum] += kernel.figures.at(sum);
+      counters_["dram_over_ideal"] += kernel.figures.at("dram_bytes") / bytes;
+    }
     label_ = profile.measured ? "measured:" : "estimated:";
     for (const PlannedKernel& kernel : profile.call.plan->kernels) label_ += " " + kernel.scheduled.schedule.scheduler;
   }
@@ -51,6 +66,7 @@ class KernelCase {
   double time_us_ = 0;
   int64_t ideal_bytes_ = 0;
   std::string label_;
+  std::map<std::string, double> counters_;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ bool failed = false;
 void run(benchmark::State& state, const Case& benchmark_case) {
   begin_case(benchmark_case.name + (benchmark_case.manual_time ? "/manual_time" : ""));
   try {
-    if (!environment::is_steered()) {
+    if (environment::mode() == environment::Mode::kUnset) {
       benchmark_case.time(state);
     } else {
       if (benchmark_case.capture) benchmark_case.capture();

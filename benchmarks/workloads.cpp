@@ -5,6 +5,7 @@
 
 #include "core/names.h"
 #include "runtime/call_spec.h"
+#include "runtime/environment.h"
 #include "runtime/files.h"
 
 namespace kerf {
@@ -63,10 +64,14 @@ std::string with_type(std::string text, const std::string& type) {
 
 }  // namespace
 
+std::filesystem::path source_folder() {
+  const std::filesystem::path given = environment::source_folder();
+  return given.empty() ? kSourceFolder : given;
+}
+
 std::vector<Workload> load_workloads() {
   std::vector<Workload> workloads;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(std::filesystem::path(kSourceFolder) / "benchmarks/workloads")) {
+  for (const auto& entry : std::filesystem::directory_iterator(source_folder() / "benchmarks/workloads")) {
     if (entry.path().extension() != ".fusion") continue;
     const std::string text = read_file(entry.path());
     const std::vector<std::string> types = directives_of(text, "types");

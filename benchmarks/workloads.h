@@ -6,6 +6,7 @@
 //   # scalars: eps=1e-5                 for every call
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ struct Workload {
   std::vector<std::string> checks;
   std::string scalars;
 };
+
+// The checkout that holds the workloads and the tests' case files: KERF_SOURCE, or the one that was built.
+std::filesystem::path source_folder();
 
 // Sorted by name.
 std::vector<Workload> load_workloads();

@@ -172,6 +172,15 @@ Value pointwise(Op op, const std::vector<Operand>& operands) {
     const Element negated = apply(op, common, first.node().constant);
     return add_node(graph, {.dtype = common, .constant = negated, .is_number = true});
   }
+  // Arithmetic on sizes stays a size, in normal form.
+  const auto is_size = [&](NodeId id) { return graph[id].op == Op::kSize || graph[id].op == Op::kLiteral; };
+  const bool polynomial = op == Op::kAdd || op == Op::kSub || op == Op::kMul || op == Op::kNeg;
+  if (node.is_number && (polynomial || (op == Op::kFloorDiv && graph[node.operands[1]].op == Op::kLiteral)) &&
+      std::ranges::all_of(node.operands, [&](NodeId id) { return is_size(id) && graph[id].dtype == DType::kI64; }) &&
+      std::ranges::any_of(node.operands, [&](NodeId id) { return graph[id].op == Op::kSize; })) {
+    node.dtype = common;
+    return number(graph, as_size(add_node(graph, std::move(node))));
+  }
   // As in Python, 10 ** -3 is a float.
   if (const Node& power = graph[node.operands.back()];
       op == Op::kPow && node.is_number && !is_float(common) && power.op == Op::kLiteral && power.constant.integer < 0) {

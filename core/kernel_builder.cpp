@@ -33,10 +33,21 @@ std::vector<T> part_of(const std::vector<T>& all, size_t begin, size_t end) {
   return {all.begin() + begin, all.begin() + end};
 }
 
-// Where `index` is in [begin, end), without what its range makes certain.
-Mask within(const Index& index, const Size& begin, const Size& end) {
-  Mask mask = {{index, begin, false}, {index, end, true}};
-  std::erase_if(mask, [](const Condition& condition) { return condition.always_holds(); });
+// Narrows a mask to where `index` is in [begin, end). Of two bounds on one index only the tighter stays, so that a
+// chain of pads does not pile them up.
+Mask within(const Index& index, const Size& begin, const Size& end, Mask mask = {}) {
+  const Index varying = index + index.offset() * -1;
+  for (const Condition& added :
+       {Condition{varying, begin - index.offset(), false}, {varying, end - index.offset(), true}}) {
+    if (added.always_holds()) continue;
+    const auto twin = std::ranges::find_if(
+        mask, [&](const Condition& old) { return old.below == added.below && old.index == varying; });
+    if (twin == mask.end()) {
+      mask.push_back(added);
+    } else if (added.below == (added.bound.value() < twin->bound.value())) {
+      *twin = added;
+    }
+  }
   return mask;
 }
 
@@ -160,7 +171,7 @@ class KernelBuilder {
       at[axis] = at[axis] * node.sizes[1] + node.sizes[0];
     } else if (node.op == Op::kPad || node.op == Op::kConcat) {
       const Size start = start_of_part(node, which);
-      std::ranges::copy(within(at[axis], start, start + shape[axis]), std::back_inserter(position.mask));
+      position.mask = within(at[axis], start, start + shape[axis], std::move(position.mask));
       at[axis] = at[axis] + start * -1;
     } else {
       const size_t end = axis + (node.op == Op::kGather ? 1 : graph_[node.operands[1]].shape.size());

@@ -170,6 +170,17 @@ Size operator/(const Size& a, const Size& b) {
   if (b.known_value() == 0) return 0;
   if (a == b) return 1;
 
+  // (a * f) / (b * f) = a / b
+  if (a.polynomial_ && b.polynomial_ && a.polynomial_->terms.size() == 1 && b.polynomial_->terms.size() == 1) {
+    const Size::Term& top = a.polynomial_->terms[0];
+    const Size::Term& bottom = b.polynomial_->terms[0];
+    Size::Term common{1};
+    std::ranges::set_intersection(top.factors, bottom.factors, std::back_inserter(common.factors),
+                                  Size::Factor::before);
+    if (!common.factors.empty())
+      return Size(std::vector{*top.divided_by(common)}) / Size(std::vector{*bottom.divided_by(common)});
+  }
+
   // (q * b + r) / b = q + r / b
   std::vector<Size::Term> whole;
   std::vector<Size::Term> rest;

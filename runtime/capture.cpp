@@ -95,6 +95,8 @@ void end_case(Outcome outcome, const std::string& message) {
   append_record("end", {{"case", open_case().name}, {"outcome", word}, {"message", message}});
 }
 
+void capture_profile(const std::string& json_object) { append_record("profile", json::parse(json_object)); }
+
 bool is_capturing() { return !environment::record_file().empty() || !environment::debug_folder().empty(); }
 
 void capture(const Graph& graph, const Plan& plan, const Target& target) {

@@ -12,6 +12,9 @@ enum class Outcome : uint8_t { kPassed, kFailed, kSkipped };
 void begin_case(const std::string& name);
 void end_case(Outcome outcome, const std::string& message = "");
 
+// Follows the kernels of the call that it belongs to.
+void capture_profile(const std::string& json_object);
+
 bool is_capturing();
 void capture(const Graph& graph, const Plan& plan, const Target& target);
 

@@ -146,6 +146,15 @@ DeviceKernel::DeviceKernel(std::shared_ptr<Device> device, const std::string& im
 
 DeviceKernel::~DeviceKernel() { device_->driver().cuModuleUnload(static_cast<CUmodule>(module_)); }
 
+double DeviceKernel::occupancy(const loops::Launch& launch) const {
+  const Driver& driver = device_->driver();
+  int blocks = 0;
+  driver.check(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, static_cast<CUfunction>(function_),
+                                                                  launch.threads, launch.shared_bytes),
+               "query " + name_);
+  return static_cast<double>(blocks) * launch.threads / device_->target().threads_per_sm;
+}
+
 void DeviceKernel::launch(const loops::Launch& launch, void** arguments) {
   const Driver& driver = device_->driver();
   auto* function = static_cast<CUfunction>(function_);

@@ -69,6 +69,8 @@ class DeviceKernel {
   ~DeviceKernel();
 
   void launch(const loops::Launch& launch, void** arguments);
+  // The share of a multiprocessor's threads that such a launch can keep resident.
+  double occupancy(const loops::Launch& launch) const;
 
  private:
   std::shared_ptr<Device> device_;

@@ -23,6 +23,7 @@ struct Driver {
   KERF_IMPORT(cuMemFree);
   KERF_IMPORT(cuMemcpyHtoD);
   KERF_IMPORT(cuMemcpyDtoH);
+  KERF_IMPORT(cuMemcpyDtoD);
   KERF_IMPORT(cuMemsetD8);
   KERF_IMPORT(cuEventCreate);
   KERF_IMPORT(cuEventDestroy);
@@ -33,6 +34,7 @@ struct Driver {
   KERF_IMPORT(cuModuleUnload);
   KERF_IMPORT(cuModuleGetFunction);
   KERF_IMPORT(cuFuncSetAttribute);
+  KERF_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
   KERF_IMPORT(cuLaunchKernel);
   KERF_IMPORT(cuLaunchCooperativeKernel);
 

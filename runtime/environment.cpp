@@ -19,13 +19,14 @@ std::string variable(const char* name, std::string fallback = "") {
 
 }  // namespace
 
-bool only_generates() {
-  const std::string mode = variable("KERF_MODE", "check");
-  if (mode != "generate" && mode != "check") fail("KERF_MODE is '{}'; it may be generate or check", mode);
-  return mode == "generate";
+Mode mode() {
+  const std::string word = variable("KERF_MODE");
+  if (word.empty()) return Mode::kUnset;
+  if (word == "generate") return Mode::kGenerate;
+  if (word == "check") return Mode::kCheck;
+  if (word == "profile") return Mode::kProfile;
+  fail("KERF_MODE is '{}'; it may be generate, check or profile", word);
 }
-
-bool is_steered() { return !variable("KERF_MODE").empty(); }
 
 std::string device() { return variable("KERF_DEVICE", "auto"); }
 
@@ -66,6 +67,8 @@ std::filesystem::path cache_folder() {
 std::filesystem::path record_file() { return variable("KERF_RECORD"); }
 
 std::filesystem::path debug_folder() { return variable("KERF_DEBUG"); }
+
+std::filesystem::path source_folder() { return variable("KERF_SOURCE"); }
 
 Controls controls() {
   Controls controls{.only_preferred = true};

@@ -9,10 +9,15 @@
 
 namespace kerf::environment {
 
-// KERF_MODE=generate: kernels are recorded, and nothing is compiled, allocated, launched or checked.
-bool only_generates();
-// Whether KERF_MODE is set at all, as it is under the harness.
-bool is_steered();
+enum class Mode : uint8_t {
+  kUnset,
+  kGenerate,  // kernels are recorded, and nothing is compiled, allocated or launched
+  kCheck,
+  kProfile,  // kernels are recorded with their times
+};
+Mode mode();
+// Whether calls give values, which can then be checked.
+inline bool computes_values() { return mode() == Mode::kUnset || mode() == Mode::kCheck; }
 
 std::string device();
 // The device that the emulator offers by itself.
@@ -25,6 +30,7 @@ std::vector<std::string> nvrtc_options();
 std::filesystem::path cache_folder();
 std::filesystem::path record_file();
 std::filesystem::path debug_folder();
+std::filesystem::path source_folder();
 
 // KERF_SET. It applies to whole suites, so a scheduler named there takes only the kernels that it can.
 Controls controls();

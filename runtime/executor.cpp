@@ -74,18 +74,20 @@ Executor::Executor(Graph graph, std::shared_ptr<Device> device, Controls control
       capturing_(is_capturing()),
       outputs_(graph_.outputs.size()) {}
 
-Executor::Variant& Executor::variant_for(const std::vector<Layout>& inputs) {
+Executor::Variant& Executor::variant_for(const std::vector<Layout>& inputs, bool is_repeat) {
   auto found = variants_.find(inputs);
   if (found == variants_.end()) {
     auto plan = std::make_shared<const Plan>(make_plan(graph_, inputs, device_->target(), controls_));
     if (variants_.size() == kMaxVariants) variants_.clear();
     found = variants_.emplace(inputs, Variant{std::move(plan)}).first;
   }
-  if (capturing_) capture(graph_, *found->second.plan, device_->target());
+  if (capturing_ && !is_repeat) capture(graph_, *found->second.plan, device_->target());
   return found->second;
 }
 
-std::shared_ptr<const Plan> Executor::plan(const std::vector<Layout>& inputs) { return variant_for(inputs).plan; }
+std::shared_ptr<const Plan> Executor::plan(const std::vector<Layout>& inputs) {
+  return variant_for(inputs, false).plan;
+}
 
 void Executor::load(Variant& variant, CallResult& result) {
   std::vector<DeviceKernel*> kernels;
@@ -156,10 +158,10 @@ void Executor::launch(const PlannedKernel& planned, DeviceKernel& kernel, Call& 
   call.counters += planned.launch.counters * kWordBytes;
 }
 
-CallResult Executor::run(const std::vector<Tensor>& inputs, std::span<const Element> scalars) {
+CallResult Executor::run(const std::vector<Tensor>& inputs, std::span<const Element> scalars, bool is_repeat) {
   const std::vector<Layout> layouts = layouts_of(graph_, inputs);
   check_updates_are_apart(graph_, inputs, layouts);
-  Variant& variant = variant_for(layouts);
+  Variant& variant = variant_for(layouts, is_repeat);
   const Plan& plan = *variant.plan;
   const Graph& graph = plan.program.graph;
   CallResult result{.plan = variant.plan};
@@ -177,6 +179,7 @@ CallResult Executor::run(const std::vector<Tensor>& inputs, std::span<const Elem
                               std::move(layout.shape), std::move(layout.strides)});
   }
   if (variant.kernels.size() != plan.kernels.size()) load(variant, result);
+  result.kernels = variant.kernels;
   int64_t workspace = 0;
   for (const PlannedKernel& kernel : plan.kernels) workspace = std::max(workspace, kernel.launch.workspace_bytes);
   reserve(workspace_, workspace, "partial results", result);

@@ -28,6 +28,8 @@ struct CallResult {
   // One for each of the graph's outputs; for an update, the input itself. The kernels may still be running.
   std::vector<Tensor> outputs;
   std::shared_ptr<const Plan> plan;
+  // Those of the plan. They live as long as the executor.
+  std::vector<DeviceKernel*> kernels;
   // Kernels that no earlier call had loaded, and requests for output and workspace memory.
   int compiled = 0;
   int allocations = 0;
@@ -43,8 +45,9 @@ class Executor {
   // The kernels of a call with these layouts, which are captured but neither compiled nor run.
   std::shared_ptr<const Plan> plan(const std::vector<Layout>& inputs);
 
-  // An output's memory is used again by a later call only once the caller has let go of it.
-  CallResult run(const std::vector<Tensor>& inputs, std::span<const Element> scalars);
+  // An output's memory is used again by a later call only once the caller has let go of it. A repeat, as when a call is
+  // timed, is not captured again.
+  CallResult run(const std::vector<Tensor>& inputs, std::span<const Element> scalars, bool is_repeat = false);
 
  private:
   struct Variant {
@@ -55,7 +58,7 @@ class Executor {
   };
   struct Call;
 
-  Variant& variant_for(const std::vector<Layout>& inputs);
+  Variant& variant_for(const std::vector<Layout>& inputs, bool is_repeat);
   void load(Variant& variant, CallResult& result);
   const std::shared_ptr<DeviceMemory>& reserve(std::shared_ptr<DeviceMemory>& slot, int64_t bytes,
                                                std::string_view purpose, CallResult& result);

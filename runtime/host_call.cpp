@@ -5,6 +5,7 @@
 #include "core/reference.h"
 #include "core/tolerance.h"
 #include "runtime/environment.h"
+#include "runtime/profile.h"
 #include "runtime/sample_data.h"
 #include "runtime/transfer.h"
 
@@ -39,7 +40,7 @@ bool same_values(const HostTensor& a, const HostTensor& b) {
 HostCall call_from_host(Executor& executor, const CallSpec& spec) {
   const Graph& graph = executor.graph();
   const ResolvedCall resolved = resolve(graph, spec);
-  if (environment::only_generates()) return {.plan = executor.plan(resolved.layouts)};
+  if (!environment::computes_values()) return {.plan = survey_call(executor, resolved)};
 
   HostCall call{.scalars = resolved.scalars};
   std::vector<Tensor> tensors;
@@ -71,7 +72,7 @@ HostCall call_from_host(Executor& executor, const CallSpec& spec) {
 
 std::vector<std::string> check_against_reference(const Graph& graph, const HostCall& call,
                                                  std::optional<double> tolerance) {
-  if (environment::only_generates()) return {};
+  if (!environment::computes_values()) return {};
   const std::vector<HostTensor> wanted = evaluate(graph, call.inputs, call.scalars);
   const std::vector<double> tolerances = tolerances_of(graph);
   std::vector<std::string> faults;

@@ -15,7 +15,7 @@ struct HostCall {
   int allocations = 0;
 };
 
-// Under KERF_MODE=generate it has a plan and nothing else.
+// In a mode that computes no values, it has a plan and nothing else.
 HostCall call_from_host(Executor& executor, const CallSpec& spec);
 
 // A line for each output that is wrong. `tolerance` replaces those of tolerances_of().

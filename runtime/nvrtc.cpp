@@ -126,6 +126,18 @@ Compiled compile(const std::string& name, const std::string& source, std::vector
           std::move(log)};
 }
 
+Resources resources_of(const std::string& name, const std::string& source, const Target& target) {
+  std::vector<std::string> options = compile_options(target);
+  options.emplace_back("--ptxas-options=-v");
+  const std::string log = compile(name, source, std::move(options), Image::kCubin).log;
+  const auto number_before = [&](std::string_view words) {
+    const size_t end = log.find(words);
+    if (end == std::string::npos) fail("ptxas did not report the{} of {}", words, name);
+    return std::stoi(log.substr(log.rfind(' ', end - 1)));
+  };
+  return {number_before(" registers"), number_before(" bytes spill stores") + number_before(" bytes spill loads")};
+}
+
 std::string cached_image(const std::string& name, const std::string& source, const Target& target, Image image) {
   const std::vector<std::string> options = compile_options(target);
   const std::filesystem::path cache = environment::cache_folder();

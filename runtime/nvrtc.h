@@ -32,6 +32,14 @@ struct Compiled {
 // Always runs NVRTC. Throws Error with its log.
 Compiled compile(const std::string& name, const std::string& source, std::vector<std::string> options, Image image);
 
+struct Resources {
+  int registers = 0;
+  int spill_bytes = 0;  // stores plus loads
+};
+
+// What ptxas reports. The driver does not tell spills from other local memory.
+Resources resources_of(const std::string& name, const std::string& source, const Target& target);
+
 // Through the disk cache, which is keyed by the source, the options and the toolkit. A damaged entry is compiled again,
 // and a cache that cannot be written costs only time.
 std::string cached_image(const std::string& name, const std::string& source, const Target& target, Image image);

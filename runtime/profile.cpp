@@ -1,10 +1,13 @@
 #include "runtime/profile.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
-#include <set>
 
+#include "runtime/capture.h"
 #include "runtime/driver.h"
+#include "runtime/environment.h"
+#include "runtime/nvrtc.h"
 #include "runtime/transfer.h"
 
 namespace kerf {
@@ -53,60 +56,133 @@ double median_time(const std::shared_ptr<Device>& device, const std::function<vo
   return times[kSamples / 2];
 }
 
-std::string emulated_launches(const Driver& driver, const std::function<void()>& call) {
+void measure(Executor& executor, const std::vector<Tensor>& inputs, std::span<const Element> scalars,
+             Profile& profile) {
+  for (const Tensor& input : inputs) input.memory->clear();
+  profile.call = executor.run(inputs, scalars);
+  profile.call.outputs.clear();
+  profile.time_us = median_time(executor.device(), [&] { executor.run(inputs, scalars, true); });
+  for (const PlannedKernel& kernel : profile.call.plan->kernels) {
+    const Resources resources = resources_of(kernel.name, kernel.source.text, executor.device()->target());
+    const double occupancy = profile.call.kernels[profile.kernels.size()]->occupancy(kernel.launch);
+    profile.kernels.push_back(
+        {{{"registers", resources.registers}, {"spill_bytes", resources.spill_bytes}, {"occupancy", occupancy}}});
+  }
+}
+
+// The emulator's memory reads as zeros, and costs nothing until it is written.
+void estimate(Executor& executor, const std::vector<Tensor>& inputs, std::span<const Element> scalars,
+              Profile& profile) {
+  const Driver& driver = executor.device()->driver();
   const auto end = driver.library.require<const char*()>("kerfEmuEndProfile");
   driver.check(driver.library.require<CUresult()>("kerfEmuBeginProfile")(), "start a profile");
   try {
-    call();
+    profile.call = executor.run(inputs, scalars);
   } catch (const Error&) {
     end();
     throw;
   }
-  return end();
+  for (const nlohmann::json& launch : nlohmann::json::parse(end())) {
+    KernelProfile& kernel = profile.kernels.emplace_back(KernelProfile{.bound = launch.at("bound")});
+    for (const auto& item : launch.items()) {
+      if (item.value().is_number()) kernel.figures[item.key()] = item.value();
+    }
+    profile.time_us += kernel.figures.at("time_us");
+  }
 }
 
-}  // namespace
-
-Profile profile_call(Executor& executor, const ResolvedCall& call) {
-  const std::shared_ptr<Device>& device = executor.device();
-  std::vector<Tensor> inputs;
-  for (const NodeId id : executor.graph().inputs) {
-    const Node& input = executor.graph()[id];
-    inputs.push_back(
-        allocate(device, input.dtype, call.layouts[inputs.size()], call.offsets[inputs.size()], input.name));
-    // The emulator's memory reads as zeros, and costs nothing until it is written.
-    if (!device->is_emulated()) inputs.back().memory->clear();
-  }
-
-  Profile profile{.measured = !device->is_emulated()};
-  const auto first_call = [&] { profile.call = executor.run(inputs, call.scalars); };
-  if (profile.measured) {
-    first_call();
-    profile.call.outputs.clear();
-    profile.time_us = median_time(device, [&] { executor.run(inputs, call.scalars); });
-  } else {
-    profile.launches = emulated_launches(device->driver(), first_call);
-    for (const nlohmann::json& launch : nlohmann::json::parse(profile.launches))
-      profile.time_us += launch.at("time_us").get<double>();
-  }
-  profile.ideal_bytes = ideal_bytes(*profile.call.plan);
-  return profile;
-}
-
+// A lookup or a slice reads no more elements than it yields.
 int64_t ideal_bytes(const Plan& plan) {
   int64_t bytes = 0;
   for (const Output& output : plan.program.graph.outputs) {
     bytes += plan.program.elements(output.value) * size_of(plan.program.graph[output.value].dtype);
   }
-  std::set<int> read;
-  for (const PlannedKernel& kernel : plan.kernels) {
-    for (const auto& [node, buffer] : kernel.segment.loads) {
-      if (buffer.role != Buffer::Role::kInput || !read.insert(buffer.id).second) continue;
-      bytes += std::min(buffer.bytes(),
-                        Layout{values_of(buffer.shape), values_of(buffer.strides)}.span() * size_of(buffer.dtype));
+  std::vector<int64_t> loaded(plan.program.inputs.size());
+  for (const PlannedKernel& planned : plan.kernels) {
+    const Kernel& kernel = planned.scheduled.kernel;
+    for (const Scalar& load : kernel.scalars) {
+      if (load.op == Op::kLoad && kernel.buffers[load.source].role == Buffer::Role::kInput)
+        loaded[kernel.buffers[load.source].id] += kernel.elements(load.axes);
     }
   }
+  for (const Buffer& input : plan.program.inputs) {
+    const Layout layout{values_of(input.shape), values_of(input.strides)};
+    bytes += std::min({loaded[input.id], layout.span(), element_count(layout.shape)}) * size_of(input.dtype);
+  }
   return bytes;
+}
+
+const char* time_source(const Profile& profile) { return profile.measured ? "measured" : "estimated"; }
+
+}  // namespace
+
+Profile profile_call(Executor& executor, const ResolvedCall& call) {
+  std::vector<Tensor> inputs;
+  for (const NodeId id : executor.graph().inputs) {
+    const Node& input = executor.graph()[id];
+    inputs.push_back(
+        allocate(executor.device(), input.dtype, call.layouts[inputs.size()], call.offsets[inputs.size()], input.name));
+  }
+  Profile profile{.measured = !executor.device()->is_emulated()};
+  (profile.measured ? measure : estimate)(executor, inputs, call.scalars, profile);
+  profile.ideal_bytes = ideal_bytes(*profile.call.plan);
+  capture_profile(to_json(profile));
+  return profile;
+}
+
+std::shared_ptr<const Plan> survey_call(Executor& executor, const ResolvedCall& call) {
+  return environment::mode() == environment::Mode::kProfile ? profile_call(executor, call).call.plan
+                                                            : executor.plan(call.layouts);
+}
+
+double measure_copy_bytes_per_us(const std::shared_ptr<Device>& device) {
+  const int64_t bytes = kFlushFactor * device->target().l2_bytes;
+  const DeviceMemory from(device, bytes, "a copy");
+  const DeviceMemory to(device, bytes, "a copy");
+  from.clear();
+  const Driver& driver = device->driver();
+  return 2.0 * static_cast<double>(bytes) /
+         median_time(device, [&] { driver.check(driver.cuMemcpyDtoD(to.address(), from.address(), bytes), "copy"); });
+}
+
+std::string to_json(const Profile& profile) {
+  nlohmann::json kernels = nlohmann::json::array();
+  for (const KernelProfile& kernel : profile.kernels) {
+    nlohmann::json entry = {{"name", profile.call.plan->kernels[kernels.size()].name}};
+    for (const auto& [name, value] : kernel.figures) {
+      const bool whole = value == std::floor(value) && name != "occupancy" && name != "time_us";
+      entry[name] = whole ? nlohmann::json(static_cast<int64_t>(value)) : nlohmann::json(value);
+    }
+    if (!profile.measured) entry.update({{"bound", kernel.bound}, {"time_source", time_source(profile)}});
+    kernels.push_back(std::move(entry));
+  }
+  return nlohmann::json{{"time_us", profile.time_us},
+                        {"time_source", time_source(profile)},
+                        {"ideal_bytes", profile.ideal_bytes},
+                        {"kernels", kernels}}
+      .dump();
+}
+
+std::string to_string(const Profile& profile) {
+  const auto ideal = static_cast<double>(profile.ideal_bytes);
+  std::string text =
+      fmt::format("{:.2f} us {} for {} ideal bytes", profile.time_us, time_source(profile), profile.ideal_bytes);
+  text += profile.time_us > 0 ? fmt::format(": {:.0f} GB/s\n", ideal / profile.time_us / 1000) : "\n";
+  for (size_t at = 0; at < profile.kernels.size(); ++at) {
+    const PlannedKernel& planned = profile.call.plan->kernels[at];
+    const std::map<std::string, double>& figures = profile.kernels[at].figures;
+    text += fmt::format("\nkernel {}: {}, {} blocks of {} threads\n  {} registers, {} spill bytes, occupancy {:.0f}%\n",
+                        at, planned.name, planned.launch.blocks, planned.launch.threads, figures.at("registers"),
+                        figures.at("spill_bytes"), 100 * figures.at("occupancy"));
+    if (profile.measured) continue;
+    text += fmt::format("  {:.2f} us estimated, bound by {}; DRAM bytes are {:.2f} of the ideal\n",
+                        figures.at("time_us"), profile.kernels[at].bound, figures.at("dram_bytes") / ideal);
+    for (const char* counter : {"dram_bytes", "global_load_sectors", "global_store_sectors", "warp_instructions",
+                                "bank_conflicts", "barriers", "local_bytes", "active_lanes", "waves"}) {
+      text += fmt::format("  {:<22}{:>14.0f}\n", counter, figures.at(counter));
+    }
+  }
+  return text;
 }
 
 }  // namespace kerf

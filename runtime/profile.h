@@ -6,19 +6,32 @@
 
 namespace kerf {
 
+struct KernelProfile {
+  // registers, spill_bytes and occupancy; from the emulator also its counters and time_us (docs/emulator.md).
+  std::map<std::string, double> figures;
+  // What the estimated time is bound by. Empty on a GPU.
+  std::string bound;
+};
+
 struct Profile {
   CallResult call;
   double time_us = 0;
   bool measured = false;
-  // Each input read once, and each output written once.
+  // Each input read once, as far as the kernels can reach into it, and each output written once.
   int64_t ideal_bytes = 0;
-  // From the emulator: a JSON array with each launch's counters, resources and estimate.
-  std::string launches;
+  std::vector<KernelProfile> kernels;
 };
 
-// The inputs are zeros, which are valid indices too.
+// The inputs are zeros, which are valid indices too. The profile is captured after the call's kernels.
 Profile profile_call(Executor& executor, const ResolvedCall& call);
 
-int64_t ideal_bytes(const Plan& plan);
+// What a call without values does: it is planned and captured, and under KERF_MODE=profile it is profiled too.
+std::shared_ptr<const Plan> survey_call(Executor& executor, const ResolvedCall& call);
+
+// Bytes read plus bytes written, by the driver's own copy of a buffer far larger than the L2 cache. Only for a GPU.
+double measure_copy_bytes_per_us(const std::shared_ptr<Device>& device);
+
+std::string to_json(const Profile& profile);
+std::string to_string(const Profile& profile);
 
 }  // namespace kerf

@@ -12,6 +12,8 @@ constexpr int kAffordableWork = 16;
 // What a value that depends on no tensor, such as a causal mask, must cost to be worth a register.
 constexpr int kWorthHolding = 8;
 constexpr int kCostCeiling = 1 << 16;
+// What a block can hold in registers: half of a multiprocessor's.
+constexpr int64_t kMaxRegisterBytes = 128 << 10;
 // A broadcast buffer should not cost the kernel its occupancy.
 constexpr int64_t kMaxBroadcastBytes = 8 << 10;
 
@@ -38,11 +40,13 @@ PersistentBuffers::PersistentBuffers(const Kernel& kernel, const Rows& rows, int
 
   const int64_t extra = projected.repeated_work - natural_.repeated_work;
   const bool cramped = natural_.peak_bytes * rows.length > roomy_bytes;
-  const bool pays = projected.peak_bytes < natural_.peak_bytes &&
-                    extra <= (cramped ? kAffordableWork : kFreeWork) * std::ssize(sweeps_.passes);
+  // In shared memory, a buffer does not take over the room of one that is no longer needed.
+  const auto bytes = natural_.peak_bytes * rows.length > kMaxRegisterBytes ? &Cut::total_bytes : &Cut::peak_bytes;
+  const bool pays = projected.*bytes < natural_.*bytes &&
+                    extra <= (cramped ? kAffordableWork * (std::ssize(sweeps_.passes) - 1) : kFreeWork);
   const std::string why =
       fmt::format("the natural cut holds {} bytes an element; the inputs take {}, for {} more instructions",
-                  natural_.peak_bytes, projected.peak_bytes, extra);
+                  natural_.*bytes, projected.*bytes, extra);
   chosen_ = decisions.choose_among("projection", pays ? "on" : "off", {"on", "off"}, why) == "on" ? std::move(projected)
                                                                                                   : natural_;
 }
@@ -54,6 +58,7 @@ PersistentBuffers::Cut PersistentBuffers::cut_at(std::vector<bool> candidates) c
   for (ScalarId id = 0; id < kernel_.size(); ++id) {
     const Lifetime& lifetime = cut.lifetimes[id];
     cut.held[id] = cut.held[id] && lifetime.crosses_sweeps();
+    cut.total_bytes += cut.held[id] ? size_of(kernel_[id].storage_type()) : 0;
     cut.repeated_work += int64_t{std::max(lifetime.computations - 1, 0)} * info(kernel_[id].op).cost;
     for (int sweep = lifetime.first; cut.held[id] && sweep < lifetime.last; ++sweep)
       live[sweep] += size_of(kernel_[id].storage_type());
@@ -79,12 +84,6 @@ int PersistentBuffers::registers(int lanes) const {
     }
   }
   return std::max({std::ranges::max(entering), std::ranges::max(leaving), 1});
-}
-
-int PersistentBuffers::total_bytes() const {
-  int bytes = 0;
-  for (ScalarId id = 0; id < kernel_.size(); ++id) bytes += chosen_.held[id] ? size_of(kernel_[id].storage_type()) : 0;
-  return bytes;
 }
 
 void PersistentBuffers::place(Placement placement, const std::string& why, Schedule& schedule,

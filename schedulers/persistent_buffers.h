@@ -17,7 +17,7 @@ class PersistentBuffers {
   // For one vector: the most registers that held values and loads in flight take at once.
   int registers(int lanes) const;
   // For one element: the bytes of all held values together.
-  int total_bytes() const;
+  int total_bytes() const { return chosen_.total_bytes; }
 
   // Fills schedule.keeps, and records each buffer with its size, its resolution points and the reason for its place.
   void place(Placement placement, const std::string& why, Schedule& schedule, Decisions& decisions) const;
@@ -26,7 +26,9 @@ class PersistentBuffers {
   struct Cut {
     std::vector<bool> held;
     std::vector<Lifetime> lifetimes;
-    int peak_bytes = 0;  // for one element
+    // For one element.
+    int peak_bytes = 0;
+    int total_bytes = 0;
     int64_t repeated_work = 0;
   };
 

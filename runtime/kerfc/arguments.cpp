@@ -46,6 +46,9 @@ bool parse_call(std::vector<std::string> words, Request& request) {
   run.add_option("--tolerance", request.tolerance, "For --check: the error allowed, as a share of an output's scale")
       ->check(CLI::NonNegativeNumber);
   run.add_flag("--json", request.json, "Print each call's kernels as one JSON object");
+  add_command(app, "profile", "Time a call: measured on a GPU, estimated from counters on the emulator",
+              "kerfc profile norm.fusion --size M=8192,N=768 --device emu:a100", request, call)
+      .add_flag("--json", request.json, "Print the figures as one JSON object");
   add_command(app, "explain", "Say which scheduler takes each kernel, what it decides, and why",
               "kerfc explain norm.fusion --size M=8192,N=768", request, call);
   CLI::App& emit = add_command(app, "emit", "Print a stage of the compiler",
@@ -57,7 +60,7 @@ bool parse_call(std::vector<std::string> words, Request& request) {
 
   if (!words.empty() && !words[0].starts_with('-') &&
       app.get_subcommands([&](CLI::App* command) { return command->check_name(words[0]); }).empty()) {
-    fail("unknown command '{}'; kerfc has run, explain and emit", words[0]);
+    fail("unknown command '{}'; kerfc has run, profile, explain and emit", words[0]);
   }
   std::ranges::reverse(words);
   try {
@@ -68,7 +71,7 @@ bool parse_call(std::vector<std::string> words, Request& request) {
   } catch (const CLI::ParseError& error) {
     fail("{}; see kerfc --help", error.what());
   }
-  if (app.get_subcommands().size() != 1) fail("give one command: run, explain or emit; see kerfc --help");
+  if (app.get_subcommands().size() != 1) fail("give one command: run, profile, explain or emit; see kerfc --help");
   request.command = app.get_subcommands()[0]->get_name();
   return true;
 }

@@ -8,6 +8,7 @@
 #include "runtime/kerfc/request.h"
 #include "runtime/npy.h"
 #include "runtime/nvrtc.h"
+#include "runtime/profile.h"
 #include "schedulers/stages.h"
 
 namespace kerf::cli {
@@ -52,9 +53,9 @@ Executor make_executor(Graph graph, const Request& request) {
           std::move(controls)};
 }
 
-Json describe(const HostCall& call) {
+Json describe(const Plan& plan, int compiled, int allocations) {
   Json kernels = Json::array();
-  for (const PlannedKernel& kernel : call.plan->kernels) {
+  for (const PlannedKernel& kernel : plan.kernels) {
     kernels.push_back({{"name", kernel.name},
                        {"scheduler", kernel.scheduled.schedule.scheduler},
                        {"grid", {kernel.launch.blocks, 1, 1}},
@@ -62,7 +63,12 @@ Json describe(const HostCall& call) {
                        {"shared_bytes", kernel.launch.shared_bytes},
                        {"cooperative", kernel.launch.cooperative}});
   }
-  return {{"compiled", call.compiled}, {"allocations", call.allocations}, {"kernels", kernels}};
+  return {{"compiled", compiled}, {"allocations", allocations}, {"kernels", kernels}};
+}
+
+void print_json(const Executor& executor, const Json& calls) {
+  const Json report = {{"format", kJsonFormat}, {"device", executor.device()->name()}, {"calls", calls}};
+  fmt::print("{}\n", report.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 void summarize(const Executor& executor, const HostCall& call, bool checked) {
@@ -95,13 +101,21 @@ int run(Executor& executor, const Request& request) {
       fmt::print(stderr, "kerfc: check failed in call {}: {}\n", calls.size() + 1, fault);
     if (!faults.empty()) status = kCheckFailed;
     if (!request.json) summarize(executor, call, request.check && faults.empty() && !call.outputs.empty());
-    calls.push_back(describe(call));
+    calls.push_back(describe(*call.plan, call.compiled, call.allocations));
   }
-  if (request.json) {
-    const Json report = {{"format", kJsonFormat}, {"device", executor.device()->name()}, {"calls", calls}};
-    fmt::print("{}\n", report.dump(-1, ' ', false, Json::error_handler_t::replace));
-  }
+  if (request.json) print_json(executor, calls);
   return status;
+}
+
+void profile(Executor& executor, const ResolvedCall& call, bool as_json) {
+  const Profile result = profile_call(executor, call);
+  if (!as_json) return fmt::print("{} on {}\n{}", executor.graph().file, executor.device()->name(), to_string(result));
+  Json described = describe(*result.call.plan, result.call.compiled, result.call.allocations);
+  Json figures = Json::parse(to_json(result));
+  for (size_t at = 0; at < result.kernels.size(); ++at) described["kernels"][at].update(figures["kernels"][at]);
+  figures.erase("kernels");
+  described.update(figures);
+  print_json(executor, Json::array({described}));
 }
 
 void emit(const Plan& plan, const Target& target, const std::string& stage, const std::string& out) {
@@ -134,12 +148,14 @@ int carry_out(const Request& request) {
   Executor executor = make_executor(std::move(graph), request);
   if (request.command == "run") return run(executor, request);
 
-  const std::shared_ptr<const Plan> plan =
-      executor.plan(resolve(executor.graph(), spec_of(executor.graph(), flags)).layouts);
-  if (request.command == "explain") {
-    fmt::print("{} on {}\n\n{}", request.file, executor.device()->name(), explain(*plan));
+  const ResolvedCall call = resolve(executor.graph(), spec_of(executor.graph(), flags));
+  if (request.command == "profile") {
+    profile(executor, call, request.json);
+  } else if (request.command == "explain") {
+    const std::string text = explain(*survey_call(executor, call));
+    fmt::print("{} on {}\n\n{}", request.file, executor.device()->name(), text);
   } else {
-    emit(*plan, executor.device()->target(), request.stage, flags.out);
+    emit(*survey_call(executor, call), executor.device()->target(), request.stage, flags.out);
   }
   return 0;
 }

@@ -7,13 +7,10 @@
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "runtime/npy.h"
+#include "runtime/profile.h"
 #include "runtime/sample_data.h"
 
-namespace kerf {
-
-extern const char* const kSourceFolder;
-
-namespace test {
+namespace kerf::test {
 namespace {
 
 Controls controls_with(const std::string& settings) {
@@ -49,14 +46,13 @@ void add_directed_values(const std::string& text, const Graph& graph, CallSpec& 
 
 }  // namespace
 
-const std::shared_ptr<Device>& device() {
-  static const std::shared_ptr<Device> kDevice = Device::open(environment::device());
-  return kDevice;
+std::shared_ptr<Device>& device() {
+  static std::shared_ptr<Device> opened;
+  if (opened == nullptr) opened = Device::open(environment::device());
+  return opened;
 }
 
-std::filesystem::path source_folder() { return kSourceFolder; }
-
-bool runs_kernels() { return !environment::only_generates(); }
+bool runs_kernels() { return environment::computes_values(); }
 
 std::string Outcome::schedulers() const {
   std::string names;
@@ -90,7 +86,7 @@ Fusion::Fusion(std::string text, Controls controls)
 
 Outcome Fusion::plan(const std::string& call) {
   const Graph& graph = executor_.graph();
-  return Outcome({.plan = executor_.plan(resolve(graph, parse_call_words(graph, call)).layouts)});
+  return Outcome({.plan = survey_call(executor_, resolve(graph, parse_call_words(graph, call)))});
 }
 
 Outcome Fusion::check(const std::string& call) {
@@ -146,5 +142,4 @@ int occurrences(std::string_view text, std::string_view word) {
   return count;
 }
 
-}  // namespace test
-}  // namespace kerf
+}  // namespace kerf::test

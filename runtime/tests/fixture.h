@@ -9,9 +9,8 @@
 
 namespace kerf::test {
 
-const std::shared_ptr<Device>& device();
+std::shared_ptr<Device>& device();
 inline const Target& target() { return device()->target(); }
-std::filesystem::path source_folder();
 
 // What the compiler made of one call.
 class Outcome {

@@ -1,7 +1,6 @@
 // Tells the harness where each test begins and ends, so that it knows whose kernels it is given.
-#include <gtest/gtest.h>
-
 #include "runtime/capture.h"
+#include "runtime/tests/fixture.h"
 
 namespace {
 
@@ -12,6 +11,8 @@ class CaseRecorder : public testing::EmptyTestEventListener {
 
   void OnTestEnd(const testing::TestInfo& test) override {
     const testing::TestResult& result = *test.result();
+    // A kernel's fault stays with its context, and must not fail the tests that follow.
+    if (result.Failed()) kerf::test::device().reset();
     std::string message;
     for (int part = 0; part < result.total_part_count() && message.empty(); ++part)
       message = result.GetTestPartResult(part).summary();

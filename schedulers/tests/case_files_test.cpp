@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "benchmarks/workloads.h"
 #include "runtime/files.h"
 #include "runtime/tests/fixture.h"
 
@@ -12,7 +13,7 @@ namespace kerf::test {
 namespace {
 
 std::vector<std::string> case_names() {
-  const std::filesystem::path root = source_folder() / "schedulers/tests/cases";
+  const std::filesystem::path root = bench::source_folder() / "schedulers/tests/cases";
   std::vector<std::string> names;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
     if (entry.path().extension() == ".fusion")
@@ -38,7 +39,7 @@ void expect(const std::string& expectations, const Outcome& outcome) {
 class CaseFile : public testing::TestWithParam<std::string> {};
 
 TEST_P(CaseFile, Runs) {
-  const std::string text = read_file(source_folder() / "schedulers/tests/cases" / (GetParam() + ".fusion"));
+  const std::string text = read_file(bench::source_folder() / "schedulers/tests/cases" / (GetParam() + ".fusion"));
   std::vector<std::string> calls = directives_of(text, "call");
   calls.resize(std::max<size_t>(calls.size(), 1));
   Fusion fusion(text);

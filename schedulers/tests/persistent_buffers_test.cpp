@@ -55,8 +55,7 @@ TEST(PersistentBuffers, ExplainGivesSizePointsPlaceAndReason) {
 
 TEST(PersistentBuffers, AWidenedBroadcastIsRecomputedOrShared) {
   const Outcome shared = check(kWidenedColumn, "I=50 J=37");
-  EXPECT_EQ(shared.decision("buffer column"), "");
-  EXPECT_EQ(shared.decision("broadcast buffers"), "shared");
+  EXPECT_EQ(shared.decision("buffer column"), "shared");
   EXPECT_EQ(occurrences(shared.kernel().source.text, "tanh("), 1);
   EXPECT_EQ(
       occurrences(check(kWidenedColumn, "I=50 J=37", "broadcast_buffers=recompute").kernel().source.text, "tanh("), 2);

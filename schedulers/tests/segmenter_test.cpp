@@ -6,7 +6,8 @@ namespace {
 
 TEST(Segmenter, SaysWhyItCuts) {
   const Outcome outcome = check("input x: f32[N, N]\ny = softmax(softmax(x, 0), 1)\noutput y", "N=50");
-  EXPECT_EQ(outcome.schedulers(), "outer_persistent inner_persistent");
+  // Reading x again is cheaper than storing the first softmax.
+  EXPECT_EQ(outcome.schedulers(), "reduction inner_persistent");
   EXPECT_THAT(explain(*outcome.call.plan), HasSubstr("from kernel 0 to 1: no scheduler takes it"));
 }
 
@@ -36,7 +37,7 @@ TEST(Segmenter, AProducerOfManyInputsIsStored) {
 TEST(Segmenter, StatisticsAreFinishedWhereTheyAreReduced) {
   const Outcome outcome = plan("input x: f32[M, N]\ny = batch_norm(x)\noutput y", sizes(1 << 22, 32));
   ASSERT_EQ(outcome.schedulers(), "reduction pointwise");
-  EXPECT_THAT(outcome.call.plan->kernels[1].source.text, Not(HasSubstr("rsqrt")));
+  EXPECT_THAT(outcome.call.plan->kernels[1].source.text, Not(HasSubstr("rsqrt(")));
 }
 
 TEST(Segmenter, ADuplicatedProductRoundsAlikeEverywhere) {

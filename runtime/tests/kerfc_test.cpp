@@ -1,0 +1,140 @@
+// kerfc as a user meets it: a process, files and an exit status.
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/files.h"
+#include "runtime/npy.h"
+#include "runtime/tests/fixture.h"
+
+namespace kerf::test {
+namespace {
+
+using std::filesystem::path;
+
+class Kerfc : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!runs_kernels()) GTEST_SKIP() << "it starts other programs, whose kernels are not this test's";
+    std::string pattern = std::filesystem::temp_directory_path() / "kerfc tést XXXXXX";
+    folder_ = mkdtemp(pattern.data());
+    write_file(folder_ / "f.fusion",
+               "input x: f32[M, N]\nscalar k: f64\ny = softmax(x * k)\ns = sum(x, [1])\noutput y, s\n");
+  }
+
+  void TearDown() override {
+    if (!folder_.empty()) std::filesystem::remove_all(folder_);
+  }
+
+  int kerfc(const std::string& arguments, const std::string& variables = "") {
+    const path program = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "kerfc";
+    const int status =
+        std::system(fmt::format("cd '{}' && env -u KERF_RECORD -u KERF_SET KERF_CACHE=cache {} '{}' {} >out 2>err",
+                                folder_.string(), variables, program.string(), arguments)
+                        .c_str());
+    out_ = read_file(folder_ / "out");
+    err_ = read_file(folder_ / "err");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  path folder_;
+  std::string out_;
+  std::string err_;
+};
+
+TEST_F(Kerfc, RunsCallsFromFilesToFiles) {
+  write_file(folder_ / "x.npy", to_npy({DType::kF32, {1, 2}, {{.real = 1}, {.real = 2.5}}}));
+  ASSERT_EQ(kerfc("run f.fusion --check --input x=x.npy --input k=0 --out a --then --size M=9,N=40 --then --size M=10 "
+                  "--size N=40 --json"),
+            0)
+      << err_;
+  EXPECT_EQ(parse_npy(read_file(folder_ / "a/s.npy"), "").values.at(0).real, 3.5);
+  EXPECT_EQ(parse_npy(read_file(folder_ / "a/y.npy"), "").values.at(1).real, 0.5);
+  const auto report = nlohmann::json::parse(out_);
+  EXPECT_EQ(report["device"], device()->name());
+  EXPECT_EQ(report["calls"][1]["kernels"][0]["scheduler"], "inner_persistent");
+  EXPECT_EQ(report["calls"][1]["compiled"], 1);
+  EXPECT_EQ(report["calls"][2]["compiled"], 0);
+}
+
+TEST_F(Kerfc, AFailedCheckIsStatus1) {
+  EXPECT_EQ(kerfc("run f.fusion --size M=9,N=40 --check --tolerance 0 --then --size M=2,N=2"), 1);
+  EXPECT_THAT(err_, HasSubstr("check failed in call 1: 'y' has"));
+}
+
+TEST_F(Kerfc, BadInputIsStatus2) {
+  write_file(folder_ / "bad.fusion", "input x: f32[N]\ny = x +* 2\n");
+  EXPECT_EQ(kerfc("run bad.fusion --size N=3"), 2);
+  EXPECT_THAT(err_, StartsWith("bad.fusion:2:8: error: "));
+  for (const auto& [arguments, complaint] : std::vector<std::pair<const char*, const char*>>{
+           {"", "give one command"},
+           {"walk f.fusion", "unknown command 'walk'"},
+           {"run missing.fusion", "cannot read missing.fusion"},
+           {"run f.fusion --size M=2", "no size is given for N"},
+           {"run f.fusion --size M=2,N=2,K=2", "no symbol 'K'; it has M, N"},
+           {"run f.fusion --size M=2,N=-1", "whole number"},
+           {"run f.fusion --size M=2,N=2 --input z=1", "no input tensor 'z'"},
+           {"run f.fusion --size M=2,N=2 --input k=big", "'big' is not one"},
+           {"run f.fusion --size M=2,N=2 --input x=f.fusion", "not a valid .npy"},
+           {"run f.fusion --size M=2,N=2 --strides x=1", "needs 2 strides"},
+           {"run f.fusion --size M=2,N=2 --device tpu", "unknown device 'tpu'"},
+           {"run f.fusion --size M=2,N=2 --device emu:v100", "v100"},
+           {"run f.fusion --size M=9999999,N=9999999", "cannot allocate"},
+           {"emit f.fusion --size M=2,N=2 --stage sass", "sass"},
+       }) {
+    EXPECT_EQ(kerfc(arguments), 2) << arguments;
+    EXPECT_THAT(err_, HasSubstr(complaint));
+    EXPECT_EQ(out_, "");
+  }
+}
+
+TEST_F(Kerfc, PrintsEveryStage) {
+  for (const auto& [stage, sample] :
+       std::vector<std::pair<std::string, std::string>>{{"graph", "output y"},
+                                                        {"segments", "store s: f32[M]"},
+                                                        {"kernel", "axis $1 < N = 64"},
+                                                        {"schedule", "sweep col"},
+                                                        {"loops", "shuffle"},
+                                                        {"source", "__global__"},
+                                                        {"ptx", ".entry inner_persistent_y"}}) {
+    EXPECT_EQ(kerfc("emit f.fusion --size M=8,N=64 --stage " + stage), 0) << err_;
+    EXPECT_THAT(out_, HasSubstr(sample));
+  }
+  EXPECT_EQ(kerfc("emit f.fusion --size M=8,N=64 --stage source --out code"), 0);
+  EXPECT_THAT(read_file(folder_ / "code/0_inner_persistent_y.cu"), HasSubstr("__global__"));
+  EXPECT_EQ(kerfc("explain f.fusion --size M=8,N=64"), 0);
+  EXPECT_THAT(out_,
+              testing::AllOf(HasSubstr("vector width = 4"), HasSubstr("not pointwise: the kernel has a reduction")));
+}
+
+TEST_F(Kerfc, ReplaysWhatTheDebugFolderHolds) {
+  ASSERT_EQ(kerfc("run f.fusion --size M=8,N=64", "KERF_DEBUG=debug KERF_SET=placement=shared,scheduler=transpose"), 0)
+      << err_;
+  EXPECT_THAT(read_file(folder_ / "debug/kerf/call1/decisions.txt"), HasSubstr("overridden"));
+  EXPECT_EQ(kerfc("emit debug/kerf/call1/graph.fusion --size M=8,N=64 --schedule debug/kerf/call1/kernels.schedule "
+                  "--stage source"),
+            0)
+      << err_;
+  EXPECT_THAT(out_, HasSubstr("_kept"));
+}
+
+TEST_F(Kerfc, TheDiskCacheIsKeyedByOptionsAndSurvivesDamage) {
+  const std::string call = "run f.fusion --size M=8,N=64 --check";
+  const auto entries = [&] {
+    return std::vector<path>(std::filesystem::directory_iterator(folder_ / "cache/kernels"), {});
+  };
+  ASSERT_EQ(kerfc(call), 0);
+  const path entry = entries().at(0);
+  const auto written = std::filesystem::last_write_time(entry);
+  ASSERT_EQ(kerfc(call), 0);
+  EXPECT_TRUE(std::filesystem::last_write_time(entry) == written);
+  std::filesystem::resize_file(entry, 100);
+  EXPECT_EQ(kerfc(call), 0);
+  EXPECT_GT(std::filesystem::file_size(entry), 100);
+  EXPECT_EQ(kerfc(call, "KERF_NVRTC_OPTIONS=--ftz=true"), 0);
+  EXPECT_EQ(entries().size(), 2);
+  EXPECT_EQ(kerfc(call, "KERF_CACHE=f.fusion"), 0) << err_;
+}
+
+}  // namespace
+}  // namespace kerf::test
