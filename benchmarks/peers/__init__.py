@@ -1,0 +1,1 @@
+"""Kerf beside its peers, Triton and torch.compile, and its time model beside a GPU. See docs/gpu.md."""
