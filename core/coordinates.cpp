@@ -15,9 +15,9 @@ Block unrolled(const Index& counter, Block body) {
   return block;
 }
 
-bool overhangs(const Group& group, int64_t extent) {
-  if (group.serial || group.blocks == kCover) return group.tile() > group.vector;
-  return group.blocks > 1 || group.tile() > extent;
+bool overhangs(const Group& group, int64_t extent, bool fitted) {
+  if (group.serial || group.blocks == kCover) return fitted ? extent % group.tile() != 0 : group.tile() > group.vector;
+  return group.blocks * group.tile() > extent;
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ Index new_variable(Names& names, std::string_view wish, int64_t extent, int64_t 
   return Index(Variable{.name = names.claim(wish), .extent = extent}, step);
 }
 
-Coordinates::Coordinates(const Kernel& kernel, const Tiling& tiling, loops::Function& function,
+Coordinates::Coordinates(const Kernel& kernel, const Tiling& tiling, loops::Function& function, int swept,
                          const Coordinates* same_blocks)
     : tiling_(tiling), digits_(tiling.size()) {
   Names& names = function.names;
@@ -54,7 +54,11 @@ Coordinates::Coordinates(const Kernel& kernel, const Tiling& tiling, loops::Func
     digits.tile_start =
         group.serial ? new_variable(names, group.name + "_tile", extent, group.tile()) : digits.block * group.tile();
     if (group.unroll > 1) digits.unroll = new_variable(names, "u", group.unroll);
-    if (overhangs(group, extent)) digits.guard = {{digits.position, digits.extent}};
+    if (overhangs(group, extent, at == swept)) digits.guard = {{digits.position, digits.extent}};
+    if (const int64_t whole = extent / (group.tile() / group.unroll);
+        whole > 0 && group.unroll > 1 && !group.serial && group.blocks == 1) {
+      digits.whole_steps = {{digits.unroll, whole}};
+    }
     if (group.vector > 1) lane_ = new_variable(names, "v", group.vector);
     flattening_.add_group(kernel, group.axes, digits.position, lane({at}));
   }
@@ -129,11 +133,13 @@ Block Coordinates::for_slots(const Groups& groups, Block body) const {
 
 Block Coordinates::for_vectors(const Groups& groups, Block body, Mask guard) const {
   if (body.empty()) return body;
-  Mask within;
-  for (const int group : groups) std::ranges::copy(digits_[group].guard, std::back_inserter(within));
-  body = loops::guarded(std::move(within), std::move(body));
-  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
-    const Digits& digits = digits_[*group];
+
+  // Unrolled groups innermost, so that no other group's guard comes between their steps.
+  Groups inner_first(groups.rbegin(), groups.rend());
+  std::stable_partition(inner_first.begin(), inner_first.end(), [&](int group) { return tiling_[group].unroll > 1; });
+  for (const int group : inner_first) {
+    const Digits& digits = digits_[group];
+    body = loops::guarded(digits.guard, std::move(body), digits.whole_steps);
     if (digits.group.unroll > 1) body.insert(body.begin(), define_position(digits));
     body = unrolled(digits.unroll, std::move(body));
   }

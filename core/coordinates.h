@@ -23,10 +23,13 @@ class Coordinates {
     // Of the thread's current vector within the group. Only under the guard is it below the extent.
     Index position;
     Mask guard;
+    // The steps of the unroll digit that are within the extent for every thread.
+    Mask whole_steps;
   };
 
-  // Groups take their blocks from their namesakes in `same_blocks`, if given.
-  Coordinates(const Kernel& kernel, const Tiling& tiling, loops::Function& function,
+  // The code is fitted to how the extent of the group `swept` divides into tiles; the other extents, which change from
+  // call to call, are always guarded. Groups take their blocks from their namesakes in `same_blocks`, if given.
+  Coordinates(const Kernel& kernel, const Tiling& tiling, loops::Function& function, int swept = -1,
               const Coordinates* same_blocks = nullptr);
 
   const Digits& operator[](int group) const { return digits_[group]; }

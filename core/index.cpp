@@ -194,6 +194,12 @@ std::string Index::text() const {
   return offset_ == 0 ? text : text + " + " + offset_.text();
 }
 
+std::string Index::key() const {
+  std::string key = std::to_string(offset_.value());
+  for (const Term& term : terms_) key += fmt::format("+{}*{}", term.coefficient.value(), term.atom->text);
+  return key;
+}
+
 void Index::for_each_variable(const std::function<void(const Variable&)>& visit) const {
   for (const Term& term : terms_) {
     term.atom->variable ? visit(*term.atom->variable) : term.atom->dividend.for_each_variable(visit);

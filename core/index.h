@@ -48,6 +48,8 @@ class Index {
   int64_t magnitude() const;
   int digit_count() const;
   std::string text() const;
+  // The same for indices that are equal in this call, however their sizes are spelt.
+  std::string key() const;
 
   void for_each_variable(const std::function<void(const Variable&)>& visit) const;
   bool uses(const Index& variable) const;

@@ -128,10 +128,10 @@ ScalarId KernelWriter::add(Scalar scalar) {
   if (!is_reduction(scalar.op)) {
     for (const ScalarId operand : scalar.operands) scalar.axes |= kernel_[operand].axes;
   }
-  const std::string key =
-      fmt::format("{} {} {} {} {} {} {} {} {}", static_cast<int>(scalar.op), name_of(scalar.storage_type()),
-                  fmt::join(scalar.operands, ","), scalar.index.text(), to_string(scalar.mask), scalar.source,
-                  std::bit_cast<int64_t>(scalar.constant), scalar.axes, scalar.reduced);
+  const std::string key = fmt::format(
+      "{} {} {} {} {} {} {} {} {}", static_cast<int>(scalar.op), name_of(scalar.storage_type()),
+      fmt::join(scalar.operands, ","), scalar.op == Op::kLoad ? scalar.index.key() : scalar.index.text(),
+      to_string(scalar.mask), scalar.source, std::bit_cast<int64_t>(scalar.constant), scalar.axes, scalar.reduced);
   const auto [entry, is_new] = known_.emplace(key, kernel_.size());
   if (is_new) kernel_.scalars.push_back(std::move(scalar));
   return entry->second;

@@ -78,7 +78,7 @@ class KernelBuilder {
  private:
   int intern(Position position) {
     std::string key = to_string(position.mask);
-    for (const Index& index : position.at) key += "," + index.text();
+    for (const Index& index : position.at) key += "," + index.key();
     const auto [entry, is_new] = position_ids_.emplace(std::move(key), positions_.size());
     if (is_new) positions_.push_back(std::move(position));
     return entry->second;

@@ -15,7 +15,7 @@ std::string text(const Index& index) { return index.text(); }
 
 std::string text(const Type& type) {
   if (type.reduction) return fmt::format("{}<{}>", info(*type.reduction).name, name_of(type.dtype));
-  return type.lanes > 1 ? fmt::format("{}x{}", name_of(type.dtype), type.lanes) : std::string(name_of(type.dtype));
+  return type.lanes > 0 ? fmt::format("{}x{}", name_of(type.dtype), type.lanes) : std::string(name_of(type.dtype));
 }
 
 std::string text(const Address& address) {
@@ -52,7 +52,9 @@ struct Line {
     if (s.unrolled) return fmt::format("unroll {} < {}:", text(s.counter), s.end.text());
     return fmt::format("for {} from {} below {} by {}:", text(s.counter), text(s.begin), s.end.text(), s.step.text());
   }
-  std::string operator()(const If& s) const { return fmt::format("if {}:", to_string(s.mask)); }
+  std::string operator()(const If& s) const {
+    return fmt::format("if {}{}:", s.known.empty() ? "" : to_string(s.known) + " or ", to_string(s.mask));
+  }
   std::string operator()(const Declare& s) const {
     return fmt::format("{}: {}", s.name, subscripted(text(s.type), {s.extents.begin(), s.extents.end()}));
   }
@@ -73,6 +75,7 @@ struct Line {
   std::string operator()(const Shuffle& s) const {
     return fmt::format("shuffle {} across {} lanes, {} apart", text(s.accumulator), s.lanes, s.stride);
   }
+  std::string operator()(const Conceal& s) const { return "conceal " + text(s.pack); }
   std::string operator()(const Reset& s) const { return "reset " + text(s.accumulator); }
   std::string operator()(const Publish& s) const {
     return fmt::format("{}[{}] = {}", s.memory, text(s.offset), text(s.accumulator));
@@ -109,10 +112,10 @@ void append(Block& block, Block more) {
   }
 }
 
-Block guarded(Mask mask, Block body) {
+Block guarded(Mask mask, Block body, Mask known) {
   if (mask.empty() || body.empty()) return body;
   Block block;
-  block.push_back({If{std::move(mask), std::move(body)}});
+  block.push_back({If{std::move(mask), std::move(body), std::move(known)}});
   return block;
 }
 

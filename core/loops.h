@@ -11,8 +11,8 @@ namespace kerf::loops {
 
 struct Type {
   DType dtype = DType::kF32;
-  // More than 1 makes it a pack: lanes that lie together as they do in memory.
-  int lanes = 1;
+  // From 1 up it is a pack: lanes that lie together as they do in memory.
+  int lanes = 0;
   // Makes it the accumulator of that reduction.
   std::optional<Op> reduction;
 };
@@ -51,7 +51,8 @@ using Block = std::vector<Statement>;
 
 // clang-format off
 struct For { Index counter; Index begin; Size end; Size step; bool unrolled; Block body; };
-struct If { Mask mask; Block body; };
+// Where `known` holds, `mask` is certain to, and an unrolled loop drops the test.
+struct If { Mask mask; Block body; Mask known; };
 // Accumulators start empty.
 struct Declare { std::string name; Type type; std::vector<int> extents; };
 // Names an index, or an integer that is used as one.
@@ -62,6 +63,8 @@ struct Load { Variable to; Address from; bool declares; };
 // Rounds. Several lanes come from an array.
 struct Store { Address to; Expression value; };
 struct PackLanes { Variable to; DType dtype; std::string array; };
+// Hides where a pack came from, or the compiler would keep what was computed from it instead of the pack.
+struct Conceal { Variable pack; };
 struct Accumulate { Variable accumulator; std::vector<Expression> operands; };
 // Merges the accumulators of `lanes` threads of a warp, `stride` apart; all of them get the result.
 struct Shuffle { Variable accumulator; int stride; int lanes; };
@@ -74,8 +77,8 @@ struct Meet { std::string memory; Index counter; Index rank; Size count; bool on
 // clang-format on
 
 struct Statement {
-  std::variant<For, If, Declare, Let, Assign, Load, Store, PackLanes, Accumulate, Shuffle, Reset, Publish, Merge,
-               Barrier, Meet>
+  std::variant<For, If, Declare, Let, Assign, Load, Store, PackLanes, Conceal, Accumulate, Shuffle, Reset, Publish,
+               Merge, Barrier, Meet>
       is;
 };
 
@@ -135,7 +138,7 @@ struct Function {
 
 // Appends, and joins two guards in a row if they are the same.
 void append(Block& block, Block more);
-Block guarded(Mask mask, Block body);
+Block guarded(Mask mask, Block body, Mask known = {});
 
 std::string to_string(const Function& function);
 

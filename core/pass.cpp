@@ -130,7 +130,8 @@ class PassLowering {
     if (scalar.op == Op::kLoad) {
       const Buffer& buffer = kernel_.buffers[scalar.source];
       // What lacks an axis is found in a cache, and fetching it early would only take registers.
-      const bool streams = scalar.axes == kernel_.all_axes() && !coordinates_.array_extents(pass_.groups).empty();
+      const bool streams =
+          pass_.fetches_early && scalar.axes == kernel_.all_axes() && !coordinates_.array_extents(pass_.groups).empty();
       return read(id,
                   {scope_.buffer_names[scalar.source], buffer.dtype, buffer.alignment, placed(scalar.index),
                    placed(scalar.mask)},
@@ -187,11 +188,14 @@ class PassLowering {
     }
   }
 
-  Registers declare(ScalarId id, loops::Type type, bool per_lane) {
+  // Halves and loaded vectors stay as they lie in memory, until they are used.
+  Registers declare(ScalarId id, DType stored, bool packed) {
+    const bool per_lane = locals_[id].varies;
     Registers registers{name_for(id, kernel_[id].op == Op::kLoad ? "_in" : ""),
-                        coordinates_.spanned_by(kernel_[id].axes, pass_.groups)};
+                        coordinates_.spanned_by(kernel_[id].axes, pass_.groups), per_lane, packed};
     std::vector<int> extents = coordinates_.array_extents(registers.groups);
-    if (per_lane && type.lanes == 1) extents.push_back(lanes());
+    if (per_lane && !packed) extents.push_back(lanes());
+    const loops::Type type = packed ? loops::Type{stored, per_lane ? lanes() : 1} : loops::Type{kernel_[id].dtype};
     declarations_.push_back({loops::Declare{registers.name, type, std::move(extents)}});
     return registers;
   }
@@ -207,13 +211,10 @@ class PassLowering {
       scope_.registers[id] = {local.expression.name};
     } else if (local.varies && is_half(scalar.storage_type())) {
       name(id);
-      Registers& registers = scope_.registers[id] = declare(id, {scalar.storage_type(), lanes()}, true);
-      after_.push_back({loops::PackLanes{registers.at(coordinates_), scalar.storage_type(), gather_lanes(id)}});
-      registers.per_lane = true;
+      const Registers& registers = scope_.registers[id] = declare(id, scalar.storage_type(), true);
+      after_.push_back({loops::PackLanes{registers.entry(coordinates_), scalar.storage_type(), gather_lanes(id)}});
     } else {
-      Registers& registers = scope_.registers[id] = declare(id, {scalar.dtype}, local.varies);
-      registers.per_lane = local.varies;
-      const loops::Variable to = registers.at(coordinates_);
+      const loops::Variable to = (scope_.registers[id] = declare(id, scalar.dtype, false)).at(coordinates_);
       block_for(local).push_back(
           {loops::Assign{to, std::exchange(local.expression, variable(scalar.dtype, to)), false}});
       local.inlined_ops = 0;
@@ -234,7 +235,8 @@ class PassLowering {
     const VectorAccess access = local.varies ? VectorAccess{Form::kScattered, 1, place.offset, place.mask}
                                              : vectorize(place.offset, place.mask, lane_, place.dtype, place.alignment);
     local.varies = access.form != Form::kSame;
-    const loops::Address address{place.memory, place.dtype, access.offset, access.mask, lanes(), access.width};
+    const loops::Address address{place.memory, place.dtype, access.offset, access.mask, local.varies ? lanes() : 1,
+                                 access.width};
     Expression element{.op = Op::kLoad,
                        .dtype = dtype,
                        .stored = place.dtype,
@@ -243,12 +245,11 @@ class PassLowering {
                        .mask = access.mask};
 
     if (early && access.form != Form::kScattered) {
-      Registers registers =
-          declare(id, local.varies ? loops::Type{place.dtype, lanes()} : loops::Type{dtype}, local.varies);
-      const loops::Variable to = registers.at(coordinates_);
-      fetch_.push_back(local.varies ? loops::Statement{loops::Load{to, address, false}}
-                                    : loops::Statement{loops::Assign{to, std::move(element), false}});
-      registers.per_lane = local.varies;
+      // Converting a half here would wait for it.
+      Registers registers = declare(id, place.dtype, local.varies || place.dtype != dtype || dtype == DType::kBool);
+      const loops::Variable to = registers.entry(coordinates_);
+      fetch_.push_back(registers.packed ? loops::Statement{loops::Load{to, address, false}}
+                                        : loops::Statement{loops::Assign{to, std::move(element), false}});
       local.expression = variable(dtype, registers.at(coordinates_));
       if (local.held) scope_.registers[id] = std::move(registers);
     } else if (access.form == Form::kContiguous) {
@@ -288,9 +289,13 @@ class PassLowering {
 
 }  // namespace
 
+loops::Variable Registers::entry(const Coordinates& coordinates) const {
+  return {name, coordinates.array_subscripts(groups)};
+}
+
 loops::Variable Registers::at(const Coordinates& coordinates) const {
-  loops::Variable element{name, coordinates.array_subscripts(groups)};
-  if (per_lane) element.at.push_back(coordinates.lane(coordinates.all_groups()));
+  loops::Variable element = entry(coordinates);
+  if (per_lane || packed) element.at.push_back(per_lane ? coordinates.lane(coordinates.all_groups()) : 0);
   return element;
 }
 

@@ -19,7 +19,10 @@ struct Registers {
   std::string name;
   Groups groups;
   bool per_lane = false;
+  // Whether its entries are packs. A pack may have one lane, which is then not per lane.
+  bool packed = false;
 
+  loops::Variable entry(const Coordinates& coordinates) const;
   loops::Variable at(const Coordinates& coordinates) const;
 };
 
@@ -39,6 +42,8 @@ struct Pass {
   std::vector<std::pair<ScalarId, Place>> writes;
   // Left in registers, and added to the scope.
   std::vector<ScalarId> holds;
+  // Whether all large loads are issued before any is used. That takes registers for all of them.
+  bool fetches_early = true;
 };
 
 // The scalars that a pass reads, ascending. Those at hand are included, but not what they were made of.

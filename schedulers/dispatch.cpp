@@ -10,15 +10,18 @@ namespace kerf {
 namespace {
 
 // The decisions that are the same for every scheduler.
-void complete(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
+void complete(const Kernel& kernel, const Target& target, Schedule& schedule, Decisions& decisions) {
   const bool wide = needs_wide_index(kernel, schedule);
   schedule.wide_index = decisions.choose_among("index", wide ? "i64" : "i32", {"i32", "i64"},
                                                fmt::format("the largest is about {}", kernel.index_bound())) == "i64";
-  // Only a promise of 2 or more caps registers; a cooperative launch needs the promise in any case.
+  const bool promised = schedule.blocks_per_sm > 0;
+  const int threads = std::clamp(thread_count(schedule.tiling), kWarp, kMaxBlockThreads);
   const int per_sm = decisions.choose(
       "blocks per sm", std::max(schedule.blocks_per_sm, 1),
-      schedule.blocks_per_sm > 0 ? "all blocks must be resident" : "the compiler is free to choose registers");
-  if (per_sm > 1 || schedule.blocks_per_sm > 0) schedule.blocks_per_sm = per_sm;
+      promised
+          ? fmt::format("it leaves a thread {} registers", target.registers_per_thread(threads, schedule.blocks_per_sm))
+          : "no promise is made, so the compiler chooses");
+  if (promised || per_sm > 1) schedule.blocks_per_sm = per_sm;
 }
 
 OrRefusal<Schedule> ask(const Scheduler& scheduler, const Problem& problem, Decisions& decisions) {
@@ -26,7 +29,7 @@ OrRefusal<Schedule> ask(const Scheduler& scheduler, const Problem& problem, Deci
   if (auto* schedule = std::get_if<Schedule>(&answer)) {
     schedule->scheduler = scheduler.name;
     const Kernel& kernel = problem.form(schedule->online);
-    complete(kernel, *schedule, decisions);
+    complete(kernel, problem.target, *schedule, decisions);
     if (std::optional<Refusal> fault = verify(kernel, *schedule, problem.target)) answer = *fault;
   }
   return answer;

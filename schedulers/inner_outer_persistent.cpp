@@ -16,6 +16,8 @@ constexpr int kThreadsPerSm = 512;
 constexpr int kBlockThreads = 256;
 // Registers beside the buffers and the column sums. From ptxas on the benchmark suite.
 constexpr int kOverheadRegisters = 52;
+// The compiler keeps something of each step alive around the loop over the rows.
+constexpr int kMaxUnroll = 12;
 // The column sums leave no register to spare, so projection is always worth some work.
 constexpr int64_t kRoomyRowBytes = 0;
 // A block with fewer turns spends more on its partial sums than on its rows.
@@ -26,7 +28,7 @@ int best_unroll(int64_t vectors, int registers_per_vector, const Target& target)
   const int room = target.registers_per_thread(kThreadsPerSm, 1) - kOverheadRegisters;
   int best = 0;
   double lowest = INFINITY;
-  for (int unroll = 1; unroll * registers_per_vector <= room; ++unroll) {
+  for (int unroll = 1; unroll * registers_per_vector <= room && unroll <= kMaxUnroll; ++unroll) {
     const int threads = threads_for(vectors, unroll);
     if (threads > kThreadsPerSm) continue;
     if (unroll > 1 && threads < kWarp) break;
@@ -69,7 +71,7 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
   int sums = 0;
   for (const ScalarId id : rows.sweeps.crosswise) sums += lanes * accumulator_bytes(kernel, kernel[id]) / 4;
   const int with_buffers = best_unroll(vectors, sums + buffers.registers(lanes), target);
-  const int without = best_unroll(vectors, sums + buffers.registers(lanes) / 4, target);
+  const int without = best_unroll(vectors, sums + 1, target);
   if (with_buffers == 0 && without == 0) {
     return refuse("the sums of {} columns take {} bytes, more than a block's registers can spare", rows.length,
                   4 * sums * vectors);

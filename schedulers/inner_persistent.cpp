@@ -1,5 +1,5 @@
 // Normalisations along the innermost axis. A row stays on chip between sweeps: in registers if it fits, else in shared
-// memory. A longer one is read again, by as many blocks as it takes to fill the device.
+// memory, else in the registers of several blocks. A longer one is read again, by as many blocks as fill the device.
 #include <cmath>
 
 #include "schedulers/persistent_buffers.h"
@@ -14,14 +14,22 @@ constexpr int kOverheadRegisters = 48;
 constexpr int kWantedBufferRegisters = 16;
 // Unrolled code grows with these, and NVRTC's time with it.
 constexpr int kMaxBufferRegisters = 64;
-constexpr int kMaxElementsPerThread = 128;
+constexpr int kMaxUnroll = 24;
+// Blocks that share a row also need registers for its loop and for their meetings.
+constexpr int kSpreadBufferRegisters = 48;
 constexpr int kMinBlockThreads = 128;
 // Up to here the natural cut leaves a multiprocessor room for eight rows.
 constexpr int64_t kRoomyRowBytes = 24 << 10;
-// For rows in shared memory or read again.
+constexpr int kAddressRegisters = 2;
+// For rows that no one block's registers hold.
 constexpr int kStreamingThreads = 512;
 constexpr int kBytesInFlight = 64;
 constexpr int64_t kScratchBytes = 2 << 10;
+
+int64_t blocks_to_hold(const Rows& rows, int registers_per_vector) {
+  const int steps = std::clamp(kSpreadBufferRegisters / registers_per_vector, 1, kMaxUnroll);
+  return ceil_div(rows.length / rows.reduced.vector, int64_t{steps} * kStreamingThreads);
+}
 
 // The unroll digit that holds a row in registers best, or 0 if none does.
 int best_unroll(const Rows& rows, int registers_per_vector, const Target& target) {
@@ -31,7 +39,7 @@ int best_unroll(const Rows& rows, int registers_per_vector, const Target& target
   const double wanted = rows.count < target.multiprocessors ? registers_per_vector : kWantedBufferRegisters;
   int best = 0;
   double lowest = INFINITY;
-  for (int unroll = 1; unroll * lanes <= kMaxElementsPerThread; ++unroll) {
+  for (int unroll = 1; unroll <= kMaxUnroll; ++unroll) {
     const int threads = threads_for(vectors, unroll);
     const int held = unroll * registers_per_vector;
     if (threads > kMaxBlockThreads || (unroll > 1 && held > kMaxBufferRegisters)) continue;
@@ -49,16 +57,29 @@ int best_unroll(const Rows& rows, int registers_per_vector, const Target& target
   return best;
 }
 
-Schedule hold_in_registers(Rows& rows, int unroll, int registers_per_vector, Decisions& decisions) {
+Schedule hold_in_registers(Rows& rows, int unroll, int registers_per_vector, const Target& target,
+                           Decisions& decisions) {
   const int64_t vectors = rows.length / rows.reduced.vector;
-  rows.reduced.threads =
-      decisions.choose("threads", threads_for(vectors, unroll), fmt::format("a row has {} vectors", vectors));
-  rows.reduced.unroll = decisions.choose("unroll", std::min<int64_t>(ceil_div(vectors, rows.reduced.threads), 1 << 20),
-                                         fmt::format("each vector takes {} registers", registers_per_vector));
+  const int threads = unroll > 0 ? threads_for(vectors, unroll) : kStreamingThreads;
+  rows.reduced.threads = decisions.choose(
+      "threads", threads, fmt::format("a row has {} vectors of {} registers", vectors, registers_per_vector));
   const int least = rows.count == 1 ? kWarp : kMinBlockThreads;
   rows.kept.threads = decisions.choose("rows per block", std::max(least / rows.reduced.threads, 1),
                                        fmt::format("a block should have {} threads", least));
-  return rows.schedule();
+  const int64_t useful = ceil_div(vectors * registers_per_vector, int64_t{kWantedBufferRegisters} * threads);
+  spread_over_blocks(rows, unroll > 0 ? 1 : blocks_to_hold(rows, registers_per_vector), useful, target, decisions);
+
+  // Left alone, ptxas picks an occupancy of its own, and spills to reach it.
+  Schedule schedule = rows.schedule();
+  const int block = thread_count(schedule.tiling);
+  const int wanted = 2 * rows.reduced.unroll * registers_per_vector + kOverheadRegisters;
+  schedule.blocks_per_sm = 1;
+  while (rows.reduced.blocks == 1 && block % kWarp == 0 &&
+         schedule.blocks_per_sm < target.resident_blocks(block, kScratchBytes) &&
+         target.registers_per_thread(block, schedule.blocks_per_sm + 1) >= wanted) {
+    ++schedule.blocks_per_sm;
+  }
+  return schedule;
 }
 
 Schedule stream(const Kernel& kernel, Rows& rows, int blocks, Decisions& decisions) {
@@ -97,28 +118,28 @@ OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions&
   rows.kept.blocks = kCover;
   rows.reduced.vector = choose_vector_width(kernel, rows.reduced.axes, decisions);
   const PersistentBuffers buffers(kernel, rows, kRoomyRowBytes, decisions);
-  const int registers = buffers.registers(rows.reduced.vector);
+  // Where the reduced axes are not contiguous, each step also has an address of its own.
+  const int registers = buffers.registers(rows.reduced.vector) + (rows.reduced.axes.size() > 1 ? kAddressRegisters : 0);
   const int unroll = best_unroll(rows, registers, problem.target);
   const int64_t bytes = buffers.total_bytes() * rows.length;
   const int64_t room = problem.target.shared_per_block - kScratchBytes;
-  const std::string why =
-      unroll > 0
-          ? fmt::format("a row takes {} bytes of registers", 4 * registers * rows.length / rows.reduced.vector)
-          : fmt::format("a row is too long for registers, and takes {} of {} bytes of shared memory", bytes, room);
-  const std::string_view place = decisions.choose_among("placement",
-                                                        unroll > 0      ? "register"
-                                                        : bytes <= room ? "shared"
-                                                                        : "reload",
-                                                        {"register", "shared", "reload"}, why);
+  const int64_t blocks = unroll > 0 ? 1 : blocks_to_hold(rows, registers);
+  const std::string why = fmt::format("a row takes the registers of {} block{}, or {} of {} bytes of shared memory",
+                                      blocks, blocks == 1 ? "" : "s", bytes, room);
+  const bool fits_block = bytes <= room;
+  const std::string_view best = unroll > 0 || (!fits_block && blocks <= most_blocks_per_row(problem.target))
+                                    ? "register"
+                                : fits_block ? "shared"
+                                             : "reload";
+  const std::string_view place = decisions.choose_among("placement", best, {"register", "shared", "reload"}, why);
   if (place == "reload") {
     Schedule schedule = reload(problem, rows, decisions);
     // The buffers are those of the two-pass kernel.
     if (!schedule.online) buffers.place(Placement::kRecompute, why, schedule, decisions);
     return schedule;
   }
-  Schedule schedule = place == "shared"
-                          ? stream(kernel, rows, 1, decisions)
-                          : hold_in_registers(rows, unroll > 0 ? unroll : kMaxElementsPerThread, registers, decisions);
+  Schedule schedule = place == "shared" ? stream(kernel, rows, 1, decisions)
+                                        : hold_in_registers(rows, unroll, registers, problem.target, decisions);
   buffers.place(place == "shared" ? Placement::kShared : Placement::kRegister, why, schedule, decisions);
   return schedule;
 }

@@ -50,31 +50,13 @@ OrRefusal<Schedule> schedule_outer_persistent(const Problem& problem, Decisions&
                        fmt::format("each vector takes {} registers", registers));
 
   const int64_t needed = ceil_div(rows.length, int64_t{most_steps} * depth);
-  if (needed > std::max(target.multiprocessors / 2, 1)) {
+  if (needed > most_blocks_per_row(target)) {
     return refuse("one strip of columns needs {} multiprocessors, more than half of the {}", needed,
                   target.multiprocessors);
   }
-  // Blocks that must wait for each other anyway may as well use the idle multiprocessors.
-  const int64_t strips = ceil_div(vectors, width);
-  const int64_t rounds = ceil_div(strips, target.multiprocessors / needed);
-  const int64_t at_once = ceil_div(strips, rounds);
-  const int64_t spread =
-      std::min(target.multiprocessors / at_once, ceil_div(rows.length, int64_t{wanted_steps} * depth));
-  rows.reduced.blocks =
-      decisions.choose("blocks per row", needed == 1 ? 1 : std::max(needed, spread),
-                       fmt::format("a strip needs {} blocks, and there are {} strips for {} multiprocessors", needed,
-                                   strips, target.multiprocessors));
-  rows.reduced.unroll =
-      decisions.choose("unroll", ceil_div(rows.length, rows.reduced.blocks * depth), "what is left for each thread");
-
-  rows.kept.blocks = kCover;
-  if (const int64_t resident = std::max<int64_t>(target.multiprocessors / rows.reduced.blocks, 1);
-      rows.reduced.blocks > 1 && strips > resident) {
-    rows.kept.blocks = resident;
-    rows.kept.serial = true;
-  }
+  spread_over_blocks(rows, needed, ceil_div(rows.length, int64_t{wanted_steps} * depth), target, decisions);
   Schedule schedule = rows.schedule();
-  schedule.blocks_per_sm = rows.reduced.blocks > 1 ? 1 : 0;
+  schedule.blocks_per_sm = 1;
   buffers.place(Placement::kRegister,
                 fmt::format("a thread holds {} registers of them", rows.reduced.unroll * registers), schedule,
                 decisions);

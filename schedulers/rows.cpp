@@ -37,6 +37,24 @@ OrRefusal<Rows> rows_of(const Kernel& kernel, size_t kinds) {
   return rows;
 }
 
+void spread_over_blocks(Rows& rows, int64_t needed, int64_t useful, const Target& target, Decisions& decisions) {
+  const int64_t tiles = ceil_div(rows.count, rows.kept.tile());
+  const int64_t turns = ceil_div(tiles, std::max<int64_t>(target.multiprocessors / needed, 1));
+  // Blocks that must wait for each other anyway may as well use the idle multiprocessors.
+  const int64_t spread = std::min(target.multiprocessors / ceil_div(tiles, turns), useful);
+  rows.reduced.blocks =
+      decisions.choose("blocks per row", needed == 1 ? 1 : std::max(needed, spread),
+                       fmt::format("each of {} tiles needs {} blocks, and there are {} multiprocessors", tiles, needed,
+                                   target.multiprocessors));
+  const int64_t step = rows.reduced.blocks * rows.reduced.threads * rows.reduced.vector;
+  rows.reduced.unroll = decisions.choose("unroll", std::min<int64_t>(ceil_div(rows.length, step), 1 << 20),
+                                         "what is left for each thread");
+
+  const int64_t resident = std::max<int64_t>(target.multiprocessors / rows.reduced.blocks, 1);
+  rows.kept.serial = rows.reduced.blocks > 1 && tiles > resident;
+  rows.kept.blocks = rows.kept.serial ? resident : kCover;
+}
+
 int threads_for(int64_t vectors, int unroll) {
   const int64_t threads = std::min<int64_t>(ceil_div(vectors, unroll), 2 * kMaxBlockThreads);
   return threads <= kWarp ? power_of_two_near(threads, 1, kWarp) : static_cast<int>(round_up(threads, kWarp));

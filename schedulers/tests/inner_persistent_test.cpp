@@ -25,10 +25,20 @@ TEST(InnerPersistent, RowsInSharedMemory) {
   }
 }
 
+TEST(InnerPersistent, RowsInTheRegistersOfSeveralBlocks) {
+  const int64_t length = target().shared_per_block / 4 + 1000;
+  const Outcome outcome = check(softmax_text(1), sizes(3, length), "placement=register");
+  EXPECT_TRUE(outcome.kernel().launch.cooperative);
+  EXPECT_EQ(occurrences(outcome.kernel().source.text, "(x + "), 1);
+  EXPECT_EQ(plan(softmax_text(1), sizes(1000, length)).decision("placement"),
+            target().multiprocessors < 6 ? "reload" : "register");
+}
+
 TEST(InnerPersistent, RowsTooLongToHoldAreReadTwice) {
-  const int64_t length = target().shared_per_block / 2 + 100000;
+  const int64_t length = 1 << 23;
   for (const std::string& text : {softmax_text(1), layer_norm_text()}) {
-    const Outcome outcome = check(text, sizes(2, length));
+    check(text, sizes(2, 70001), "placement=reload");
+    const Outcome outcome = plan(text, sizes(2, length));
     EXPECT_EQ(outcome.decision("placement"), "reload");
     EXPECT_TRUE(outcome.kernel().launch.cooperative);
     EXPECT_EQ(occurrences(outcome.kernel().source.text, "(x + "), 2);
