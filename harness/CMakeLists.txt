@@ -4,12 +4,14 @@ pkg_check_modules(tomlplusplus REQUIRED IMPORTED_TARGET tomlplusplus)
 add_library(kerf_harness STATIC
   build_facts.cpp
   commands.cpp
+  collect/benchmark_json.cpp
   collect/cache.cpp
   collect/case_filter.cpp
   collect/checkout.cpp
   collect/config.cpp
   collect/folders.cpp
   collect/frameworks.cpp
+  collect/program_digest.cpp
   collect/repository.cpp
   collect/revision.cpp
   collect/run.cpp
@@ -22,15 +24,20 @@ add_library(kerf_harness STATIC
   judge/compilation.cpp
   judge/compile.cpp
   judge/kernel_forms.cpp
+  judge/measure.cpp
   judge/nvrtc.cpp
   judge/pairing.cpp
+  judge/profiles.cpp
   judge/rerun.cpp
+  judge/statistics.cpp
+  judge/timings.cpp
   judge/verdict.cpp
   report/changes.cpp
   report/compose.cpp
   report/diffs.cpp
   report/output.cpp
   report/render.cpp
+  report/speeds.cpp
   report/summary.cpp
   syntax/cpp_declarators.cpp
   syntax/cpp_outline.cpp

@@ -1,9 +1,11 @@
 #include "harness/commands.h"
 
+#include "harness/collect/benchmark_json.h"
 #include "harness/collect/folders.h"
 #include "harness/collect/sides.h"
 #include "harness/collect/toolchain.h"
 #include "harness/judge/compile.h"
+#include "harness/judge/measure.h"
 #include "harness/judge/rerun.h"
 #include "harness/report/output.h"
 #include "harness/system/error.h"
@@ -18,13 +20,34 @@ Selection selection_of(const Options& options) {
   return {options.devices, CaseFilter(options.filter), options.command, options.timeout_seconds};
 }
 
-int conclude(Comparison& comparison, const Options& options, const Output& output) {
+// Stored runs belong to no repository, so the current folder's files set the gate, if it has them.
+Gate local_gate() {
+  Gate gate = fs::is_regular_file(kConfigFile) ? parse_config(read_file(kConfigFile), kConfigFile).gate : Gate();
+  if (fs::is_regular_file(kAcceptedFile)) gate.accepted = parse_accepted(read_file(kAcceptedFile), kAcceptedFile);
+  return gate;
+}
+
+int conclude(Comparison& comparison, const Gate& gate, const Options& options, const Output& output) {
   const Verdict verdict =
-      reach_verdict(comparison, options.fail_on == "change" ? FailOn::kChange : FailOn::kRegression);
+      reach_verdict(comparison, options.fail_on == "change" ? FailOn::kChange : FailOn::kRegression, gate);
   output.publish(comparison, verdict, options.quiet);
   std::fflush(stdout);
   if (!comparison.problems.empty()) remark("error: " + comparison.problems[0]);
   return verdict.exit_status;
+}
+
+int diff_benchmark_files(const Options& options, const Output& output) {
+  for (const std::string& side : {*options.base, *options.head}) {
+    if (!fs::exists(side)) throw Error("{} does not exist", side);
+    if (fs::is_directory(side))
+      throw Error("of {} and {}, one is a folder and the other a file; give two of a kind", *options.base,
+                  *options.head);
+  }
+  const Gate gate = local_gate();
+  Run base = read_benchmark_file(*options.base);
+  Comparison comparison(std::move(base), read_benchmark_file(*options.head), /*filtered=*/false);
+  judge_stored_times(comparison, gate);
+  return conclude(comparison, gate, options, output);
 }
 
 }  // namespace
@@ -47,7 +70,9 @@ int compare(const Options& options) {
   find_unstable(comparison, base, head);
   compile_changes(comparison, workspace.cache);
   execute_tests(comparison, base, head, options.run_all);
-  return conclude(comparison, options, output);
+  measure_kernels(comparison, base, head);
+  if (!options.no_host_timing) time_host_benchmarks(comparison, base, head);
+  return conclude(comparison, head.config().gate, options, output);
 }
 
 int capture(const Options& options) {
@@ -75,6 +100,8 @@ int capture(const Options& options) {
 
 int diff(const Options& options) {
   const Output output(options.out.value_or(kDefaultOutput));
+  if (fs::is_regular_file(*options.base) || fs::is_regular_file(*options.head))
+    return diff_benchmark_files(options, output);
   Run base = read_folder(*options.base);
   Run head = read_folder(*options.head);
   if (is_run_folder(*options.base) != is_run_folder(*options.head)) {
@@ -88,7 +115,7 @@ int diff(const Options& options) {
   }
   Comparison comparison(std::move(base), std::move(head), /*filtered=*/false);
   if (options.compile) compile_changes(comparison, Cache(environment));
-  return conclude(comparison, options, output);
+  return conclude(comparison, Gate(), options, output);
 }
 
 }  // namespace kerf::harness

@@ -21,6 +21,7 @@ struct Options {
   std::optional<std::string> out;
   std::string fail_on = "change";
   bool run_all = false;
+  bool no_host_timing = false;
   bool compile = false;
   bool quiet = false;
 };

@@ -14,8 +14,9 @@ constexpr int kCannotTell = 2;
 constexpr const char* kOverview = R"(Examples:
   kerf compare                 what the working tree changes against main
   kerf diff old/ new/          two captured runs, or two folders of .cu, .ptx or .cpp files
+  kerf diff old.json new.json  two result files of Google Benchmark
 
-Exit status: 0 passed, 1 a case failed, is unstable or changed, 2 Kerf cannot tell.)";
+Exit status: 0 passed, 1 a case failed, regressed, is unstable or changed, 2 Kerf cannot tell.)";
 
 constexpr const char* kCompareFooter =
     R"(After --, a COMMAND runs in place of the suites of kerf.toml. Its paths under build/ mean each side's own build.
@@ -30,8 +31,9 @@ constexpr const char* kCaptureFooter = R"(After --, a COMMAND runs in place of t
 Example:
   kerf capture --rev main -o runs/main && kerf capture -o runs/mine && kerf diff runs/main runs/mine)";
 
-constexpr const char* kDiffFooter = R"(Example:
-  kerf diff dumps/before dumps/after --compile)";
+constexpr const char* kDiffFooter = R"(Examples:
+  kerf diff dumps/before dumps/after --compile
+  kerf diff before.json after.json      from --benchmark_repetitions=10 --benchmark_out=FILE)";
 
 CLI::Option* add_text(CLI::App& app, const std::string& names, std::optional<std::string>& value,
                       const std::string& type, const std::string& description) {
@@ -78,6 +80,7 @@ CLI::App* add_compare(CLI::App& kerf, Options& options) {
   add_list(app, "--head-env", options.head_settings, "K=V", "For the head's build and programs");
   add_selection(app, options);
   app.add_flag("--run-all", options.run_all, "Execute every test, not only those that changed");
+  app.add_flag("--no-host-timing", options.no_host_timing, "Do not time the benchmarks that have no kernels");
   add_reporting(app, options);
   return app.footer(kCompareFooter);
 }
@@ -93,9 +96,10 @@ CLI::App* add_capture(CLI::App& kerf, Options& options) {
 }
 
 CLI::App* add_diff(CLI::App& kerf, Options& options) {
-  CLI::App& app = *kerf.add_subcommand("diff", "Compare two captured runs, or two plain dump folders");
-  add_text(app, "BASE", options.base, "DIR", "The older side")->required();
-  add_text(app, "HEAD", options.head, "DIR", "The newer side")->required();
+  CLI::App& app =
+      *kerf.add_subcommand("diff", "Compare two captured runs, plain dump folders or Google Benchmark files");
+  add_text(app, "BASE", options.base, "PATH", "The older side")->required();
+  add_text(app, "HEAD", options.head, "PATH", "The newer side")->required();
   app.add_flag("--compile", options.compile, "Compile changed kernels, for their figures and machine code");
   add_reporting(app, options);
   return app.footer(kDiffFooter);
@@ -103,7 +107,7 @@ CLI::App* add_diff(CLI::App& kerf, Options& options) {
 
 int run(int argc, char** argv) {
   Options options;
-  CLI::App kerf("Kerf tells which generated kernels a change alters, and why.", "kerf");
+  CLI::App kerf("Kerf tells which generated kernels a change alters, why, and whether they got slower.", "kerf");
   kerf.set_version_flag("--version", std::string("kerf ") + kVersion);
   kerf.footer(kOverview)->get_formatter()->column_width(32);
   const CLI::App* compare_command = add_compare(kerf, options);

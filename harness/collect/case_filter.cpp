@@ -10,7 +10,7 @@ CaseFilter::CaseFilter(const std::string& expression) : pattern(expression) {
   try {
     accepts = [regex = std::regex(pattern)](const std::string& name) { return std::regex_search(name, regex); };
   } catch (const std::regex_error& error) {
-    throw Error("--filter '{}' is not a regular expression: {}", pattern, error.what());
+    throw Error("the pattern '{}' is not a regular expression: {}", pattern, error.what());
   }
 }
 

@@ -14,15 +14,28 @@ class ConfigReader {
  public:
   explicit ConfigReader(const std::string& origin) : origin_(origin) {}
 
-  Config read(std::string_view text) const {
+  Config read(std::string_view text) const { return read_config(parse(text)); }
+
+  std::vector<AcceptedRegression> read_accepted(std::string_view text) const {
+    const toml::table table = parse(text);
+    allow_only(table, {"accept"});
+    const toml::node* entries = table.get("accept");
+    if (entries == nullptr) return {};
+    if (!entries->is_array_of_tables()) fail(entries->source(), "write each entry under [[accept]]");
+    std::vector<AcceptedRegression> accepted;
+    for (const toml::node& entry : *entries->as_array()) accepted.push_back(read_acceptance(*entry.as_table()));
+    return accepted;
+  }
+
+ private:
+  toml::table parse(std::string_view text) const {
     try {
-      return read_config(toml::parse(text));
+      return toml::parse(text);
     } catch (const toml::parse_error& error) {
       fail(error.source(), error.description());
     }
   }
 
- private:
   [[noreturn]] void fail(const toml::source_region& where, std::string_view what) const {
     throw Error("{}:{}:{}: {}", origin_, where.begin.line, where.begin.column, what);
   }
@@ -53,8 +66,67 @@ class ConfigReader {
     return devices;
   }
 
+  std::optional<CaseFilter> pattern_of(const toml::table& table, std::string_view key) const {
+    const std::string pattern = text_of(table, key);
+    if (pattern.empty()) return std::nullopt;
+    try {
+      return CaseFilter(pattern);
+    } catch (const Error& error) {
+      fail(table.get(key)->source(), error.what());
+    }
+  }
+
+  double amount_of(const toml::table& table, std::string_view key, double fallback) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) return fallback;
+    const double amount = node->is_number() ? node->value_or(-1.0) : -1;
+    if (!(amount >= 0))
+      fail(node->source(), fmt::format("'{}' must be a number, 0 or more; a share of 5% is 0.05", key));
+    return amount;
+  }
+
+  const toml::table& table_of(const toml::table& table, std::string_view key) const {
+    static const toml::table none;
+    const toml::node* node = table.get(key);
+    if (node != nullptr && !node->is_table()) fail(node->source(), fmt::format("'{}' must be a table", key));
+    return node != nullptr ? *node->as_table() : none;
+  }
+
+  Gate read_gate(const toml::table& table) const {
+    allow_only(table, {"estimated", "least_estimated_us", "measured", "host", "alpha", "max_samples", "counters"});
+    Gate gate;
+    gate.estimated = amount_of(table, "estimated", gate.estimated);
+    gate.least_estimated_us = amount_of(table, "least_estimated_us", gate.least_estimated_us);
+    gate.measured = amount_of(table, "measured", gate.measured);
+    gate.host = amount_of(table, "host", gate.host);
+    gate.alpha = amount_of(table, "alpha", gate.alpha);
+    if (gate.alpha == 0 || gate.alpha >= 1) fail(table.get("alpha")->source(), "'alpha' must lie between 0 and 1");
+    if (const toml::node* node = table.get("max_samples")) {
+      const int samples = node->is_integer() ? node->value_or(0) : 0;
+      if (samples < 1) fail(node->source(), "'max_samples' must be a whole number above 0");
+      gate.max_samples = samples;
+    }
+    const toml::table& counters = table_of(table, "counters");
+    allow_only(counters, {"spill_bytes", "local_bytes", "bank_conflicts", "dram_bytes", "global_load_sectors",
+                          "global_store_sectors", "warp_instructions", "memory_waits", "barriers"});
+    for (const auto& [key, value] : counters) gate.counters[std::string(key.str())] = amount_of(counters, key.str(), 0);
+    return gate;
+  }
+
+  AcceptedRegression read_acceptance(const toml::table& table) const {
+    allow_only(table, {"cases", "devices", "limit", "reason"});
+    const std::optional<CaseFilter> cases = pattern_of(table, "cases");
+    const std::string reason = text_of(table, "reason");
+    const toml::node* limit = table.get("limit");
+    if (!cases || limit == nullptr || reason.empty())
+      fail(table.source(), "an accepted regression needs 'cases', a 'limit' and a 'reason'");
+    if (!(limit->is_number() && limit->value_or(0.0) > 1))
+      fail(limit->source(), "'limit' must be a ratio of times above 1, such as 1.1 for 10% slower");
+    return {*cases, devices_of(table), limit->value_or(0.0), reason};
+  }
+
   Suite read_suite(const toml::table& table) const {
-    allow_only(table, {"name", "kind", "command", "devices"});
+    allow_only(table, {"name", "kind", "command", "devices", "untimed"});
     for (const std::string_view key : {"name", "kind", "command"}) {
       if (text_of(table, key).empty()) fail(table.source(), fmt::format("this suite needs a '{}'", key));
     }
@@ -66,11 +138,11 @@ class ConfigReader {
             kind == "gtest"    ? SuiteKind::kGoogleTest
             : kind == "gbench" ? SuiteKind::kGoogleBenchmark
                                : SuiteKind::kCommand,
-            text_of(table, "command"), devices_of(table)};
+            text_of(table, "command"), devices_of(table), pattern_of(table, "untimed")};
   }
 
   Config read_config(const toml::table& table) const {
-    allow_only(table, {"build", "build_folder", "devices", "timeout", "repeats", "suite"});
+    allow_only(table, {"build", "build_folder", "devices", "timeout", "repeats", "profiles", "gate", "suite"});
     Config config{
         .build = text_of(table, "build"), .build_folder = text_of(table, "build_folder"), .devices = devices_of(table)};
     if (contains(config.build_folder, "/") || config.build_folder.starts_with('.')) {
@@ -84,6 +156,11 @@ class ConfigReader {
       config.repeats = node->is_integer() ? node->value_or(-1) : -1;
       if (config.repeats < 0) fail(node->source(), "'repeats' must be a whole number, 0 or more");
     }
+    if (const toml::node* node = table.get("profiles")) {
+      if (!node->is_boolean()) fail(node->source(), "'profiles' must be true or false");
+      config.profiles = node->value_or(false);
+    }
+    config.gate = read_gate(table_of(table, "gate"));
     const toml::node* suites = table.get("suite");
     if (suites == nullptr) return config;
     if (!suites->is_array_of_tables()) fail(suites->source(), "write each suite under [[suite]]");
@@ -104,5 +181,9 @@ class ConfigReader {
 }  // namespace
 
 Config parse_config(std::string_view text, const std::string& origin) { return ConfigReader(origin).read(text); }
+
+std::vector<AcceptedRegression> parse_accepted(std::string_view text, const std::string& origin) {
+  return ConfigReader(origin).read_accepted(text);
+}
 
 }  // namespace kerf::harness

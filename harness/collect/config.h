@@ -1,14 +1,19 @@
 #pragma once
 
-// kerf.toml. docs/comparing.md describes the keys.
+// kerf.toml and the file of accepted regressions. docs/comparing.md and docs/timing.md describe the keys.
 
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "harness/collect/case_filter.h"
+
 namespace kerf::harness {
 
 inline constexpr const char* kConfigFile = "kerf.toml";
+inline constexpr const char* kAcceptedFile = "accepted-regressions.toml";
 
 enum class SuiteKind { kCommand, kGoogleTest, kGoogleBenchmark };
 
@@ -17,6 +22,26 @@ struct Suite {
   SuiteKind kind = SuiteKind::kCommand;
   std::string command;
   std::vector<std::string> devices;
+  std::optional<CaseFilter> untimed;  // Host benchmarks that cost too much to time.
+};
+
+struct AcceptedRegression {
+  CaseFilter cases;
+  std::vector<std::string> devices;  // If empty, all.
+  double limit = 1;                  // The largest ratio of times.
+  std::string reason;
+};
+
+// What counts as a regression. Thresholds are shares: 0.05 is 5%.
+struct Gate {
+  double estimated = 0.03;          // Sampled counters are good to 2%.
+  double least_estimated_us = 0.5;  // One wait for memory, the smallest step that the time model knows well.
+  double measured = 0.05;
+  double host = 0.10;  // The layout of a program's code alone can move its time by several percent.
+  double alpha = 0.05;
+  size_t max_samples = 24;
+  std::map<std::string, double> counters;
+  std::vector<AcceptedRegression> accepted;
 };
 
 struct Config {
@@ -26,10 +51,13 @@ struct Config {
   double timeout_seconds = 300;
   // A generator that picks one of two kernels at random gets through three repeats of both sides once in 64 times.
   int repeats = 3;
+  bool profiles = false;  // The programs know KERF_MODE=profile.
+  Gate gate;
   std::vector<Suite> suites;
 };
 
 // `origin` names the file in errors.
 Config parse_config(std::string_view text, const std::string& origin);
+std::vector<AcceptedRegression> parse_accepted(std::string_view text, const std::string& origin);
 
 }  // namespace kerf::harness

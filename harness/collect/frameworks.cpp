@@ -15,6 +15,14 @@ std::string exact_pattern(const std::string& name) {
   return pattern;
 }
 
+std::string one_repetition_of(const std::vector<std::string>& names) {
+  std::vector<std::string> patterns;
+  patterns.reserve(names.size());
+  for (const std::string& name : names) patterns.push_back(exact_pattern(name));
+  const std::string once = " --benchmark_repetitions=1";
+  return names.empty() ? once : once + " " + shell_quote("--benchmark_filter=^(" + join(patterns, "|") + ")$");
+}
+
 // "Suite." starts a suite, and each indented line under it is a test. Either may end in a "  # comment".
 std::vector<std::string> parse_test_listing(std::string_view listing, bool runs_disabled) {
   std::vector<std::string> names;
@@ -42,11 +50,12 @@ std::string listing_arguments(SuiteKind kind) {
 std::string running_arguments(SuiteKind kind, const std::vector<std::string>& names) {
   if (kind == SuiteKind::kGoogleTest)
     return names.empty() ? "" : " " + shell_quote("--gtest_filter=" + join(names, ":"));
-  std::vector<std::string> patterns;
-  patterns.reserve(names.size());
-  for (const std::string& name : names) patterns.push_back(exact_pattern(name));
-  const std::string once = " --benchmark_min_time=0 --benchmark_repetitions=1";
-  return names.empty() ? once : once + " " + shell_quote("--benchmark_filter=^(" + join(patterns, "|") + ")$");
+  return " --benchmark_min_time=0" + one_repetition_of(names);
+}
+
+// Many short samples from separate processes say more than a few long ones.
+std::string timing_arguments(const std::string& command, const std::vector<std::string>& names) {
+  return (contains(command, "--benchmark_min_time") ? "" : " --benchmark_min_time=0.05") + one_repetition_of(names);
 }
 
 std::string report_arguments(SuiteKind kind, const fs::path& file) {

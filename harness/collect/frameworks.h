@@ -15,6 +15,8 @@ namespace kerf::harness {
 std::string listing_arguments(SuiteKind kind);
 // With no names, the program runs all that it listed.
 std::string running_arguments(SuiteKind kind, const std::vector<std::string>& names);
+// For one sample of each of these benchmarks.
+std::string timing_arguments(const std::string& command, const std::vector<std::string>& names);
 std::string report_arguments(SuiteKind kind, const fs::path& file);
 
 // The cases that `command` would run, from what it lists.

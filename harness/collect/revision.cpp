@@ -6,8 +6,8 @@
 
 #include "harness/build_facts.h"
 #include "harness/collect/frameworks.h"
+#include "harness/collect/program_digest.h"
 #include "harness/collect/run_format.h"
-#include "harness/collect/suite_runner.h"
 #include "harness/collect/toolchain.h"
 #include "harness/system/digest.h"
 #include "harness/system/error.h"
@@ -18,8 +18,11 @@
 namespace kerf::harness {
 namespace {
 
+constexpr const char* kCachedRunFormat = "with benchmarks and profiles";
 constexpr const char* kGenerate = "generate";
 constexpr const char* kCheck = "check";
+constexpr const char* kProfile = "profile";
+constexpr const char* kUnsteered = "";
 
 bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
   return std::any_of(prefixes.begin(), prefixes.end(),
@@ -117,7 +120,7 @@ Revision::Revision(const Workspace& workspace, const Selection& selection, Defin
   if (const fs::path emulator = own_emulator(); !emulator.empty()) environment_.emplace("KERF_EMULATOR", emulator);
   const fs::path emulator = value_of(environment_, "KERF_EMULATOR");
   inputs.add(fs::is_regular_file(emulator) ? digest(read_file(emulator)) : "");
-  run_inputs_ = inputs.add(file_stamp(find_nvrtc(environment_))).add(kVersion).finish();
+  run_inputs_ = inputs.add(file_stamp(find_nvrtc(environment_))).add(kVersion).add(kCachedRunFormat).finish();
 
   environment_["KERF_SOURCE"] = checkout_.source();
   environment_["KERF_BUILD"] = checkout_.build_folder();
@@ -133,10 +136,59 @@ Run Revision::repeat(const std::set<CaseKey>& cases, int round, Step& step) {
 
 Run Revision::execute(const std::set<CaseKey>& cases) { return collect(plan(kCheck, 0, &cases), "check"); }
 
+Run Revision::profile(const std::set<CaseKey>& cases) {
+  const auto job_for = [&](const CaseKey& key) {
+    const std::set<CaseKey> alone = {key};
+    return plan(kProfile, 0, &alone).at(0);
+  };
+  Run all;
+  std::set<CaseKey> missing;
+  for (const CaseKey& key : cases) {
+    if (std::optional<Run> cached = find_cached(job_for(key))) {
+      all.append(std::move(*cached));
+    } else {
+      missing.insert(key);
+    }
+  }
+  if (missing.empty()) return all;
+  Run fresh = collect(plan(kProfile, 0, &missing), "measure");
+  for (const Case& one : fresh.cases) {
+    const bool is_estimate =
+        std::all_of(one.profiles.begin(), one.profiles.end(), [](const CallProfile& call) { return call.is_estimate; });
+    if (is_estimate && missing.contains(one.key))
+      remember(job_for(one.key), {.cases = {one}, .problems = fresh.problems});
+  }
+  all.append(std::move(fresh));
+  return all;
+}
+
+Run Revision::sample_kernels(const std::set<CaseKey>& cases) { return sample(plan(kProfile, 0, &cases)); }
+
+Run Revision::sample_host(const std::set<CaseKey>& cases) { return sample(plan(kUnsteered, 0, &cases)); }
+
+bool Revision::runs_same_program(Revision& other, const std::string& suite) {
+  if (definition_.overrides != other.definition_.overrides) return false;
+  if (definition_.tree.id() == other.definition_.tree.id()) return true;
+  const std::optional<std::string> program = digest_program_of(suite);
+  // Both sides are built by the time that either is timed.
+  return other.digest_program_of(suite) == program && program;
+}
+
+std::optional<std::string> Revision::digest_program_of(const std::string& suite) {
+  build();
+  for (const Suite& one : suites()) {
+    if (one.name == suite) return digest_program(one.command, checkout_);
+  }
+  return std::nullopt;
+}
+
+std::vector<Suite> Revision::suites() const {
+  return command_ ? std::vector<Suite>{{.name = "command", .command = command_->line}} : config().suites;
+}
+
 std::vector<Revision::Job> Revision::plan(const std::string& mode, int round, const std::set<CaseKey>* cases) const {
   std::vector<Job> jobs;
-  for (const Suite& suite :
-       command_ ? std::vector<Suite>{{.name = "command", .command = command_->line}} : config().suites) {
+  for (const Suite& suite : suites()) {
     std::vector<std::string> devices = !selection_.devices.empty() ? selection_.devices
                                        : !suite.devices.empty()    ? suite.devices
                                                                    : config().devices;
@@ -164,7 +216,7 @@ std::string Revision::cache_key(const Job& job) const {
   if (const std::optional<fs::path> file = device_file(job.device)) key.add(read_file(*file));
   if (command_) key.add(command_->folder.lexically_relative(checkout_.source()).native());
   // A command gives all its cases whatever is asked for, so one run serves every filter.
-  if (command_ || job.suite.kind != SuiteKind::kCommand) {
+  if (command_ || job.suite.kind != SuiteKind::kCommand || job.mode == kProfile) {
     key.add(job.names ? "" : selection_.filter.pattern);
     for (const std::string& name : job.names.value_or(std::set<std::string>())) key.add(name);
   }
@@ -183,8 +235,9 @@ std::optional<Run> Revision::find_cached(const Job& job) const {
   return std::nullopt;
 }
 
-Run Revision::run_job(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const {
-  const auto is_named = [&](const std::string& name) { return job.names->contains(name); };
+SuiteRun Revision::request_for(const Job& job, const fs::path& scratch,
+                               const std::function<void(size_t)>& on_progress) const {
+  const auto is_named = [&job](const std::string& name) { return job.names->contains(name); };
   SuiteRun request{.suite = job.suite,
                    .device = job.device,
                    .folder = command_ ? command_->folder : checkout_.source(),
@@ -193,18 +246,40 @@ Run Revision::run_job(const Job& job, const fs::path& scratch, const std::functi
                    .sources = workspace_.cache.sources(),
                    .timeout_seconds = selection_.timeout_seconds.value_or(config().timeout_seconds),
                    .wanted = job.names ? is_named : selection_.filter.accepts,
-                   .processes = job.mode == kCheck ? core_count() : 1,
+                   .processes = job.mode == kGenerate ? 1 : core_count(),
                    .on_progress = on_progress};
   request.suite.kind = kind_of(job);
-  request.environment["KERF_MODE"] = job.mode;
+  if (job.mode != kUnsteered) request.environment["KERF_MODE"] = job.mode;
   const std::optional<fs::path> file = device_file(job.device);
   if (!job.device.empty()) request.environment.emplace("KERF_DEVICE", file ? "emu:" + file->string() : job.device);
+  return request;
+}
 
-  Run run = run_suite(request);
-  // A failure may be the machine's, so it is never remembered.
+// A failure may be the machine's, so it is never remembered.
+void Revision::remember(const Job& job, const Run& run) const {
   if (run.all_passed() && !(command_ && command_->reads_outside_tree))
     save_run(run, workspace_.cache.run(cache_key(job)));
+}
+
+Run Revision::run_job(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const {
+  Run run = run_suite(request_for(job, scratch, on_progress));
+  if (job.mode != kProfile) remember(job, run);
   return run;
+}
+
+Run Revision::sample(const std::vector<Job>& jobs) {
+  build();
+  const fs::path scratch = workspace_.folder / "scratch";
+  Run all;
+  for (const Job& job : jobs) {
+    fs::remove_all(scratch);
+    SuiteRun request = request_for(job, scratch, [](size_t) {});
+    request.processes = 1;
+    request.is_timed = true;
+    const std::set<std::string> names = job.names.value_or(std::set<std::string>());
+    all.append(job.mode == kProfile ? run_suite(request) : time_benchmarks(request, {names.begin(), names.end()}));
+  }
+  return all;
 }
 
 Run Revision::collect(const std::vector<Job>& jobs, const std::string& activity, Step* step) {

@@ -5,6 +5,7 @@
 #include "harness/collect/cache.h"
 #include "harness/collect/case_filter.h"
 #include "harness/collect/checkout.h"
+#include "harness/collect/suite_runner.h"
 #include "harness/collect/user_command.h"
 
 namespace kerf::harness {
@@ -41,6 +42,7 @@ class Revision {
   Revision(const Workspace& workspace, const Selection& selection, Definition definition);
 
   const Config& config() const { return definition_.config; }
+  const std::string& side() const { return definition_.side; }
 
   // The kernels of all selected cases. Nothing is compiled or launched.
   Run generate();
@@ -48,6 +50,14 @@ class Revision {
   Run repeat(const std::set<CaseKey>& cases, int round, Step& step);
   // Runs these tests for real.
   Run execute(const std::set<CaseKey>& cases);
+  // The profiles of these cases, taken side by side. Estimates are cached case by case.
+  Run profile(const std::set<CaseKey>& cases);
+  // One measurement of each case, never cached, while Kerf runs nothing else: its profiles, or its own report.
+  Run sample_kernels(const std::set<CaseKey>& cases);
+  Run sample_host(const std::set<CaseKey>& cases);
+
+  // Whether this suite is known to be the same program, with the same settings, on the other side.
+  bool runs_same_program(Revision& other, const std::string& suite);
 
  private:
   struct Job {
@@ -58,12 +68,17 @@ class Revision {
     std::optional<std::set<std::string>> names;  // Without them, all that the filter accepts.
   };
 
+  std::vector<Suite> suites() const;
   std::vector<Job> plan(const std::string& mode, int round, const std::set<CaseKey>* cases) const;
   SuiteKind kind_of(const Job& job) const { return command_ ? command_kind_ : job.suite.kind; }
   std::string cache_key(const Job& job) const;
   std::optional<Run> find_cached(const Job& job) const;
+  SuiteRun request_for(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const;
+  void remember(const Job& job, const Run& run) const;
   Run run_job(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const;
   Run collect(const std::vector<Job>& jobs, const std::string& activity, Step* step = nullptr);
+  Run sample(const std::vector<Job>& jobs);
+  std::optional<std::string> digest_program_of(const std::string& suite);
   void build();
 
   const Workspace& workspace_;

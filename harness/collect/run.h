@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -52,6 +53,28 @@ struct Kernel {
   bool is_dumped() const { return !file.empty(); }
 };
 
+struct KernelProfile {
+  std::string name;
+  std::string bound;                      // What limits its estimated time.
+  std::map<std::string, double> figures;  // Resources and counters, by their names in the record.
+};
+
+// The time of one call, which may launch several kernels.
+struct CallProfile {
+  double time_us = 0;
+  bool is_estimate = false;
+  int64_t ideal_bytes = 0;
+  std::vector<KernelProfile> kernels;
+};
+
+// The times that a benchmark reported of itself.
+struct Samples {
+  std::vector<double> times_us;
+  bool is_estimate = false;
+  bool is_aggregate = false;  // The one time is a mean or a median of repetitions that were not kept.
+  bool is_divided_by_threads = false;
+};
+
 struct CaseKey {
   std::string suite;
   std::string name;
@@ -70,6 +93,9 @@ struct Case {
   Outcome outcome = Outcome::kPassed;
   std::string message;
   std::vector<Kernel> kernels;
+  bool is_benchmark = false;  // It can be timed.
+  std::vector<CallProfile> profiles;
+  Samples samples;
 };
 
 // Why a suite's cases may be incomplete.

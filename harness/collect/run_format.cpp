@@ -102,6 +102,44 @@ Json write_kernel(const Kernel& kernel) {
   return object;
 }
 
+CallProfile read_profile(const Json& object) {
+  const std::string& source = required(object, "time_source");
+  if (!is_one_of(source, {"estimated", "measured"})) throw Error("'{}' is neither estimated nor measured", source);
+  CallProfile call{object.at("time_us").get<double>(), source == "estimated", object.value("ideal_bytes", int64_t{0})};
+  if (call.time_us < 0) throw Error("a time cannot be {} us", call.time_us);
+  for (const Json& fields : list_of(object, "kernels")) {
+    KernelProfile& kernel = call.kernels.emplace_back(KernelProfile{text_of(fields, "name"), text_of(fields, "bound")});
+    for (const auto& [key, value] : fields.get_ref<const Json::object_t&>()) {
+      if (value.is_number()) kernel.figures[key] = value.get<double>();
+    }
+  }
+  return call;
+}
+
+// The call's kernel lines came just before it, and say how many blocks each launch has.
+void add_profile(Case& one, CallProfile call) {
+  auto recorded = one.kernels.rbegin();
+  for (auto kernel = call.kernels.rbegin(); kernel != call.kernels.rend() && recorded != one.kernels.rend(); ++kernel) {
+    const std::optional<Launch>& launch = recorded++->launch;
+    if (launch) kernel->figures.emplace("blocks", launch->grid[0] * launch->grid[1] * launch->grid[2]);
+  }
+  one.profiles.push_back(std::move(call));
+}
+
+Json write_profile(const CallProfile& call) {
+  Json object;
+  object["time_us"] = call.time_us;
+  object["time_source"] = call.is_estimate ? "estimated" : "measured";
+  object["ideal_bytes"] = call.ideal_bytes;
+  for (const KernelProfile& kernel : call.kernels) {
+    Json& fields = object["kernels"].emplace_back();
+    fields["name"] = kernel.name;
+    fields["bound"] = kernel.bound;
+    for (const auto& [key, value] : kernel.figures) fields[key] = value;
+  }
+  return object;
+}
+
 Run read_run(const Json& document, const SourceStore& sources) {
   check_format(document, kRunFormat);
   Run run{.label = required(document, "label")};
@@ -110,6 +148,8 @@ Run read_run(const Json& document, const SourceStore& sources) {
     Case& one = run.cases.emplace_back();
     one.key = {required(object, "suite"), required(object, "name"), required(object, "device")};
     one.is_test = object.at("is_test").get<bool>();
+    one.is_benchmark = object.value("is_benchmark", false);
+    for (const Json& call : list_of(object, "profiles")) one.profiles.push_back(read_profile(call));
     one.outcome = parse_enum<Outcome>(kOutcomes, required(object, "outcome"));
     one.message = text_of(object, "message");
     for (const Json& kernel : list_of(object, "kernels")) {
@@ -162,7 +202,9 @@ bool RecordReader::read_line(std::string_view line) {
     if (required(record, "name").empty() || required(record, "source").empty())
       throw Error("a kernel needs a name and source");
     const Source source = sources_.add(required(record, "source"), language_of(record));
-    (open ? open->kernels : outside_cases).push_back(read_kernel(record, source));
+    (open ? *open : outside_cases).kernels.push_back(read_kernel(record, source));
+  } else if (event == "profile") {
+    add_profile(open ? *open : outside_cases, read_profile(record));
   } else if (event == "begin") {
     if (open) throw Error("'{}' begins while '{}' is open", required(record, "case"), open->key.name);
     open = Case{.key = {.name = required(record, "case")}};
@@ -188,6 +230,8 @@ void save_run(const Run& run, const fs::path& file) {
     object["name"] = one.key.name;
     object["device"] = one.key.device;
     object["is_test"] = one.is_test;
+    object["is_benchmark"] = one.is_benchmark;
+    for (const CallProfile& call : one.profiles) object["profiles"].push_back(write_profile(call));
     object["outcome"] = kOutcomes.at(static_cast<size_t>(one.outcome));
     object["message"] = one.message;
     for (const Kernel& kernel : one.kernels) object["kernels"].push_back(write_kernel(kernel));

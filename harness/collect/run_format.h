@@ -19,7 +19,7 @@ class RecordReader {
 
   std::vector<Case> finished;  // Only `key.name` is set in their keys.
   std::optional<Case> open;
-  std::vector<Kernel> outside_cases;
+  Case outside_cases;  // What was recorded while no case was open.
 
  private:
   bool read_line(std::string_view line);

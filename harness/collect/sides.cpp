@@ -80,6 +80,9 @@ Revision::Definition define_head(const Workspace& workspace, const Selection& se
                 (repository.root() / kConfigFile).string());
   }
   head.config = config.value_or(Config());
+  if (const auto file = head.tree.files.find(kAcceptedFile); file != head.tree.files.end()) {
+    head.config.gate.accepted = parse_accepted(repository.read(file->second), kAcceptedFile);
+  }
   head.label = with_variable_names(head.label, head.overrides);
   return head;
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <set>
 
+#include "harness/collect/benchmark_json.h"
 #include "harness/collect/folders.h"
 #include "harness/collect/frameworks.h"
 #include "harness/collect/run_format.h"
@@ -31,9 +32,18 @@ struct Attempt {
 
 void merge_into(Case& whole, Case part) {
   std::move(part.kernels.begin(), part.kernels.end(), std::back_inserter(whole.kernels));
+  std::move(part.profiles.begin(), part.profiles.end(), std::back_inserter(whole.profiles));
   if (part.outcome != Outcome::kFailed || whole.outcome == Outcome::kFailed) return;
   whole.outcome = Outcome::kFailed;
   whole.message = part.message;
+}
+
+// Neighbours cost about the same, so they are dealt out in turn.
+std::vector<Names> deal(const Names& names, size_t least_parts) {
+  const size_t count = std::min(names.size(), std::max(least_parts, join(names, ":").size() / kMostNameBytes + 1));
+  std::vector<Names> parts(count);
+  for (size_t i = 0; i < names.size(); ++i) parts[i % count].push_back(names[i]);
+  return parts;
 }
 
 class SuiteRunner {
@@ -46,9 +56,10 @@ class SuiteRunner {
     const bool has_cases = !attempt.records.finished.empty() || attempt.records.open;
     const bool died_in_case = attempt.records.open.has_value();
     run.append(take_recorded_cases(attempt));
-    if (!attempt.records.outside_cases.empty()) {
-      run.cases.push_back(
-          {.key = {.name = job_.suite.name}, .is_test = true, .kernels = attempt.records.outside_cases});
+    if (!attempt.records.outside_cases.kernels.empty()) {
+      Case& whole = run.cases.emplace_back(std::move(attempt.records.outside_cases));
+      whole.key.name = job_.suite.name;
+      whole.is_test = true;
     }
     // Executing a program without cases checks it as a whole. Otherwise, only a failed case explains a failed exit.
     const bool is_check = value_of(job_.environment, "KERF_MODE") == "check";
@@ -68,6 +79,23 @@ class SuiteRunner {
     if (names.empty()) return {};
     if (names.size() == listed.size() && job_.processes == 1) return run_to_the_end(names, /*is_everything=*/true);
     return run_in_parts(names, job_.processes);
+  }
+
+  Run time(const Names& names) {
+    Run run;
+    for (const Names& part : deal(names, 1)) {
+      const fs::path report = job_.scratch / fmt::format("report-{}.json", attempts_++);
+      Process process{job_.suite.command + timing_arguments(job_.suite.command, part) + report_arguments(kind_, report),
+                      job_.folder, job_.environment, job_.scratch / "log",
+                      job_.timeout_seconds * static_cast<double>(part.size())};
+      process.environment["KERF_DUMP"] = job_.scratch / "dump";
+      fs::create_directories(job_.scratch / "dump");
+      const Exit exit = run_process(process);
+      if (!exit.succeeded)
+        throw Error("while being timed, it {}{}", exit.description, log_tail(process.log, kLogLines));
+      run.append(read_benchmark_file(report));
+    }
+    return run;
   }
 
  private:
@@ -112,17 +140,22 @@ class SuiteRunner {
       last->message = attempt.failure;
       run.cases.push_back(std::move(*last));
     }
-    for (Case& one : run.cases) one.is_test = kind_ != SuiteKind::kGoogleBenchmark;
+    for (Case& one : run.cases) {
+      one.is_benchmark = kind_ == SuiteKind::kGoogleBenchmark;
+      one.is_test = !one.is_benchmark;
+    }
     return run;
   }
 
-  // Neighbours cost about the same, so they are dealt out in turn.
+  void for_each(size_t count, const std::function<void(size_t)>& work) const {
+    if (!job_.is_timed) return parallel_for(count, work);
+    for (size_t i = 0; i < count; ++i) work(i);
+  }
+
   Run run_in_parts(const Names& names, size_t least_parts) {
-    const size_t count = std::min(names.size(), std::max(least_parts, join(names, ":").size() / kMostNameBytes + 1));
-    std::vector<Names> parts(count);
-    for (size_t i = 0; i < names.size(); ++i) parts[i % count].push_back(names[i]);
-    std::vector<Run> runs(count);
-    parallel_for(count, [&](size_t i) { runs[i] = run_to_the_end(parts[i], /*is_everything=*/false); });
+    const std::vector<Names> parts = deal(names, least_parts);
+    std::vector<Run> runs(parts.size());
+    for_each(parts.size(), [&](size_t i) { runs[i] = run_to_the_end(parts[i], /*is_everything=*/false); });
     Run all;
     for (Run& run : runs) all.append(std::move(run));
     return all;
@@ -136,8 +169,8 @@ class SuiteRunner {
     const size_t ran = std::erase_if(names, [&](const std::string& name) { return seen.contains(name); });
     if (ran == 0) return run_each_alone(names);
 
-    if (!attempt.records.outside_cases.empty()) {
-      run.cases.push_back({.key = {.name = "(outside any case)"}, .kernels = attempt.records.outside_cases});
+    if (!attempt.records.outside_cases.kernels.empty()) {
+      run.cases.emplace_back(std::move(attempt.records.outside_cases)).key.name = "(outside any case)";
     }
     run.append({.cases = std::move(attempt.dumped)});
     if (!names.empty()) {
@@ -151,13 +184,14 @@ class SuiteRunner {
   // For programs that write no `begin` and `end`: all that a process records or dumps belongs to its one case.
   Run run_each_alone(const Names& names) {
     Run run{.cases = std::vector<Case>(names.size())};
-    parallel_for(names.size(), [&](size_t i) {
+    for_each(names.size(), [&](size_t i) {
       const fs::path report = job_.scratch / fmt::format("report-{}.json", attempts_++);
       Attempt attempt = start(running_arguments(kind_, {names[i]}) + report_arguments(kind_, report));
       Case& one = run.cases[i];
-      one = {.key = {.name = names[i]},
-             .is_test = kind_ == SuiteKind::kGoogleTest,
-             .kernels = attempt.records.outside_cases};
+      one = std::move(attempt.records.outside_cases);
+      one.key.name = names[i];
+      one.is_test = kind_ == SuiteKind::kGoogleTest;
+      one.is_benchmark = !one.is_test;
       std::optional<Outcome> outcome = attempt.exit.succeeded ? Outcome::kPassed : Outcome::kFailed;
       if (attempt.exit.succeeded && fs::exists(report)) outcome = reported_outcome(read_file(report));
       if (!outcome) throw Error("it lists '{}' but does not run it: it {}", names[i], attempt.failure);
@@ -176,13 +210,12 @@ class SuiteRunner {
   std::atomic<int> attempts_ = 0;
 };
 
-}  // namespace
-
-Run run_suite(const SuiteRun& job) {
+// Puts the suite and the device on what `work` gives, and turns its error into a problem.
+Run run_as(const SuiteRun& job, const std::function<Run(SuiteRunner&)>& work) {
   Run run;
   try {
     SuiteRunner runner(job);
-    run = job.suite.kind == SuiteKind::kCommand ? runner.run_command() : runner.run_framework();
+    run = work(runner);
   } catch (const Error& error) {
     throw_if_interrupted();
     run.problems.push_back({.message = error.what()});
@@ -202,6 +235,18 @@ Run run_suite(const SuiteRun& job) {
   run.cases = std::move(cases);
   for (Problem& problem : run.problems) problem = {job.suite.name, job.device, problem.message};
   return run;
+}
+
+}  // namespace
+
+Run run_suite(const SuiteRun& job) {
+  return run_as(job, [&](SuiteRunner& runner) {
+    return job.suite.kind == SuiteKind::kCommand ? runner.run_command() : runner.run_framework();
+  });
+}
+
+Run time_benchmarks(const SuiteRun& job, const std::vector<std::string>& names) {
+  return run_as(job, [&](SuiteRunner& runner) { return runner.time(names); });
 }
 
 }  // namespace kerf::harness

@@ -21,10 +21,14 @@ struct SuiteRun {
   std::function<bool(const std::string& name)> wanted;
   size_t processes = 1;  // How many the cases are spread over.
   std::function<void(size_t finished_cases)> on_progress;
+  bool is_timed = false;  // Then no two processes run at once.
 };
 
 // A case that crashes or hangs has failed, and the cases after it are still run. Whatever else goes wrong is one of
 // the result's problems.
 Run run_suite(const SuiteRun& job);
+
+// Runs these benchmarks once as their user would, for the times that they report.
+Run time_benchmarks(const SuiteRun& job, const std::vector<std::string>& names);
 
 }  // namespace kerf::harness

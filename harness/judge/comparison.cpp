@@ -49,8 +49,12 @@ std::optional<std::string> explain_emptiness(const Comparison& comparison) {
   if ((!base_is_empty && !head_is_empty) || comparison.count(Status::kFailed) > 0) return std::nullopt;
   if (comparison.cases.empty())
     return comparison.is_filtered ? "no case matches the filter or the command" : "neither side has a case";
+  const bool can_time = std::any_of(comparison.cases.begin(), comparison.cases.end(),
+                                    [](const CaseResult& result) { return result.is_host_benchmark(); });
+  if (base_is_empty && head_is_empty && can_time) return std::nullopt;
   if (base_is_empty && head_is_empty)
-    return fmt::format("found no kernel in {}", counted(comparison.cases.size(), "case"));
+    return fmt::format("found no kernel in {}, and no benchmark that both sides have",
+                       counted(comparison.cases.size(), "case"));
   if (comparison.is_filtered) return std::nullopt;
   return fmt::format("the {} has no kernel at all", base_is_empty ? "base" : "head");
 }
@@ -65,6 +69,14 @@ std::string_view name_of(Status status) {
 std::string describe(const Problem& problem) {
   return fmt::format("suite '{}'{}{}: {}", problem.suite, problem.device.empty() ? "" : " on ", problem.device,
                      problem.message);
+}
+
+bool CaseResult::is_host_benchmark() const {
+  return base != nullptr && head != nullptr && head->is_benchmark && base->kernels.empty() && head->kernels.empty();
+}
+
+Performance CaseResult::performance() const {
+  return differs() || is_host_benchmark() ? speed.performance : Performance::kSame;
 }
 
 Comparison::Comparison(Run base_run, Run head_run, bool filtered)
@@ -85,6 +97,12 @@ Comparison::Comparison(Run base_run, Run head_run, bool filtered)
     return a.key.suite != b.key.suite ? a.key.suite < b.key.suite : natural_less(a.key.name, b.key.name);
   });
   parallel_for(cases.size(), [&](size_t i) { judge(cases[i]); });
+  // The host is the same whatever the device, so its benchmarks count once.
+  std::set<std::pair<std::string, std::string>> on_host;
+  std::erase_if(cases, [&](const CaseResult& result) {
+    return result.is_host_benchmark() && !result.differs() &&
+           !on_host.emplace(result.key.suite, result.key.name).second;
+  });
 
   add_problems(base, "base");
   add_problems(head, "head");
@@ -100,6 +118,36 @@ void Comparison::add_problems(const Run& run, std::string_view side) {
 
 size_t Comparison::count(Status status) const {
   return std::count_if(cases.begin(), cases.end(), [&](const CaseResult& result) { return result.status == status; });
+}
+
+size_t Comparison::count(Performance performance) const {
+  return std::count_if(cases.begin(), cases.end(),
+                       [&](const CaseResult& result) { return result.performance() == performance; });
+}
+
+std::vector<CaseResult*> select(Comparison& comparison, const std::function<bool(const CaseResult&)>& is_wanted) {
+  std::vector<CaseResult*> results;
+  for (CaseResult& result : comparison.cases) {
+    if (is_wanted(result)) results.push_back(&result);
+  }
+  return results;
+}
+
+std::set<CaseKey> keys_of(const std::vector<CaseResult*>& results) {
+  std::set<CaseKey> keys;
+  for (const CaseResult* result : results) keys.insert(result->key);
+  return keys;
+}
+
+std::vector<const Case*> find_cases(const Run& run, const std::vector<CaseResult*>& results) {
+  std::map<CaseKey, const Case*> by_key;
+  for (const Case& one : run.cases) {
+    if (one.outcome != Outcome::kSkipped) by_key[one.key] = &one;
+  }
+  std::vector<const Case*> found;
+  found.reserve(results.size());
+  for (const CaseResult* result : results) found.push_back(by_key[result->key]);
+  return found;
 }
 
 }  // namespace kerf::harness

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <functional>
+#include <set>
+
 #include "harness/collect/run.h"
 #include "harness/judge/pairing.h"
+#include "harness/judge/speed.h"
 
 namespace kerf::harness {
 
@@ -20,8 +24,13 @@ struct CaseResult {
   std::vector<KernelPair> pairs;  // Empty for an identical case.
   bool was_executed = false;
   bool fails_on_both_sides = false;
+  Speed speed;
 
   bool differs() const { return status != Status::kIdentical && status != Status::kEquivalent; }
+  // A benchmark without kernels on both sides. Only timing it tells anything.
+  bool is_host_benchmark() const;
+  // Where nothing was measured, the same kernels run as fast.
+  Performance performance() const;
 };
 
 // Two runs, and what is known of each case. The constructor judges by the stored text alone; compiling, repeating and
@@ -33,6 +42,7 @@ struct Comparison {
 
   void add_problems(const Run& run, std::string_view side);
   size_t count(Status status) const;
+  size_t count(Performance performance) const;
 
   const Run base;
   const Run head;
@@ -41,6 +51,11 @@ struct Comparison {
   std::vector<std::string> problems;  // Why Kerf cannot tell.
   size_t sources_compiled = 0;
 };
+
+std::vector<CaseResult*> select(Comparison& comparison, const std::function<bool(const CaseResult&)>& is_wanted);
+std::set<CaseKey> keys_of(const std::vector<CaseResult*>& results);
+// For each result, its case in `run`; null if that is not there or was skipped.
+std::vector<const Case*> find_cases(const Run& run, const std::vector<CaseResult*>& results);
 
 // "suite 'tests' on emu:h100: ..."
 std::string describe(const Problem& problem);

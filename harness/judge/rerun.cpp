@@ -11,32 +11,6 @@ namespace {
 
 using Results = std::vector<CaseResult*>;
 
-template <typename Predicate>
-Results select(Comparison& comparison, const Predicate& is_wanted) {
-  Results results;
-  for (CaseResult& result : comparison.cases) {
-    if (is_wanted(result)) results.push_back(&result);
-  }
-  return results;
-}
-
-std::set<CaseKey> keys_of(const Results& results) {
-  std::set<CaseKey> keys;
-  for (const CaseResult* result : results) keys.insert(result->key);
-  return keys;
-}
-
-// For each result, its case in `run`; null if that is not there or was skipped.
-std::vector<const Case*> find_cases(const Run& run, const Results& results) {
-  std::map<CaseKey, const Case*> by_key;
-  for (const Case& one : run.cases) {
-    if (one.outcome != Outcome::kSkipped) by_key[one.key] = &one;
-  }
-  std::vector<const Case*> found;
-  for (const CaseResult* result : results) found.push_back(by_key[result->key]);
-  return found;
-}
-
 bool is_same_code(const KernelPair& pair) { return pair.same_meaning && pair.same_launch(); }
 
 bool generates_differently(const CaseResult& result) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/collect/config.h"
 #include "harness/judge/comparison.h"
 
 namespace kerf::harness {
@@ -16,10 +17,8 @@ struct Verdict {
   size_t tests_not_executed = 0;
 };
 
-// Adds a problem if the comparison would pass without having compared a kernel.
-Verdict reach_verdict(Comparison& comparison, FailOn fail_on);
-
-// The same code runs as fast. Nothing measures the rest.
-std::string_view performance_of(const CaseResult& result);
+// Excuses the regressions that do not gate. Adds a problem if the comparison would pass without having compared a
+// kernel or a time.
+Verdict reach_verdict(Comparison& comparison, FailOn fail_on, const Gate& gate);
 
 }  // namespace kerf::harness

@@ -7,6 +7,7 @@
 
 #include "harness/report/changes.h"
 #include "harness/report/document.h"
+#include "harness/report/speeds.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
@@ -83,6 +84,7 @@ class Composer {
     add_totals(verdict);
     add_messages("Failed", Status::kFailed);
     add_messages("Unstable", Status::kUnstable);
+    add_speeds();
     add_changes();
     add_changed_kernels();
     add_one_sided("Removed", Status::kRemoved);
@@ -155,6 +157,24 @@ class Composer {
       if (!entries[i].first.empty()) add(Block::kLog, first_lines(entries[i].first, kMessageLines));
     }
     add_left_out(entries.size(), most, "message", "summary.json");
+  }
+
+  void add_speed_table(const char* heading, std::vector<Row> rows) {
+    if (rows.size() == 1) return;
+    merge_devices(rows);
+    add(Block::kHeading, heading);
+    add_table(std::move(rows));
+  }
+
+  void add_speeds() {
+    add_speed_table("Regressed", speed_rows(comparison_, Performance::kRegressed, /*excused=*/false));
+    add_speed_table("Regressed, but excused", speed_rows(comparison_, Performance::kRegressed, /*excused=*/true));
+    add_speed_table("Improved", speed_rows(comparison_, Performance::kImproved, /*excused=*/false));
+    add_speed_table("Undecided", speed_rows(comparison_, Performance::kUndecided, /*excused=*/false));
+    std::vector<Row> totals = total_rows(comparison_);
+    if (totals.size() == 1) return;
+    add(Block::kHeading, "Speed of the cases with a time on both sides");
+    add_table(std::move(totals));
   }
 
   void add_changes() {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/report/changes.h"
+#include "harness/report/speeds.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
@@ -32,15 +33,30 @@ Json describe_kernel(const Kernel* kernel, const Compilation& compilation) {
   return object;
 }
 
+void describe_speed(const CaseResult& result, Json& object) {
+  const Speed& speed = result.speed;
+  object["performance"] = name_of(result.performance());
+  object["ratio"] = speed.times ? Json(speed.times->ratio) : Json();
+  object["time_source"] = speed.times ? Json(speed.times->source()) : Json();
+  if (const std::string cause = cause_of(result); !cause.empty()) object["cause"] = cause;
+  if (!speed.excuse.empty()) object["excuse"] = speed.excuse;
+  if (!speed.times) return;
+  const Times& times = *speed.times;
+  object["base_us"] = times.base_us;
+  object["head_us"] = times.head_us;
+  if (times.is_estimate) return;
+  object["interval"] = times.interval ? Json::array({times.interval->low, times.interval->high}) : Json();
+  object["p_value"] = times.p_value;
+  object["samples"] = Json::array({times.base_samples, times.head_samples});
+}
+
 Json describe_case(const CaseResult& result) {
   Json object;
   object["name"] = result.key.name;
   object["suite"] = result.key.suite;
   object["device"] = result.key.device;
   object["status"] = name_of(result.status);
-  object["performance"] = performance_of(result);
-  object["ratio"] = nullptr;
-  object["time_source"] = nullptr;
+  describe_speed(result, object);
   object["executed"] = result.was_executed;
   if (!result.message.empty()) object["message"] = result.message;
   if (result.fails_on_both_sides) object["fails_on_both_sides"] = true;
@@ -66,6 +82,15 @@ std::string dump_list(const std::vector<std::string>& elements) {
 std::string render_summary(const Comparison& comparison, const Verdict& verdict) {
   Json totals;
   for (const Status status : kStatuses) totals[std::string(name_of(status))] = comparison.count(status);
+  Json speeds = Json::array();
+  for (const SpeedTotal& total : total_speeds(comparison)) {
+    Json& object = speeds.emplace_back();
+    object["suite"] = total.suite;
+    object["device"] = total.device;
+    object["time_source"] = total.source;
+    object["cases"] = total.cases;
+    object["geometric_mean"] = total.geometric_mean;
+  }
   std::vector<std::string> changes;
   for (const auto& [change, cases] : count_changes(comparison)) {
     Json object;
@@ -86,6 +111,7 @@ std::string render_summary(const Comparison& comparison, const Verdict& verdict)
                                            "\"head\": " + dump(comparison.head.label),
                                            "\"problems\": " + dump(comparison.problems),
                                            "\"totals\": " + dump(totals),
+                                           "\"speeds\": " + dump(speeds),
                                            "\"kernels_compared\": " + dump(verdict.kernels_compared),
                                            "\"sources_compiled\": " + dump(comparison.sources_compiled),
                                            "\"tests_executed\": " + dump(verdict.tests_executed),

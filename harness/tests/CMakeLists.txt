@@ -1,25 +1,30 @@
 add_executable(kerf_harness_tests
+  benchmark_files_test.cpp
   compare_test.cpp
   compile_test.cpp
   diff_test.cpp
   normalise_test.cpp
   sandbox.cpp
+  speed_test.cpp
+  statistics_test.cpp
   suites_test.cpp)
 target_link_libraries(kerf_harness_tests PRIVATE kerf_harness nlohmann_json::nlohmann_json GTest::gtest_main)
 kerf_test_options(kerf_harness_tests)
 
-# A real GoogleTest program and a real Google Benchmark program that know nothing of Kerf's records.
+# Real GoogleTest and Google Benchmark programs that know nothing of Kerf's records.
 add_executable(kerf_foreign_tests foreign_tests.cpp)
 target_link_libraries(kerf_foreign_tests PRIVATE GTest::gtest_main)
 add_executable(kerf_foreign_bench foreign_bench.cpp)
 target_link_libraries(kerf_foreign_bench PRIVATE benchmark::benchmark)
-set_target_properties(kerf_foreign_tests kerf_foreign_bench PROPERTIES
+add_executable(kerf_foreign_clock foreign_clock.cpp)
+target_link_libraries(kerf_foreign_clock PRIVATE benchmark::benchmark)
+set_target_properties(kerf_foreign_tests kerf_foreign_bench kerf_foreign_clock PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
 add_library(kerf_nvrtc_spy MODULE nvrtc_spy.cpp)
 target_link_libraries(kerf_nvrtc_spy PRIVATE cuda_headers -Wl,--no-as-needed "${KERF_NVRTC_LIBRARY}" ${CMAKE_DL_LIBS})
 
-add_dependencies(kerf_harness_tests kerf kerf_foreign_tests kerf_foreign_bench kerf_nvrtc_spy)
+add_dependencies(kerf_harness_tests kerf kerf_foreign_tests kerf_foreign_bench kerf_foreign_clock kerf_nvrtc_spy)
 add_test(NAME harness COMMAND kerf_harness_tests)
 
 # The sides must build with this build's flags and toolkit, or ccache cannot serve them.

@@ -13,7 +13,6 @@ fi
 
 top=$(mktemp -d)
 trap 'rm -rf "$top"' EXIT
-unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
 export KERF_CACHE=$top/cache KERF_NVRTC=$spy NVRTC_SPY_LOG=$top/nvrtc-calls
 
 fail() {
@@ -21,14 +20,9 @@ fail() {
   exit 1
 }
 
-git -c advice.detachedHead=false clone --quiet "$checkout" "$top/clone"
-cd "$top/clone"
-git rm -r --quiet .
-git -C "$checkout" ls-files -z --cached --others --exclude-standard |
-  tar -C "$checkout" --null --files-from=- --ignore-failed-read --create | tar --extract
-git add --all
-git -c user.name=Test -c user.email=test@example.com -c commit.gpgsign=false \
-  commit --quiet --no-verify --allow-empty --message 'Add the uncommitted work'
+# shellcheck source=scripts/clone.sh
+source "$checkout/scripts/clone.sh"
+clone_with_work "$checkout" "$top/clone"
 
 # edit SED_SCRIPT: makes this the one uncommitted change.
 edit() {

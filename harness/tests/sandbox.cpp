@@ -44,7 +44,9 @@ Result Sandbox::run(const std::string& command) const {
   const nlohmann::json summary = nlohmann::json::parse(result.summary);
   for (const nlohmann::json& one : summary.at("cases")) {
     const std::string device = one.at("device");
-    result.statuses[one.at("name").get<std::string>() + (device.empty() ? "" : "@" + device)] = one.at("status");
+    const std::string name = one.at("name").get<std::string>() + (device.empty() ? "" : "@" + device);
+    result.statuses[name] = one.at("status");
+    result.performances[name] = one.at("performance");
   }
   return result;
 }

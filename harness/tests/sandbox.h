@@ -17,6 +17,7 @@ struct Result {
   std::string output;
   std::string errors;
   Statuses statuses;  // From out/summary.json, by "name" or "name@device".
+  Statuses performances;
   std::string summary;
   std::string markdown;
 };

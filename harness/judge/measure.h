@@ -1,0 +1,19 @@
+#pragma once
+
+// The steps that give cases a verdict on speed. A measurement that fails becomes one of the comparison's problems.
+
+#include "harness/collect/revision.h"
+#include "harness/judge/comparison.h"
+
+namespace kerf::harness {
+
+// Profiles the changed cases on both sides: once where times are estimated, again and again where they are measured.
+void measure_kernels(Comparison& comparison, Revision& base, Revision& head);
+
+// Times the benchmarks without kernels, unless both sides run the same program.
+void time_host_benchmarks(Comparison& comparison, Revision& base, Revision& head);
+
+// Judges the times that came with the runs.
+void judge_stored_times(Comparison& comparison, const Gate& gate);
+
+}  // namespace kerf::harness

@@ -1,0 +1,41 @@
+#pragma once
+
+// What is known of a case's speed. docs/timing.md describes how it is found.
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "harness/judge/statistics.h"
+
+namespace kerf::harness {
+
+enum class Performance { kRegressed, kImproved, kUndecided, kSame };
+
+inline std::string_view name_of(Performance performance) {
+  constexpr std::array kNames = {"regressed", "improved", "undecided", "same"};
+  return kNames.at(static_cast<size_t>(performance));
+}
+
+struct Times {
+  bool is_estimate = false;
+  double base_us = 0;
+  double head_us = 0;
+  double ratio = 1;  // Head over base.
+  // The rest is for measured times.
+  std::optional<Interval> interval;
+  double p_value = 1;  // Adjusted for the number of cases.
+  size_t base_samples = 0;
+  size_t head_samples = 0;
+
+  const char* source() const { return is_estimate ? "estimated" : "measured"; }
+};
+
+struct Speed {
+  Performance performance = Performance::kUndecided;
+  std::string cause;  // Of the change in speed, or of the lack of a verdict.
+  std::optional<Times> times;
+  std::string excuse;  // Why this regression does not fail the comparison.
+};
+
+}  // namespace kerf::harness
