@@ -1,6 +1,7 @@
 #include "core/kernel_builder.h"
 
 #include <algorithm>
+#include <bit>
 #include <deque>
 #include <set>
 
@@ -288,7 +289,10 @@ class KernelBuilder {
       operands[at] = cast_to(type, operands[at]);
     const int product = fused_product(node);
     if (product >= 0 && node.op == Op::kSub) {
-      ScalarId& subtracted = operands[product == 0 ? 2 : 0];
+      // Of two factors, the one with fewer axes is negated less often.
+      const bool first_is_narrower =
+          std::popcount(kernel_[operands[0]].axes) < std::popcount(kernel_[operands[1]].axes);
+      ScalarId& subtracted = operands[product == 0 ? 2 : first_is_narrower ? 0 : 1];
       subtracted = writer_.add({.op = Op::kNeg, .dtype = type, .operands = {subtracted}});
     }
     return writer_.add({.op = product >= 0 ? Op::kFma : node.op, .dtype = result, .operands = std::move(operands)});

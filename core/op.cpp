@@ -87,7 +87,7 @@ constexpr OpInfo kOps[] = {
   {kSin, "sin", "", 1, kFloat, 30, REAL(std::sin(a)), nullptr, "sin({0})"},
   {kCos, "cos", "", 1, kFloat, 30, REAL(std::cos(a)), nullptr, "cos({0})"},
   {kTan, "tan", "", 1, kFloat, 30, REAL(std::tan(a)), nullptr, "tan({0})"},
-  {kTanh, "tanh", "", 1, kFloat, 18, REAL(std::tanh(a)), nullptr, "tanh({0})"},
+  {kTanh, "tanh", "", 1, kFloat, 17, REAL(std::tanh(a)), nullptr, "quick_tanh({0})"},
   {kErf, "erf", "", 1, kFloat, 25, REAL(std::erf(a)), nullptr, "erf({0})"},
   {kSigmoid, "sigmoid", "", 1, kFloat, 10, REAL(1 / (1 + std::exp(-a))), nullptr,
    "quick_reciprocal(1 + quick_exp(-{0}))"},

@@ -209,7 +209,7 @@ class PassLowering {
     if (unscoped && !local.varies) {
       name(id);
       scope_.registers[id] = {local.expression.name};
-    } else if (local.varies && is_half(scalar.storage_type())) {
+    } else if (local.varies && is_half(scalar.storage_type()) && pass_.packs_holds) {
       name(id);
       const Registers& registers = scope_.registers[id] = declare(id, scalar.storage_type(), true);
       after_.push_back({loops::PackLanes{registers.entry(coordinates_), scalar.storage_type(), gather_lanes(id)}});
@@ -251,7 +251,11 @@ class PassLowering {
       fetch_.push_back(registers.packed ? loops::Statement{loops::Load{to, address, false}}
                                         : loops::Statement{loops::Assign{to, std::move(element), false}});
       local.expression = variable(dtype, registers.at(coordinates_));
-      if (local.held) scope_.registers[id] = std::move(registers);
+      if (local.held && is_half(place.dtype) && !pass_.packs_holds) {
+        hold(id);
+      } else if (local.held) {
+        scope_.registers[id] = std::move(registers);
+      }
     } else if (access.form == Form::kContiguous) {
       const std::string pack = name_for(id, "_in");
       before_.push_back({loops::Load{{pack}, address, true}});

@@ -42,6 +42,8 @@ struct Pass {
   std::vector<std::pair<ScalarId, Place>> writes;
   // Left in registers, and added to the scope.
   std::vector<ScalarId> holds;
+  // Whether held halves stay halves, or are converted once and take twice the registers.
+  bool packs_holds = false;
   // Whether all large loads are issued before any is used. That takes registers for all of them.
   bool fetches_early = true;
 };

@@ -17,22 +17,22 @@ constexpr int kBlockThreads = 256;
 // Registers beside the buffers and the column sums. From ptxas on the benchmark suite.
 constexpr int kOverheadRegisters = 52;
 // The compiler keeps something of each step alive around the loop over the rows.
-constexpr int kMaxUnroll = 12;
-// The column sums leave no register to spare, so projection is always worth some work.
-constexpr int64_t kRoomyRowBytes = 0;
+constexpr int kMaxUnroll = 16;
+// Up to here the natural cut fits beside the column sums of a block of 256 threads.
+constexpr int64_t kRoomyRowBytes = 32 << 10;
 // A block with fewer turns spends more on its partial sums than on its rows.
 constexpr int kMinTurns = 2;
 
 // The unroll digit that leaves the fewest threads idle and has the most loads in flight, or 0 if a row does not fit.
-int best_unroll(int64_t vectors, int registers_per_vector, const Target& target) {
-  const int room = target.registers_per_thread(kThreadsPerSm, 1) - kOverheadRegisters;
+int best_unroll(int64_t vectors, int registers_per_vector, int threads_per_sm, int overhead, const Target& target) {
+  const int room = target.registers_per_thread(threads_per_sm, 1) - overhead;
   int best = 0;
   double lowest = INFINITY;
   for (int unroll = 1; unroll * registers_per_vector <= room && unroll <= kMaxUnroll; ++unroll) {
     const int threads = threads_for(vectors, unroll);
-    if (threads > kThreadsPerSm) continue;
+    if (threads > threads_per_sm) continue;
     if (unroll > 1 && threads < kWarp) break;
-    const double in_flight = static_cast<double>(vectors * (kThreadsPerSm / threads));
+    const double in_flight = static_cast<double>(vectors * (threads_per_sm / threads));
     const double penalty =
         (static_cast<double>(int64_t{threads} * unroll) / static_cast<double>(vectors)) - 0.25 * std::log2(in_flight);
     if (penalty < lowest) best = unroll;
@@ -70,8 +70,10 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
   const PersistentBuffers buffers(kernel, rows, kRoomyRowBytes, decisions);
   int sums = 0;
   for (const ScalarId id : rows.sweeps.crosswise) sums += lanes * accumulator_bytes(kernel, kernel[id]) / 4;
-  const int with_buffers = best_unroll(vectors, sums + buffers.registers(lanes), target);
-  const int without = best_unroll(vectors, sums + 1, target);
+  const int with_buffers =
+      best_unroll(vectors, sums + buffers.registers(lanes), kThreadsPerSm, kOverheadRegisters, target);
+  // Half the threads pay the overhead half as often, which leaves more for the sums and for loads in flight.
+  const int without = best_unroll(vectors, sums, kBlockThreads, 2 * kOverheadRegisters, target);
   if (with_buffers == 0 && without == 0) {
     return refuse("the sums of {} columns take {} bytes, more than a block's registers can spare", rows.length,
                   4 * sums * vectors);
@@ -85,7 +87,7 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
                                           fmt::format("a row has {} vectors", vectors));
   rows.reduced.unroll =
       decisions.choose("unroll", ceil_div(vectors, rows.reduced.threads), "what is left for each thread");
-  const int block_limit = kBlockThreads % rows.reduced.threads == 0 ? kBlockThreads : kThreadsPerSm;
+  const int block_limit = kBlockThreads % rows.reduced.threads == 0 || !in_registers ? kBlockThreads : kThreadsPerSm;
   rows.kept.threads = decisions.choose("rows per block", std::max(block_limit / rows.reduced.threads, 1),
                                        fmt::format("a block may have {} threads", block_limit));
   const int threads =

@@ -10,16 +10,16 @@ namespace {
 
 // Registers beside the buffers: addresses, row values and one vector's temporaries. From ptxas on the benchmark suite.
 constexpr int kOverheadRegisters = 48;
-// Four 16-byte loads in flight, and still 32 warps or more on a multiprocessor.
-constexpr int kWantedBufferRegisters = 16;
+// Enough elements to outweigh a thread's share of the exchanges, and still 32 warps on a multiprocessor.
+constexpr int kWantedBufferRegisters = 32;
 // Unrolled code grows with these, and NVRTC's time with it.
 constexpr int kMaxBufferRegisters = 64;
 constexpr int kMaxUnroll = 24;
 // Blocks that share a row also need registers for its loop and for their meetings.
-constexpr int kSpreadBufferRegisters = 48;
+constexpr int kSpreadBufferRegisters = 40;
 constexpr int kMinBlockThreads = 128;
-// Up to here the natural cut leaves a multiprocessor room for eight rows.
-constexpr int64_t kRoomyRowBytes = 24 << 10;
+// Up to here the natural cut leaves a multiprocessor room for four rows.
+constexpr int64_t kRoomyRowBytes = 32 << 10;
 constexpr int kAddressRegisters = 2;
 // For rows that no one block's registers hold.
 constexpr int kStreamingThreads = 512;
@@ -72,7 +72,7 @@ Schedule hold_in_registers(Rows& rows, int unroll, int registers_per_vector, con
   // Left alone, ptxas picks an occupancy of its own, and spills to reach it.
   Schedule schedule = rows.schedule();
   const int block = thread_count(schedule.tiling);
-  const int wanted = 2 * rows.reduced.unroll * registers_per_vector + kOverheadRegisters;
+  const int wanted = 3 * rows.reduced.unroll * registers_per_vector / 2 + kOverheadRegisters;
   schedule.blocks_per_sm = 1;
   while (rows.reduced.blocks == 1 && block % kWarp == 0 &&
          schedule.blocks_per_sm < target.resident_blocks(block, kScratchBytes) &&
@@ -127,10 +127,12 @@ OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions&
   const std::string why = fmt::format("a row takes the registers of {} block{}, or {} of {} bytes of shared memory",
                                       blocks, blocks == 1 ? "" : "s", bytes, room);
   const bool fits_block = bytes <= room;
-  const std::string_view best = unroll > 0 || (!fits_block && blocks <= most_blocks_per_row(problem.target))
-                                    ? "register"
-                                : fits_block ? "shared"
-                                             : "reload";
+  // Rows that share their sectors must run side by side, which rows that take turns do not.
+  const bool own_sectors = kernel.axes.back().value() * widest_element(major_accesses(kernel)) >= kSectorBytes;
+  const std::string_view best =
+      unroll > 0 || (!fits_block && own_sectors && blocks <= most_blocks_per_row(problem.target)) ? "register"
+      : fits_block                                                                                ? "shared"
+                                                                                                  : "reload";
   const std::string_view place = decisions.choose_among("placement", best, {"register", "shared", "reload"}, why);
   if (place == "reload") {
     Schedule schedule = reload(problem, rows, decisions);

@@ -10,7 +10,7 @@ constexpr int kMaxThreads = 512;
 constexpr int kMinThreads = 128;
 // Of the 128 registers that each of 512 threads may have. The rest goes to statistics and weights, which every lane
 // has its own of. From ptxas on the benchmark suite.
-constexpr int kMaxBufferRegisters = 48;
+constexpr int kMaxBufferRegisters = 40;
 constexpr int kWantedBufferRegisters = 16;
 // Each step has an offset and a guard of its own, whatever it holds.
 constexpr int kMaxUnroll = 24;

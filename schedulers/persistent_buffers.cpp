@@ -7,7 +7,7 @@ namespace {
 
 // Costs are instructions an element (OpInfo::cost). At the bandwidth of an H100, a kernel that moves 4 bytes an
 // element has about 40 to spend: 132 multiprocessors x 128 lanes x 1.7 GHz over 3 TB/s.
-constexpr int kFreeWork = 4;
+
 constexpr int kAffordableWork = 16;
 // What a value that depends on no tensor, such as a causal mask, must cost to be worth a register.
 constexpr int kWorthHolding = 8;
@@ -42,11 +42,11 @@ PersistentBuffers::PersistentBuffers(const Kernel& kernel, const Rows& rows, int
   const bool cramped = natural_.peak_bytes * rows.length > roomy_bytes;
   // In shared memory, a buffer does not take over the room of one that is no longer needed.
   const auto bytes = natural_.peak_bytes * rows.length > kMaxRegisterBytes ? &Cut::total_bytes : &Cut::peak_bytes;
-  const bool pays = projected.*bytes < natural_.*bytes &&
-                    extra <= (cramped ? kAffordableWork * (std::ssize(sweeps_.passes) - 1) : kFreeWork);
+  const bool pays =
+      projected.*bytes < natural_.*bytes && cramped && extra <= kAffordableWork * (std::ssize(sweeps_.passes) - 1);
   const std::string why =
-      fmt::format("the natural cut holds {} bytes an element; the inputs take {}, for {} more instructions",
-                  natural_.*bytes, projected.*bytes, extra);
+      fmt::format("the natural cut holds {} bytes an element, {} a row; the inputs take {}, for {} more instructions",
+                  natural_.*bytes, natural_.*bytes * rows.length, projected.*bytes, extra);
   chosen_ = decisions.choose_among("projection", pays ? "on" : "off", {"on", "off"}, why) == "on" ? std::move(projected)
                                                                                                   : natural_;
 }

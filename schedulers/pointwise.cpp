@@ -1,4 +1,8 @@
-// Kernels without a reduction: the space is flattened, and each thread takes a few vectors of it.
+// Kernels without a reduction: the space is flattened, and each thread takes a few vectors of it. Where operands are
+// the same for every row, a thread takes one column of several rows instead, and computes with them once.
+#include <algorithm>
+#include <numeric>
+
 #include "core/sweeps.h"
 #include "schedulers/scheduler.h"
 #include "schedulers/traffic.h"
@@ -12,12 +16,29 @@ constexpr int kPointwiseThreads = 128;
 // bytes a thread. Twice that leaves room for kernels that also compute.
 constexpr int kPointwiseBytesInFlight = 32;
 
+// With a shared operand, more rows a thread also spread its cost.
+constexpr int kSharingBytesInFlight = 64;
+
 // Unrolls only once every multiprocessor is full of threads.
-static int pointwise_unroll(const Problem& problem, int lanes, Decisions& decisions) {
+static int pointwise_unroll(const Problem& problem, int lanes, bool shares, Decisions& decisions) {
   const int64_t resident = int64_t{problem.target.multiprocessors} * problem.target.threads_per_sm;
   const int64_t vectors = problem.kernel.elements(problem.kernel.all_axes()) / lanes;
-  return choose_unroll(problem.kernel, lanes, kPointwiseBytesInFlight, std::max<int64_t>(vectors / resident, 1),
-                       decisions);
+  return choose_unroll(problem.kernel, lanes, shares ? kSharingBytesInFlight : kPointwiseBytesInFlight,
+                       std::max<int64_t>(vectors / resident, 1), decisions);
+}
+
+// The threads along the innermost axis with which rows can share an operand, or 0.
+static int sharing_columns(const Kernel& kernel, int lanes) {
+  if (kernel.axes.size() < 2) return 0;
+  const AxisSet inner = axis_bit(static_cast<int>(kernel.axes.size()) - 1);
+  const int64_t length = kernel.elements(inner);
+  if (length % lanes != 0 || std::ranges::none_of(kernel.scalars, [&](const Scalar& scalar) {
+        return scalar.op == Op::kLoad && scalar.axes == inner;
+      }))
+    return 0;
+  // No thread may idle, and a warp's runs must be whole cache lines or whole rows.
+  const auto columns = static_cast<int>(std::gcd(length / lanes, kPointwiseThreads));
+  return columns * kMaxAccessBytes >= kCacheLineBytes || columns * lanes == length ? columns : 0;
 }
 
 static OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions& decisions) {
@@ -29,10 +50,27 @@ static OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions&
       widest_vector(kernel, all.axes, major_accesses(kernel), kPointwiseAccessBytes, kPointwiseAccessBytes);
   all.vector = decisions.choose("vector width", width.lanes, std::move(width.why));
   all.threads = decisions.choose("threads", kPointwiseThreads, "small blocks drain evenly");
-  all.unroll = pointwise_unroll(problem, all.vector, decisions);
-  return Schedule{.tiling = {all}};
+  const int sharing = sharing_columns(kernel, all.vector);
+  const bool can_share = sharing > 0;
+  const bool shares = decisions.choose_among("tile", can_share ? "rows" : "flat",
+                                             can_share ? std::vector<std::string_view>{"flat", "rows"}
+                                                       : std::vector<std::string_view>{"flat"},
+                                             can_share ? "an operand is the same for every row"
+                                                       : "no operand is shared by whole rows of threads") == "rows";
+  all.unroll = pointwise_unroll(problem, all.vector, shares, decisions);
+  if (!shares) return Schedule{.tiling = {all}};
+
+  const int columns = std::gcd(sharing, all.threads);
+  const Group col{.name = "col", .axes = {all.axes.back()}, .blocks = kCover, .threads = columns, .vector = all.vector};
+  all.axes.pop_back();
+  return Schedule{
+      .tiling = {
+          {.name = "row", .axes = all.axes, .blocks = kCover, .unroll = all.unroll, .threads = all.threads / columns},
+          col}};
 }
 
-Scheduler pointwise_scheduler() { return {"pointwise", schedule_pointwise, {"vector width", "threads", "unroll"}}; }
+Scheduler pointwise_scheduler() {
+  return {"pointwise", schedule_pointwise, {"vector width", "threads", "tile", "unroll"}};
+}
 
 }  // namespace kerf

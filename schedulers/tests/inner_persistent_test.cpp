@@ -49,7 +49,8 @@ TEST(InnerPersistent, RowsTooLongToHoldAreReadTwice) {
 TEST(InnerPersistent, EveryPlacementAgrees) {
   for (const char* settings :
        {"placement=shared", "placement=reload", "placement=reload,statistics=two_pass,blocks_per_row=2,threads=32",
-        "projection=off", "projection=off,placement=shared", "threads=96", "threads=4,rows_per_block=16"}) {
+        "projection=on", "projection=on,threads=8", "projection=on,placement=shared", "threads=96",
+        "threads=4,rows_per_block=16"}) {
     check(layer_norm_text(), sizes(2, 400), settings);
   }
 }

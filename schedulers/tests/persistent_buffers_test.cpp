@@ -22,7 +22,7 @@ output y
 
 TEST(PersistentBuffers, ProjectionRecomputesOnceWhateverTheNumberOfPoints) {
   for (int points = 1; points <= 8; ++points) {
-    const Outcome outcome = check(resolved_at(points), sizes(3, 256));
+    const Outcome outcome = check(resolved_at(points), sizes(2, 10240));
     EXPECT_EQ(outcome.decision("projection"), "on");
     EXPECT_EQ(occurrences(outcome.kernel().source.text, "fabs("), 2) << points;
     EXPECT_THAT(explain(*outcome.call.plan), HasSubstr(fmt::format("(p{});", points)));
@@ -35,7 +35,7 @@ TEST(PersistentBuffers, NoProjectionWhereItSavesNothing) {
   EXPECT_EQ(occurrences(outcome.kernel().source.text, "= quick_exp("), 1);
 }
 
-TEST(PersistentBuffers, CostlyWorkIsRepeatedOnlyForLongRows) {
+TEST(PersistentBuffers, WorkIsRepeatedOnlyForLongRows) {
   EXPECT_EQ(plan(softmax_text(1, "f16"), sizes(4096, 1024)).decision("projection"), "off");
   EXPECT_EQ(plan(softmax_text(1, "f16"), sizes(4096, 32768)).decision("projection"), "on");
 }
@@ -48,17 +48,19 @@ TEST(PersistentBuffers, ARoundedValueIsHeldAsAHalf) {
 }
 
 TEST(PersistentBuffers, ExplainGivesSizePointsPlaceAndReason) {
-  EXPECT_THAT(explain(*plan(resolved_at(2), sizes(64, 1024)).call.plan),
-              testing::ContainsRegex(
-                  "buffer x = register +2048 bytes a row as f16; resolved at %[0-9]+ .p1., %[0-9]+ .p2.; a row takes"));
+  EXPECT_THAT(
+      explain(*plan(resolved_at(2), sizes(64, 10240)).call.plan),
+      testing::ContainsRegex(
+          "buffer x = register +20480 bytes a row as f16; resolved at %[0-9]+ .p1., %[0-9]+ .p2.; a row takes"));
 }
 
 TEST(PersistentBuffers, AWidenedBroadcastIsRecomputedOrShared) {
   const Outcome shared = check(kWidenedColumn, "I=50 J=37");
   EXPECT_EQ(shared.decision("buffer column"), "shared");
-  EXPECT_EQ(occurrences(shared.kernel().source.text, "tanh("), 1);
-  EXPECT_EQ(
-      occurrences(check(kWidenedColumn, "I=50 J=37", "broadcast_buffers=recompute").kernel().source.text, "tanh("), 2);
+  EXPECT_EQ(occurrences(shared.kernel().source.text, "= quick_tanh("), 1);
+  EXPECT_EQ(occurrences(check(kWidenedColumn, "I=50 J=37", "broadcast_buffers=recompute").kernel().source.text,
+                        "= quick_tanh("),
+            2);
   // Within one warp no exchange brings a barrier along, so the buffer needs its own.
   EXPECT_THAT(check(kWidenedColumn, "I=8 J=8", "threads=32").kernel().source.text, HasSubstr("__syncthreads"));
 }

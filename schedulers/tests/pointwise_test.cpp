@@ -37,6 +37,15 @@ TEST(Pointwise, AVectorMayCrossRowsOfABroadcast) {
             "1");
 }
 
+TEST(Pointwise, RowsShareWhatIsTheSameForAll) {
+  const Outcome outcome =
+      check("input x: f32[M, N]\ninput v: f32[N]\nr = exp(v)\ny = x * r\noutput y, r", "M=37 N=192", "unroll=4");
+  EXPECT_EQ(outcome.decision("tile"), "rows");
+  const std::string& source = outcome.kernel().source.text;
+  EXPECT_LT(source.find("= quick_exp("), source.find("for (int u"));
+  EXPECT_EQ(check(kBiasRelu, "M=9 N=1000").decision("tile"), "flat");
+}
+
 TEST(Pointwise, SmallerOutputsHaveOneWriter) {
   check("input x: f32[M, N]\ninput c: f32[N]\ninput s: f32[]\nd = c * 2\nt = s + 1\ny = x * d * t\noutput y, d, t",
         "M=33 N=20");
