@@ -1,7 +1,15 @@
 # shellcheck shell=bash
-# Private Python environments under the cache, for the scripts that need packages.
+# Finds Python, and makes private environments under the cache for the scripts that need packages.
 # shellcheck source=scripts/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+
+# Sets `python` to the interpreter: $PYTHON, or python3.
+need_python() {
+  python=${PYTHON:-python3}
+  [[ -n ${PYTHON:-} ]] || need_packages python3=python3
+  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
+    die "$python is not Python 3.10 or later; PYTHON names another interpreter"
+}
 
 # need_python_env NAME PACKAGE... sets `python_env` to the folder of an environment that has the packages.
 need_python_env() {
@@ -10,8 +18,9 @@ need_python_env() {
   # The list is written last, so an interrupted install is done again.
   [[ -x $python_env/bin/python && $(cat "$python_env/installed" 2>/dev/null) == "$*" ]] && return
   say "installing $* in $python_env"
-  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
-  python3 -m venv "$python_env" || die "could not make a Python environment in $python_env"
+  need_python
+  "$python" -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
+  "$python" -m venv "$python_env" || die "could not make a Python environment in $python_env"
   "$python_env/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2 || die "could not install $*"
   echo "$*" >"$python_env/installed"
 }

@@ -98,7 +98,9 @@ def main() -> int:
         emulator = Emulator(device)
         for case in cases:
             row = compare(Kerfc(options.kerfc), emulator, device, case)
-            print(f"{row.case:<44} {device:<6} {row.kerf:>10} {row.triton:>10} {row.ratio:>6.3f}  {row.plan}", flush=True)
+            print(
+                f"{row.case:<44} {device:<6} {row.kerf:>10} {row.triton:>10} {row.ratio:>6.3f}  {row.plan}", flush=True
+            )
             rows.append(row)
     if options.json:
         options.json.write_text(json.dumps({"format": 1, "cases": [asdict(row) for row in rows]}, indent=1) + "\n")
@@ -108,7 +110,10 @@ def main() -> int:
         _summarize(family, [row for row in rows if row.case.startswith(family + "/")])
     met = [_summarize(device, [row for row in rows if row.device == device]) for device in devices]
     _summarize(f"all {len(rows)}", rows)
-    print(f"Targets on each device: mean at most {MEAN_TARGET}, none above {WORST_TARGET}:", "met" if all(met) else "MISSED")
+    print(
+        f"Targets on each device: mean at most {MEAN_TARGET}, none above {WORST_TARGET}:",
+        "met" if all(met) else "MISSED",
+    )
     return 0 if all(met) else 1
 
 

@@ -53,7 +53,9 @@ class Emulator:
         function: object = self._call(driver.cuModuleGetFunction, module, name.encode())
         return function
 
-    def launch(self, function: object, grid: tuple[int, int], threads: int, shared: int, values: list[Argument]) -> None:
+    def launch(
+        self, function: object, grid: tuple[int, int], threads: int, shared: int, values: list[Argument]
+    ) -> None:
         arguments = (tuple(value.value for value in values), tuple(type(value) for value in values))
         self._call(driver.cuLaunchKernel, function, *grid, 1, threads, 1, 1, shared, 0, arguments, 0)
 

@@ -45,4 +45,5 @@ class Kerfc:
 
 def _flags(case: Case) -> list[str]:
     sizes = ",".join(f"{symbol}={value}" for symbol, value in case.sizes.items())
-    return ["--size", sizes, *(f"--input={name}={value}" for name, value in case.workload.scalars.items())]
+    scalars = [f"--input={name}={value}" for name, value in case.workload.scalars.items()]
+    return ["--size", sizes, *scalars] if sizes else scalars

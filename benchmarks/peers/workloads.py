@@ -28,6 +28,11 @@ class Workload:
     def scalars(self) -> dict[str, str]:
         return dict(word.split("=") for line in _directives(self.text, "scalars") for word in line.split())
 
+    @property
+    def restricted_inputs(self) -> list[str]:
+        """Those for which normal random values will not do."""
+        return [line.split()[0] for line in _directives(self.text, "values")]
+
     def sizes(self, directive: str = "sizes") -> list[Sizes]:
         calls: list[Sizes] = []
         for line in _directives(self.text, directive):
@@ -63,6 +68,10 @@ def load_workloads() -> list[Workload]:
     if not workloads:
         raise PeerError(f"there are no workloads in {FOLDER}")
     return workloads
+
+
+def suite_cases() -> list[Case]:
+    return [Case(workload, sizes) for workload in load_workloads() for sizes in workload.sizes()]
 
 
 def select(cases: list[Case], pattern: str) -> list[Case]:
