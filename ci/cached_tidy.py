@@ -13,13 +13,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+# An element of compile_commands.json.
+Entry = dict[str, str]
 
-@functools.lru_cache(maxsize=None)
-def content_hash(path):
+
+@functools.cache
+def content_hash(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def files_read(entry):
+def files_read(entry: Entry) -> list[Path]:
     """The source and every header that it includes, as the compiler finds them."""
     command = shlex.split(entry["command"])
     output = command.index("-o")
@@ -29,22 +32,23 @@ def files_read(entry):
 
 
 class Linter:
-    def __init__(self, program, root, build, cache):
+    def __init__(self, program: str, root: Path, build: Path, cache: Path) -> None:
         self.program, self.root, self.build, self.cache = program, root, build, cache
         self.version = subprocess.run([program, "--version"], check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    def key(self, entry):
+    def key(self, entry: Entry) -> str:
         """Covers all that the result depends on, and not where the checkout lies."""
         settings = [folder / ".clang-tidy" for folder in Path(entry["file"]).parents]
         inputs = [path for path in settings if path.exists()] + files_read(entry)
         command = entry["command"].replace(str(self.root), "").replace(" -Werror ", " ")
         return hashlib.sha256("\n".join([self.version, command, *map(content_hash, inputs)]).encode()).hexdigest()
 
-    def check(self, entry):
+    def check(self, entry: Entry) -> str:
         mark = self.cache / self.key(entry)
         if mark.exists():
             return "cached"
-        command = [self.program, "-p", self.build, "--quiet", "--extra-arg=-Wno-unknown-warning-option", entry["file"]]
+        command = [self.program, "-p", str(self.build), "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+        command.append(entry["file"])
         result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
         if result.returncode != 0:
             print(result.stdout, flush=True)
@@ -53,7 +57,7 @@ class Linter:
         return "passed"
 
 
-def main(program, *paths):
+def main(program: str, *paths: str) -> None:
     root, build, cache, *wanted = (Path(path).resolve() for path in paths)
     entries = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):

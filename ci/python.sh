@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Checks the layout, the lint and the types of all Python files. With --fix, rewrites what it can.
+set -euo pipefail
+# shellcheck source=scripts/python_env.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../scripts/python_env.sh"
+cd "$kerf_root"
+
+need_packages git=git
+need_python_env lint ruff==0.17.5 mypy==2.4.1 'numpy>=2,<3'
+export RUFF_CACHE_DIR=$kerf_cache/ruff MYPY_CACHE_DIR=$kerf_cache/mypy
+list_files '*.py'
+if [[ ${1:-} == --fix ]]; then
+  "$python_env/bin/ruff" check --quiet --fix-only "${files[@]}"
+  "$python_env/bin/ruff" format --quiet "${files[@]}"
+fi
+"$python_env/bin/ruff" format --check "${files[@]}"
+"$python_env/bin/ruff" check "${files[@]}"
+list_files '*.py' ':!*/tests/*'
+"$python_env/bin/mypy" "${files[@]}"
