@@ -41,20 +41,19 @@ int best_unroll(int64_t vectors, int registers_per_vector, int threads_per_sm, i
   return best;
 }
 
+// Each block takes its share of the columns in one go if it can, and at least a sector of them.
 Tiling finishing_tiling(const Rows& rows, int threads) {
-  // A sector of partial sums for each few lanes, so that even a short row keeps many blocks busy.
-  constexpr int kColumns = kSectorBytes / 4;
-  Group partials{.name = rows.kept.name, .axes = rows.kept.axes, .threads = threads / kColumns};
-  Group columns{.name = rows.reduced.name,
-                .axes = rows.reduced.axes,
-                .serial = true,
-                .blocks = rows.kept.blocks,
-                .threads = kColumns};
-  if (rows.length >= rows.kept.blocks * kWarp) {
-    columns.threads = kWarp;
-    partials.threads = threads / kWarp;
-  }
-  return {partials, columns};
+  constexpr int kSectorColumns = kSectorBytes / 4;
+  constexpr int kMaxColumnsPerThread = 4;
+  const int64_t share = ceil_div(rows.length, rows.kept.blocks);
+  const int columns = power_of_two_near(share, kSectorColumns, kWarp);
+  return {{.name = rows.kept.name, .axes = rows.kept.axes, .threads = threads / columns},
+          {.name = rows.reduced.name,
+           .axes = rows.reduced.axes,
+           .serial = true,
+           .blocks = rows.kept.blocks,
+           .unroll = power_of_two_near(ceil_div(share, columns), 1, kMaxColumnsPerThread),
+           .threads = columns}};
 }
 
 OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Decisions& decisions) {

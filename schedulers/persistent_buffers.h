@@ -10,8 +10,7 @@ namespace kerf {
 
 class PersistentBuffers {
  public:
-  // Decides between the natural cut and projection. A natural cut of over `roomy_bytes` a row is worth more work to
-  // shrink.
+  // Decides between the natural cut and projection. Only a cut of over `roomy_bytes` a row is worth shrinking.
   PersistentBuffers(const Kernel& kernel, const Rows& rows, int64_t roomy_bytes, Decisions& decisions);
 
   // For one vector: the most registers that held values and loads in flight take at once.
