@@ -10,5 +10,6 @@ add_subdirectory(schedulers)
 add_subdirectory(runtime)
 add_subdirectory(benchmarks)
 add_subdirectory(harness)
+add_subdirectory(planted)
 
 include(cmake/CompilerTests.cmake)

@@ -150,6 +150,9 @@ void add_row(Case& one, const Fields& row) {
 Run read_report(const Report& report) {
   if (!report.has_benchmarks) throw Error("it has no list of \"benchmarks\"");
   if (report.context.flag("dry_run")) throw Error("it is from a dry run, whose times mean nothing");
+  // This is how kerf_bench marks what it did not measure. An estimate is of one device.
+  const bool is_emulated = report.context.text("time_source") == "estimated";
+  const std::string device = is_emulated ? report.context.text("device") : "";
   Run run;
   std::map<std::string, size_t> positions;
   for (const Fields& row : report.rows) {
@@ -158,13 +161,9 @@ Run read_report(const Report& report) {
     const std::string name = row.text(row.text("run_name").empty() ? "name" : "run_name");
     if (name.empty()) throw Error("a benchmark has no name");
     const auto [position, is_new] = positions.emplace(name, run.cases.size());
-    if (is_new) run.cases.push_back({.key = {"benchmarks", name}, .is_benchmark = true});
+    if (is_new) run.cases.push_back({.key = {"benchmarks", name, device}, .is_benchmark = true});
     Case& one = run.cases[position->second];
-    // This is how kerf_bench marks what it did not measure. An estimate is of one device.
-    if (report.context.text("time_source") == "estimated" && row.text("label").starts_with("estimated")) {
-      one.samples.is_estimate = true;
-      one.key.device = report.context.text("device");
-    }
+    one.samples.is_estimate |= is_emulated && row.text("label").starts_with("estimated");
     one.samples.is_divided_by_threads = row.number("threads") > 1 && divides_by_threads(report.context);
     add_row(one, row);
   }

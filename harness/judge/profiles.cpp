@@ -95,16 +95,13 @@ std::string describe_grid(const KernelProfile& base, const KernelProfile& head, 
 
 // The time model hides work behind the largest limit more perfectly than a device does. A call that is all launch
 // time has too little work for its counters to matter.
-std::vector<std::string> counters_over_limit(const CallProfile& base, const CallProfile& head, const Gate& gate) {
-  std::vector<std::string> moves;
-  if (head.time_us < base.time_us || head.kernels.empty() || slowest(head.kernels).bound == "launch") return moves;
-  for (const Figure& figure : kFigures) {
+bool has_counter_over_limit(const CallProfile& base, const CallProfile& head, const Gate& gate) {
+  if (head.time_us < base.time_us || head.kernels.empty() || slowest(head.kernels).bound == "launch") return false;
+  return std::any_of(kFigures.begin(), kFigures.end(), [&](const Figure& figure) {
     const auto limit = gate.counters.find(figure.key);
-    if (limit == gate.counters.end()) continue;
-    std::string move = describe_move(base.kernels, head.kernels, figure, 1 + limit->second, Performance::kRegressed);
-    if (!move.empty()) moves.push_back(std::move(move));
-  }
-  return moves;
+    return limit != gate.counters.end() &&
+           !describe_move(base.kernels, head.kernels, figure, 1 + limit->second, Performance::kRegressed).empty();
+  });
 }
 
 }  // namespace
@@ -143,8 +140,9 @@ Speed judge_profiles(const std::vector<CallProfile>& base, const std::vector<Cal
   speed.cause = explain_change(base, head, speed.performance);
   if (total_time_us(head) < total_time_us(base)) return speed;
   for (size_t i = 0; i < base.size() && speed.performance == Performance::kSame; ++i) {
-    speed.cause = join(counters_over_limit(base[i], head[i], gate), ", ");
-    if (!speed.cause.empty()) speed.performance = Performance::kRegressed;
+    if (!has_counter_over_limit(base[i], head[i], gate)) continue;
+    speed.performance = Performance::kRegressed;
+    speed.cause = explain_change({base[i]}, {head[i]}, speed.performance);
   }
   return speed;
 }

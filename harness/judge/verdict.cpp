@@ -61,10 +61,12 @@ std::string headline(const Comparison& comparison, size_t kernels_compared) {
   const std::string undecided = with_commas(comparison.count(Performance::kUndecided));
   const std::string compared =
       kernels_compared > 0 ? fmt::format("{} and {} compared", cases, kernels) : cases + " compared";
-  const std::string found = fmt::format(
-      "{}; performance {}undecided in {}",
-      differences.empty() ? compared : fmt::format("{} of {} ({} compared)", join(differences, ", "), cases, kernels),
-      speeds, undecided);
+  const std::string found =
+      fmt::format("{}; performance {}undecided in {}",
+                  differences.empty() ? compared
+                                      : fmt::format("{} of {}{}", join(differences, ", "), cases,
+                                                    kernels_compared > 0 ? " (" + kernels + " compared)" : ""),
+                  speeds, undecided);
   const bool found_any = !differences.empty() || !speeds.empty();
   if (!comparison.problems.empty()) return "Kerf cannot tell" + (found_any ? ". So far: " + found : "");
   return found_any ? found : fmt::format("No difference found: {}, {} undecided", compared, undecided);

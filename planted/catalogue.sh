@@ -1,0 +1,134 @@
+# shellcheck shell=bash
+# Changes to Kerf's own source, each with the verdict that `kerf compare` owes it. scripts/planted_changes.sh runs
+# them, and docs/timing.md says how to add one.
+
+# Harmful changes.
+
+vector_width_halved() {
+  edit schedulers/pointwise.cpp 's/(kPointwiseAccessBytes = )16;/\18;/'
+  slows '^(bias_gelu|swiglu|broadcast_outer)/f16/' 'instructions'
+}
+
+barrier_dropped() {
+  edit core/combine.cpp '/loops::Barrier/d'
+  breaks '^InnerPersistent.RowsInRegisters' 'data race|never written'
+}
+
+tile_padding_removed() {
+  edit core/lower.cpp 's| \+ dense / tile.period||'
+  slows '^transpose/f32/' 'bank conflicts 0 ->'
+}
+
+projection_off() {
+  edit schedulers/persistent_buffers.cpp 's/(choose_among\("projection", )/\1false \&\& /'
+  slows '^layer_norm/f16/M=(16|1024)/N=(131072|2097152)/' '(DRAM bytes|load sectors|memory waits)'
+}
+
+recomputation_repeated() {
+  edit schedulers/persistent_buffers.cpp 's/(choose_among\("projection", )/\1true || /'
+  slows '^(softmax_inner|softmax_dropout|bert_softmax_dropout)/f32/(R=16384|B=8)' 'instructions'
+}
+
+fusion_split() {
+  edit schedulers/inner_outer_persistent.cpp 's/^  if \(!rows.inner\) return refuse/  if (rows.length > 0) return refuse/'
+  slows '^layer_norm_backward/f16/M=8192/N=(1024|4096)' 'launches 1 -> 2'
+}
+
+register_cap_spills() {
+  edit schedulers/inner_outer_persistent.cpp 's/(schedule.blocks_per_sm = )per_sm;/\12 * per_sm;/'
+  slows '^layer_norm_backward/f16/M=8192/N=(1024|4096)' 'spill bytes 0 ->'
+}
+
+grid_too_small() {
+  edit schedulers/reduction.cpp 's/(kFillingShare = )[0-9]+;/\164;/'
+  slows '^sum_inner/f32/R=16777216/K=2/' 'blocks [0-9]+ ->'
+}
+
+slower_segmenter() {
+  edit schedulers/segmenter.cpp 's/if \(is_new\) (verdict->second = )/for (int again = 0; is_new \&\& again < 4; ++again) \1/'
+  slows_host '^host/segment/' 'host/segment/'
+}
+
+multiprocessor_limit_a_third() {
+  edit schedulers/rows.h '/int most_blocks_per_row/s|multiprocessors / 2|multiprocessors / 3|'
+  shows '^batch_norm_nhwc/' 'kernels 1 -> 2'
+}
+
+no_loads_in_flight() {
+  edit schedulers/reduction.cpp 's/(kBytesInFlight = )[0-9]+;/\11;/'
+  slows '^sum_inner/f32/R=(16384/K=128|32768/K=16|1048576/K=160)/' 'memory waits'
+}
+
+transpose_scheduler_off() {
+  edit schedulers/transpose.cpp 's/if \(crossing.accesses.empty\(\)\) return/if (!problem.forced) return/'
+  slows '^transpose/f32/M=4096' '(load|store) sectors'
+}
+
+rows_read_again() {
+  edit schedulers/inner_persistent.cpp 's/(choose_among\("placement", )best/\1best.empty() ? best : "reload"/'
+  slows '^layer_norm/f32/M=(8192/N=18432|1024/N=61440)/' '(load sectors|DRAM bytes)'
+}
+
+blocks_of_one_warp() {
+  edit schedulers/pointwise.cpp 's/(kPointwiseThreads = )[0-9]+;/\132;/'
+  slows '^(swiglu/f16/M=2048|broadcast_inner/f16/R=1024/|index_select/f32/.*K=1024/)' 'occupancy'
+}
+
+wide_indices_everywhere() {
+  edit schedulers/dispatch.cpp 's/const bool wide = /&true || /'
+  slows '^(rotary_embedding|broadcast_inner)/f16/(B=16|R=16384)' '(instructions|registers)'
+}
+
+# Pure refactorings.
+
+function_renamed() {
+  edit schedulers/pointwise.cpp 's/pointwise_unroll/unroll_when_full/g'
+  is_refactoring '^(Pointwise|bias_gelu/f16|host/schedule)'
+}
+
+constant_spelled_out() {
+  edit schedulers/reduction.cpp 's/(kMaxChain = )([0-9]+);/\12 * \2 \/ 2;/'
+  is_refactoring '^(Reduction|sum_)'
+}
+
+reason_reworded() {
+  edit schedulers/pointwise.cpp 's/small blocks drain evenly/a small block leaves less idle/'
+  is_refactoring '^(Pointwise|swiglu)'
+}
+
+generated_variables_renamed() {
+  edit core/pass.cpp 's/name.empty\(\) \? "t" :/name.empty() ? "tmp" :/'
+  is_refactoring '^(layer_norm|softmax_inner|bias_gelu)/f16/'
+}
+
+generated_helper_commented() {
+  edit core/cuda_library.cpp 's|^struct f16 \{|// IEEE binary16.\n&|'
+  is_refactoring '^(layer_norm|transpose)/f16/'
+}
+
+unused_helper_emitted() {
+  edit core/cuda_emitter.cpp 's/cuda_helpers_for\(kernel\) \+/& "__device__ inline int unused() { return 0; }\\n" +/'
+  is_refactoring '^(rms_norm|sum_outer)/f32/'
+}
+
+# Changes to kernels that do not slow them.
+
+larger_pointwise_blocks() {
+  edit schedulers/pointwise.cpp 's/(kPointwiseThreads = )([0-9]+);/\12 * \2;/'
+  is_harmless '^swiglu/f16/M=16384'
+}
+
+smaller_transpose_blocks() {
+  edit schedulers/transpose.cpp 's/(kSquareThreads = )([0-9]+);/\1\2 \/ 2;/'
+  is_harmless '^transpose/f32/M=(4096|65536)'
+}
+
+more_loads_in_flight() {
+  edit schedulers/reduction.cpp 's/(kBytesInFlight = )([0-9]+);/\12 * \2;/'
+  is_harmless '^sum_inner/f32/R=16384/K=16384'
+}
+
+spare_shared_memory() {
+  edit core/resources.cpp 's|(tile.slots = elements \+ )|\1kBanks + |'
+  is_harmless '^transpose/f32/M=(4096|65536)'
+}
