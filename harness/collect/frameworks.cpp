@@ -55,7 +55,7 @@ std::string running_arguments(SuiteKind kind, const std::vector<std::string>& na
 
 // Many short samples from separate processes say more than a few long ones.
 std::string timing_arguments(const std::string& command, const std::vector<std::string>& names) {
-  return (contains(command, "--benchmark_min_time") ? "" : " --benchmark_min_time=0.05") + one_repetition_of(names);
+  return (contains(command, "--benchmark_min_time") ? "" : " --benchmark_min_time=0.02") + one_repetition_of(names);
 }
 
 std::string report_arguments(SuiteKind kind, const fs::path& file) {

@@ -76,7 +76,7 @@ bool CaseResult::is_host_benchmark() const {
 }
 
 Performance CaseResult::performance() const {
-  return differs() || is_host_benchmark() ? speed.performance : Performance::kSame;
+  return differs() || is_host_benchmark() || !speed.cause.empty() ? speed.performance : Performance::kSame;
 }
 
 Comparison::Comparison(Run base_run, Run head_run, bool filtered)
@@ -92,6 +92,9 @@ Comparison::Comparison(Run base_run, Run head_run, bool filtered)
     if ((found.first == nullptr && was_cut_short(base, key)) || (found.second == nullptr && was_cut_short(head, key)))
       continue;
     cases.push_back({key, unless_skipped(found.first), unless_skipped(found.second)});
+    const Case& either = found.first != nullptr ? *found.first : *found.second;
+    if (either.is_benchmark && cases.back().base == nullptr && cases.back().head == nullptr)
+      cases.back().speed.cause = "neither side runs it";
   }
   std::stable_sort(cases.begin(), cases.end(), [](const CaseResult& a, const CaseResult& b) {
     return a.key.suite != b.key.suite ? a.key.suite < b.key.suite : natural_less(a.key.name, b.key.name);
@@ -100,7 +103,7 @@ Comparison::Comparison(Run base_run, Run head_run, bool filtered)
   // The host is the same whatever the device, so its benchmarks count once.
   std::set<std::pair<std::string, std::string>> on_host;
   std::erase_if(cases, [&](const CaseResult& result) {
-    return result.is_host_benchmark() && !result.differs() &&
+    return result.is_host_benchmark() && result.head->outcome == Outcome::kPassed &&
            !on_host.emplace(result.key.suite, result.key.name).second;
   });
 

@@ -84,6 +84,16 @@ TEST_F(BenchmarkFiles, ReadsWhatIsNotQuiteJson) {
   EXPECT_CONTAINS(diff().output, "undecided: a file holds only aggregates");
 }
 
+TEST_F(BenchmarkFiles, WhatNeitherSideTimedIsUndecided) {
+  const std::vector<std::string> rows = {repetitions("runs", 1), row("skips", R"("skipped": true)"),
+                                         row("errs", R"("error_occurred": true)")};
+  write_file_of("a.json", rows);
+  write_file_of("b.json", rows);
+  const Result result = diff();
+  EXPECT_EQ(result.exit_status, 0);
+  EXPECT_EQ(result.performances, (Statuses{{"runs", "same"}, {"skips", "undecided"}, {"errs", "undecided"}}));
+}
+
 TEST_F(BenchmarkFiles, ThreadsAreNotComparedAcrossTheVersionThatChangedThem) {
   const std::vector<std::string> rows = {repetitions("one", 1), repetitions("many", 1, "ns", R"(, "threads": 4)")};
   write_file_of("a.json", rows, R"("library_version": "v1.8.5")");
