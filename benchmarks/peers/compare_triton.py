@@ -58,9 +58,10 @@ def _best(profiles: dict[str, list[Json]]) -> str:
     return min(fast, key=lambda label: _total(profiles[label], "warp_instructions"))
 
 
-def compare(kerfc: Kerfc, emulator: Emulator, device: str, case: Case) -> Row:
+def compare(kerfc: Kerfc, emulator: Emulator, device: str, case: Case, drop_clears: bool) -> Row:
     workload, (rows, columns) = case.workload, case.sizes.values()
-    runner, text, element_bytes = TritonRunner(emulator, workload), kerfc.graph(workload), BYTES[workload.dtype]
+    runner = TritonRunner(emulator, workload, drop_clears)
+    text, element_bytes = kerfc.graph(workload), BYTES[workload.dtype]
     # The same compiled kernels on few rows. With one multiprocessor, their loops over rows still go round.
     small = parse_graph(text, _sizes(workload.family, CHECKED_ROWS, columns))
     for plan in plans(workload.family, CHECKED_ROWS, columns, element_bytes, 1):
@@ -82,22 +83,26 @@ def _summarize(title: str, rows: list[Row]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/compare_triton.sh", description=__doc__)
-    parser.add_argument("--kerfc", type=Path, required=True, help="by default the build's; the emulator is its own")
+    parser.add_argument(
+        "--kerfc", type=Path, default="build/bin/kerfc", help="use this one and its emulator, and build nothing"
+    )
     parser.add_argument("--device", action="append", help="a100, h100, b200 or a device file; by default those three")
     parser.add_argument("--filter", default="/f(16|32)/", help="a regular expression; by default %(default)s")
+    parser.add_argument("--drop-clears", action="store_true", help="remove the dead moves before Triton's loads")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
     options = parser.parse_args()
 
     workloads = [workload for workload in load_workloads() if workload.family in FORMULAS]
     cases = select([Case(one, _sizes(one.family, *shape)) for one in workloads for shape in SHAPES], options.filter)
     devices = [name.removeprefix("emu:") for name in options.device or ("a100", "h100", "b200")]
-    print(f"Executed warp instructions of PTX, counted on the emulator. Triton {triton.__version__}.")
+    peer = f"Triton {triton.__version__}{', without its dead moves' if options.drop_clears else ''}"
+    print(f"Executed warp instructions of PTX, counted on the emulator. {peer}.")
     print(f"{'case':<44} {'device':<6} {'Kerf':>10} {'Triton':>10} {'ratio':>6}  Triton's launch")
     rows = []
     for device in devices:
         emulator = Emulator(device)
         for case in cases:
-            row = compare(Kerfc(options.kerfc), emulator, device, case)
+            row = compare(Kerfc(options.kerfc), emulator, device, case, options.drop_clears)
             print(
                 f"{row.case:<44} {device:<6} {row.kerf:>10} {row.triton:>10} {row.ratio:>6.3f}  {row.plan}", flush=True
             )

@@ -127,7 +127,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=math.inf, metavar="N", help="stop after this long; the next run goes on")
     add("--device-file", type=Path, metavar="FILE", help="for the estimates; by default one is made from the card")
     add("--rehearse", action="store_true", help="let the emulator stand in for the GPU, and run PyTorch on the CPU")
-    add("--build", type=Path, required=True, metavar="DIR", help="use this build folder as it is")
+    add("--build", type=Path, default="build", metavar="DIR", help="use this build folder as it is")
     add("--pack", metavar="FILE", help="only write a bundle for a host without a network or Kerf's libraries")
     options = parser.parse_args()
     if not options.seconds > 0:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -22,6 +23,8 @@ from .workloads import Workload
 
 # The toolkit's ptxas, which counts the registers, may be older than Triton's own. This is CUDA 12.8's.
 PTX_VERSION = 87
+# Triton zeroes each register just before it loads it. Before a load without a predicate, that is dead code.
+DEAD_CLEARS = re.compile(r"(?:\s*mov\.u(?:16|32) %\w+, 0x0;(?:\s*\.loc.*)?)+(?=\s*ld\.global)")
 POINTERS = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16"}
 # A result may be off by its own rounding, and by Kerf's tolerance for f32 as a share of the tensor's scale.
 ROUNDING = {"f32": 0.0, "f16": 2**-11, "bf16": 2**-8}
@@ -41,8 +44,8 @@ def _decode(data: bytes, tensor: Value) -> Array:
 
 
 class TritonRunner:
-    def __init__(self, emulator: Emulator, workload: Workload) -> None:
-        self._emulator, self._workload = emulator, workload
+    def __init__(self, emulator: Emulator, workload: Workload, drop_clears: bool) -> None:
+        self._emulator, self._workload, self._drop_clears = emulator, workload, drop_clears
         self._scalars = {name: float(value) for name, value in workload.scalars.items()}
         self._loaded: dict[str, tuple[object, int]] = {}
 
@@ -111,7 +114,8 @@ class TritonRunner:
                 target=GPUTarget("cuda", self._emulator.compute_capability, LANES),
                 options={"num_warps": launch.warps, "ptx_version": PTX_VERSION, "enable_fp_fusion": True},
             )
-            self._loaded[key] = self._emulator.load(compiled.asm["ptx"], launch.kernel), compiled.metadata.shared
+            ptx = DEAD_CLEARS.sub("", compiled.asm["ptx"]) if self._drop_clears else compiled.asm["ptx"]
+            self._loaded[key] = self._emulator.load(ptx, launch.kernel), compiled.metadata.shared
         function, shared = self._loaded[key]
         # Triton appends two pointers to scratch memory, which these kernels do not use.
         values += [ctypes.c_uint64(0), ctypes.c_uint64(0)]
