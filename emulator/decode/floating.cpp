@@ -18,6 +18,21 @@ void lower_float(Builder& b, int arity, const std::function<Value(Inputs, Type e
   const Type type = b.take_type(), element = type.element();
   const FloatMode mode = take_float_mode(b);
   b.take_any({".approx", ".full"});
+  // Mixed precision, as in add.f32.f16: all operands but the last have the second type.
+  if (b.take(".f16") || b.take(".bf16")) {
+    const std::string_view opcode = b.statement().opcode;
+    if (type.kind != Type::kFloat || type.bits != 32 || (opcode != "add" && opcode != "sub" && opcode != "fma")) {
+      b.unsupported();
+    }
+    const Type half = ptx::type_named(b.statement().modifiers.back()).value_or(type);
+    std::vector<Value> inputs;
+    for (int at = 1; at <= arity; ++at) {
+      const Type own = at < arity ? half : type;
+      inputs.push_back(widen(b, b.source(at, own), own, mode));
+    }
+    b.result(type, narrow(b, with_rounding(b, mode.rounding, [&] { return compute(inputs, type); }), type, mode));
+    return;
+  }
   lower_elementwise(b, type, arity, [&](Inputs elements) {
     std::vector<Value> inputs;
     for (const Value value : elements) inputs.push_back(widen(b, value, element, mode));
