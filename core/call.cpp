@@ -19,16 +19,23 @@ Layout Layout::dense(std::vector<int64_t> shape) {
 int64_t Layout::span() const {
   if (element_count(shape) == 0) return 0;
   Size end = 1;
-  for (size_t axis = 0; axis < shape.size(); ++axis) end = end + Size(shape[axis] - 1) * strides[axis];
+  for (size_t axis = 0; axis < shape.size(); ++axis) end = end + Size(shape[axis] - 1) * std::abs(strides[axis]);
   if (end.value() > kMaxElements) fail("the strides [{}] reach past 2^56 elements", fmt::join(strides, ", "));
   return end.value();
+}
+
+int64_t Layout::span_before() const {
+  if (span() == 0) return 0;
+  int64_t before = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) before += (shape[axis] - 1) * std::max<int64_t>(-strides[axis], 0);
+  return before;
 }
 
 bool Layout::may_overlap() const {
   if (element_count(shape) == 0) return false;
   std::vector<std::pair<int64_t, int64_t>> steps;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1) steps.emplace_back(strides[axis], shape[axis]);
+    if (shape[axis] > 1) steps.emplace_back(std::abs(strides[axis]), shape[axis]);
   }
   std::ranges::sort(steps);
   int64_t reached = 0;
@@ -67,7 +74,7 @@ SymbolValues bind_symbols(const Graph& graph, std::span<const Layout> inputs) {
     for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
       const Size& extent = input.shape[axis];
       const int64_t given = layout.shape[axis];
-      if (given < 0 || layout.strides[axis] < 0) fail("input '{}' has a negative extent or stride", input.name);
+      if (given < 0) fail("input '{}' has a negative extent", input.name);
       const int64_t wanted =
           extent.is_constant() ? extent.value() : symbols.emplace(extent.text(), given).first->second;
       if (given != wanted) mismatch(extent.is_constant() ? "" : ", and " + with_value(extent, wanted));

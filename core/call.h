@@ -18,8 +18,10 @@ struct Layout {
   int alignment = kMaxAccessBytes;
 
   static Layout dense(std::vector<int64_t> shape);
-  // Elements from the first to just past the last.
+  // Elements from the lowest address to just past the highest, and how many of them negative strides put before the
+  // first position.
   int64_t span() const;
+  int64_t span_before() const;
   // Whether two positions may be the same element.
   bool may_overlap() const;
   auto operator<=>(const Layout&) const = default;

@@ -21,7 +21,7 @@ Buffer input_buffer(const Node& input, const Layout& layout, const SymbolValues&
                 .alignment = layout.alignment};
   std::vector<size_t> inner_first(input.shape.size());
   std::iota(inner_first.rbegin(), inner_first.rend(), 0);
-  std::ranges::stable_sort(inner_first, {}, [&](size_t axis) { return layout.strides[axis]; });
+  std::ranges::stable_sort(inner_first, {}, [&](size_t axis) { return std::abs(layout.strides[axis]); });
   Size dense = 1;
   for (const size_t axis : inner_first) {
     const int64_t stride = layout.strides[axis];

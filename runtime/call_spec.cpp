@@ -122,7 +122,10 @@ void CallSpec::add_sizes(std::string_view text) {
 void CallSpec::add_strides(std::string_view text) {
   const auto [name, list] = split_setting(text, "--strides");
   std::vector<int64_t> values;
-  for (const std::string_view stride : split(list, ',')) values.push_back(parse_count(stride, "stride", name));
+  for (const std::string_view stride : split(list, ',')) {
+    const bool backward = trimmed(stride).starts_with('-');
+    values.push_back(parse_count(trimmed(stride).substr(backward ? 1 : 0), "stride", name) * (backward ? -1 : 1));
+  }
   set_once(strides, name, values, "layout");
 }
 

@@ -29,7 +29,8 @@ std::vector<Layout> layouts_of(const Graph& graph, const std::vector<Tensor>& in
       fail("input '{}' is declared {}, not {}", declared.name, name_of(declared.dtype), name_of(tensor.dtype));
     if (tensor.strides.size() != tensor.shape.size()) fail("input '{}' needs a stride for each axis", declared.name);
     layouts.push_back({tensor.shape, tensor.strides, alignment_at(tensor.offset, tensor.dtype)});
-    if (tensor.offset < 0 || tensor.offset + layouts.back().span() > tensor.memory->bytes() / size_of(tensor.dtype)) {
+    const int64_t lowest = tensor.offset - layouts.back().span_before();
+    if (lowest < 0 || lowest + layouts.back().span() > tensor.memory->bytes() / size_of(tensor.dtype)) {
       fail("input '{}' reaches outside its {} bytes of memory", declared.name, tensor.memory->bytes());
     }
   }
@@ -39,12 +40,14 @@ std::vector<Layout> layouts_of(const Graph& graph, const std::vector<Tensor>& in
 // Kernels take their pointers to be distinct wherever one is written.
 void check_updates_are_apart(const Graph& graph, const std::vector<Tensor>& inputs,
                              const std::vector<Layout>& layouts) {
-  const auto end_of = [&](size_t at) { return inputs[at].address() + layouts[at].span() * size_of(inputs[at].dtype); };
+  const auto begin_of = [&](size_t at) {
+    return inputs[at].address() - layouts[at].span_before() * size_of(inputs[at].dtype);
+  };
+  const auto end_of = [&](size_t at) { return begin_of(at) + layouts[at].span() * size_of(inputs[at].dtype); };
   for (const Output& output : graph.outputs) {
     for (size_t other = 0; output.updates >= 0 && other < inputs.size(); ++other) {
       const auto updated = static_cast<size_t>(output.updates);
-      if (other != updated &&
-          std::max(inputs[other].address(), inputs[updated].address()) < std::min(end_of(other), end_of(updated))) {
+      if (other != updated && std::max(begin_of(other), begin_of(updated)) < std::min(end_of(other), end_of(updated))) {
         fail("input '{}' is updated, so it must not overlap input '{}'", output.name, graph[graph.inputs[other]].name);
       }
     }

@@ -8,6 +8,7 @@
 #include "runtime/driver.h"
 #include "runtime/environment.h"
 #include "runtime/nvrtc.h"
+#include "runtime/sample_data.h"
 #include "runtime/transfer.h"
 
 namespace kerf {
@@ -16,6 +17,9 @@ namespace {
 constexpr int kSamples = 21;
 // Overwriting this many times the L2 cache empties it, and keeps the GPU busy while the host queues the call.
 constexpr int kFlushFactor = 8;
+
+// Indices that were all zero would find every row in the cache.
+constexpr int64_t kMaxSampledIndices = 1 << 22;
 
 class Event {
  public:
@@ -58,7 +62,6 @@ double median_time(const std::shared_ptr<Device>& device, const std::function<vo
 
 void measure(Executor& executor, const std::vector<Tensor>& inputs, std::span<const Element> scalars,
              Profile& profile) {
-  for (const Tensor& input : inputs) input.memory->clear();
   profile.call = executor.run(inputs, scalars);
   profile.call.outputs.clear();
   profile.time_us = median_time(executor.device(), [&] { executor.run(inputs, scalars, true); });
@@ -70,7 +73,6 @@ void measure(Executor& executor, const std::vector<Tensor>& inputs, std::span<co
   }
 }
 
-// The emulator's memory reads as zeros, and costs nothing until it is written.
 void estimate(Executor& executor, const std::vector<Tensor>& inputs, std::span<const Element> scalars,
               Profile& profile) {
   const Driver& driver = executor.device()->driver();
@@ -122,6 +124,11 @@ Profile profile_call(Executor& executor, const ResolvedCall& call) {
     const Node& input = executor.graph()[id];
     inputs.push_back(
         allocate(executor.device(), input.dtype, call.layouts[inputs.size()], call.offsets[inputs.size()], input.name));
+    // The emulator's memory reads as zeros, and costs nothing until it is written.
+    if (!executor.device()->is_emulated()) inputs.back().memory->clear();
+    if (kind_of(input.dtype) == Kind::kInteger && element_count(inputs.back().shape) <= kMaxSampledIndices) {
+      upload(sample_tensor(executor.graph(), id, call.symbols), inputs.back());
+    }
   }
   Profile profile{.measured = !executor.device()->is_emulated()};
   (profile.measured ? measure : estimate)(executor, inputs, call.scalars, profile);

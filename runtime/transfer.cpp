@@ -38,8 +38,11 @@ void for_each_stretch(const Tensor& tensor, Visit visit) {
 
 Tensor allocate(const std::shared_ptr<Device>& device, DType dtype, const Layout& layout, int64_t offset,
                 std::string_view name) {
-  return {std::make_shared<DeviceMemory>(device, (offset + layout.span()) * size_of(dtype), name), offset, dtype,
-          layout.shape, layout.strides};
+  // Negative strides may need room ahead of the offset. Whole accesses of it keep the alignment.
+  offset += round_up(std::max<int64_t>(layout.span_before() - offset, 0), kMaxAccessBytes);
+  return {
+      std::make_shared<DeviceMemory>(device, (offset - layout.span_before() + layout.span()) * size_of(dtype), name),
+      offset, dtype, layout.shape, layout.strides};
 }
 
 void upload(const HostTensor& values, const Tensor& to) {

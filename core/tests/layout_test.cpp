@@ -39,6 +39,13 @@ TEST(Layout, AChainOfShufflesStaysShort) {
   EXPECT_LT(check("input x: f32[120]\ny = " + expression + "\noutput y").kernel().source.text.size(), 8000);
 }
 
+TEST(Layout, StridesMayBeZeroOrNegative) {
+  Fusion fusion("input x: f32[M, N]\ny = x - mean(x, [1], true)\nc = max(slice(x, 0, 1, M), [0])\noutput y, c");
+  for (const char* strides : {"-40,1", "40,-1", "-1,-12", "0,-2", "0,0", "1,1"})
+    fusion.check(fmt::format("M=12 N=40 x.strides={}", strides));
+  check("input x: f16[M, N]\nupdate x = x + iota(N)", "M=12 N=40 x.strides=-48,1 x.offset=600");
+}
+
 TEST(Layout, EmptyTensors) {
   const char* text =
       "input x: f16[M, N]\ns = sum(x, [1])\np = prod(x, [0])\nv = var(x)\na = all(x > 0)\nq = pad(x, 1, 1, 1, 0.1)\n"

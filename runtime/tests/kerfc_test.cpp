@@ -88,6 +88,18 @@ TEST_F(Kerfc, BadInputIsStatus2) {
   }
 }
 
+TEST_F(Kerfc, ProfilesWithALabelledTime) {
+  ASSERT_EQ(kerfc("profile f.fusion --size M=8192,N=1024 --json"), 0) << err_;
+  const auto call = nlohmann::json::parse(out_)["calls"][0];
+  EXPECT_EQ(call["ideal_bytes"], (2 * 1024 + 1) * 8192 * 4);
+  EXPECT_EQ(call["time_source"], device()->is_emulated() ? "estimated" : "measured");
+  EXPECT_GT(call["kernels"][0]["registers"], 0);
+  if (!device()->is_emulated()) return;
+  EXPECT_EQ(call["kernels"][0]["global_load_sectors"], 8192 * 1024 * 4 / 32);
+  ASSERT_EQ(kerfc("profile f.fusion --size M=8192,N=1024"), 0) << err_;
+  EXPECT_THAT(out_, HasSubstr("us estimated, bound by"));
+}
+
 TEST_F(Kerfc, PrintsEveryStage) {
   for (const auto& [stage, sample] :
        std::vector<std::pair<std::string, std::string>>{{"graph", "output y"},

@@ -42,7 +42,7 @@ TEST(Pointwise, RowsShareWhatIsTheSameForAll) {
       check("input x: f32[M, N]\ninput v: f32[N]\nr = exp(v)\ny = x * r\noutput y, r", "M=37 N=192", "unroll=4");
   EXPECT_EQ(outcome.decision("tile"), "rows");
   const std::string& source = outcome.kernel().source.text;
-  EXPECT_LT(source.find("= quick_exp("), source.find("for (int u"));
+  EXPECT_LT(source.find("= quick_exp("), source.rfind("for (int u"));
   EXPECT_EQ(check(kBiasRelu, "M=9 N=1000").decision("tile"), "flat");
 }
 

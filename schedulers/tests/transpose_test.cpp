@@ -1,3 +1,4 @@
+#include "runtime/profile.h"
 #include "schedulers/tests/fusions.h"
 
 namespace kerf::test {
@@ -40,6 +41,22 @@ TEST(Transpose, OfAStridedInput) {
 
 TEST(Transpose, OneTensorBothWays) {
   EXPECT_EQ(check("input x: f32[N, N]\ny = x + permute(x, [1, 0])\noutput y", "N=70").schedulers(), "transpose");
+}
+
+TEST(Transpose, BothSidesAreCoalescedWithoutBankConflicts) {
+  if (!runs_kernels() || !device()->is_emulated()) return;
+  for (const char* type : {"f32", "f16", "f64"}) {
+    Fusion fusion(transposed_sum(type));
+    for (const auto& [m, n] : {std::pair(128, 256), {6, 1024}, {1024, 3}, {16, 512}}) {
+      Executor& executor = fusion.executor();
+      const Profile profile =
+          profile_call(executor, resolve(executor.graph(), parse_call_words(executor.graph(), sizes(m, n))));
+      const std::map<std::string, double>& counted = profile.kernels.at(0).figures;
+      EXPECT_EQ(counted.at("bank_conflicts"), 0) << type << " " << sizes(m, n);
+      EXPECT_EQ(32 * (counted.at("global_load_sectors") + counted.at("global_store_sectors")), profile.ideal_bytes)
+          << type << " " << sizes(m, n);
+    }
+  }
 }
 
 TEST(Transpose, RefusesWhenTheInnermostAxisStays) {
