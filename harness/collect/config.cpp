@@ -126,7 +126,7 @@ class ConfigReader {
   }
 
   Suite read_suite(const toml::table& table) const {
-    allow_only(table, {"name", "kind", "command", "devices", "untimed"});
+    allow_only(table, {"name", "kind", "command", "devices", "untimed", "estimated"});
     for (const std::string_view key : {"name", "kind", "command"}) {
       if (text_of(table, key).empty()) fail(table.source(), fmt::format("this suite needs a '{}'", key));
     }
@@ -138,7 +138,10 @@ class ConfigReader {
             kind == "gtest"    ? SuiteKind::kGoogleTest
             : kind == "gbench" ? SuiteKind::kGoogleBenchmark
                                : SuiteKind::kCommand,
-            text_of(table, "command"), devices_of(table), pattern_of(table, "untimed")};
+            text_of(table, "command"),
+            devices_of(table),
+            pattern_of(table, "untimed"),
+            table.contains("estimated") ? std::optional(amount_of(table, "estimated", 0)) : std::nullopt};
   }
 
   Config read_config(const toml::table& table) const {
@@ -166,8 +169,7 @@ class ConfigReader {
     if (!suites->is_array_of_tables()) fail(suites->source(), "write each suite under [[suite]]");
     for (const toml::node& node : *suites->as_array()) {
       const Suite suite = read_suite(*node.as_table());
-      if (std::any_of(config.suites.begin(), config.suites.end(),
-                      [&](const Suite& s) { return s.name == suite.name; })) {
+      if (config.find_suite(suite.name) != nullptr) {
         fail(node.source(), fmt::format("two suites are named '{}'", suite.name));
       }
       config.suites.push_back(suite);
@@ -179,6 +181,11 @@ class ConfigReader {
 };
 
 }  // namespace
+
+const Suite* Config::find_suite(std::string_view name) const {
+  const auto found = std::find_if(suites.begin(), suites.end(), [&](const Suite& suite) { return suite.name == name; });
+  return found == suites.end() ? nullptr : &*found;
+}
 
 Config parse_config(std::string_view text, const std::string& origin) { return ConfigReader(origin).read(text); }
 

@@ -23,6 +23,7 @@ struct Suite {
   std::string command;
   std::vector<std::string> devices;
   std::optional<CaseFilter> untimed;  // Host benchmarks that cost too much to time.
+  std::optional<double> estimated;    // In place of the gate's threshold.
 };
 
 struct AcceptedRegression {
@@ -54,6 +55,9 @@ struct Config {
   bool profiles = false;  // The programs know KERF_MODE=profile.
   Gate gate;
   std::vector<Suite> suites;
+
+  // Null for the user's own command.
+  const Suite* find_suite(std::string_view name) const;
 };
 
 // `origin` names the file in errors.

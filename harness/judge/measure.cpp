@@ -48,6 +48,12 @@ std::vector<const Case*> measured_cases(Comparison& comparison, const Run& run, 
   return cases;
 }
 
+Gate gate_for(const CaseKey& key, const Config& config) {
+  Gate gate = config.gate;
+  if (const Suite* suite = config.find_suite(key.suite)) gate.estimated = suite->estimated.value_or(gate.estimated);
+  return gate;
+}
+
 using Measurement = Run (Revision::*)(const std::set<CaseKey>&);
 
 // `results` holds the cases, then the controls.
@@ -119,7 +125,8 @@ void measure_kernels(Comparison& comparison, Revision& base, Revision& head) {
     if (const std::optional<std::string> mismatch = explain_mismatch(before[i]->profiles, after[i]->profiles)) {
       changed[i]->speed.cause = *mismatch;
     } else if (after[i]->profiles[0].is_estimate) {
-      changed[i]->speed = judge_profiles(before[i]->profiles, after[i]->profiles, head.config().gate);
+      changed[i]->speed =
+          judge_profiles(before[i]->profiles, after[i]->profiles, gate_for(changed[i]->key, head.config()));
     } else {
       on_hardware.push_back(i);
       timed.push_back(changed[i]);
@@ -146,13 +153,10 @@ void time_host_benchmarks(Comparison& comparison, Revision& base, Revision& head
     if (!result.is_host_benchmark() || !passes_on_both_sides(result)) continue;
     const std::string& suite = result.key.suite;
     if (!is_same_program.contains(suite)) is_same_program[suite] = head.runs_same_program(base, suite);
-    const std::vector<Suite>& suites = head.config().suites;
-    const auto leaves_out = [&](const Suite& one) {
-      return one.name == suite && one.untimed && one.untimed->accepts(result.key.name);
-    };
+    const Suite* settings = head.config().find_suite(suite);
     if (is_same_program[suite]) {
       result.speed = {.performance = Performance::kSame};
-    } else if (std::any_of(suites.begin(), suites.end(), leaves_out)) {
+    } else if (settings != nullptr && settings->untimed && settings->untimed->accepts(result.key.name)) {
       result.speed.cause = "kerf.toml leaves it untimed";
     } else {
       timed.push_back(&result);

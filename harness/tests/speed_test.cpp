@@ -95,6 +95,14 @@ TEST_F(Speeds, AStepBelowTheModelsResolutionIsTheSame) {
   EXPECT_EQ(compare().performances, (Statuses{{"nudged", "same"}, {"slower", "regressed"}}));
 }
 
+TEST_F(Speeds, ASuiteMayHaveItsOwnThreshold) {
+  start({"beyond", "within"});
+  shell("echo 'estimated = 0.25' >>kerf.toml");
+  change("beyond", "time=130");
+  change("within", "time=120");
+  EXPECT_EQ(compare().performances, (Statuses{{"beyond", "regressed"}, {"within", "same"}}));
+}
+
 TEST_F(Speeds, AFailedMeasurementCannotTell) {
   start({"a"});
   change("a", "; [ $KERF_MODE != profile ] || outcome=failed");
