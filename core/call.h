@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <tuple>
 
 #include "core/graph.h"
 
@@ -24,7 +25,9 @@ struct Layout {
   int64_t span_before() const;
   // Whether two positions may be the same element.
   bool may_overlap() const;
-  auto operator<=>(const Layout&) const = default;
+  bool operator<(const Layout& other) const {
+    return std::tie(shape, strides, alignment) < std::tie(other.shape, other.strides, other.alignment);
+  }
 };
 
 int64_t element_count(std::span<const int64_t> shape);

@@ -138,10 +138,8 @@ Index remainder_digit(const Index& a, const Size& d) {
 }  // namespace
 
 Index::Index(Variable variable, int64_t step) {
-  Atom atom{.text = variable.name,
-            .max = (variable.extent - 1) / step * step,
-            .multiple = step,
-            .variable = std::move(variable)};
+  Atom atom{.text = variable.name, .max = (variable.extent - 1) / step * step, .multiple = step};
+  atom.variable = std::move(variable);
   terms_.push_back({1, std::make_shared<const Atom>(std::move(atom))});
 }
 

@@ -25,7 +25,7 @@ std::string sanitized(std::string_view wish) {
 }  // namespace
 
 std::string Names::claim(std::string_view wish) {
-  const std::string base = sanitized(wish);
+  std::string base = sanitized(wish);
   const auto [entry, is_new] = taken_.emplace(base, 0);
   if (is_new && !is_reserved_(base)) return base;
   for (int& suffix = entry->second;;) {

@@ -8,7 +8,8 @@
 namespace kerf {
 namespace {
 
-constexpr int kBanks = 32;
+// 32 banks of 4 bytes.
+constexpr int kBankRowBytes = 128;
 
 int64_t scratch_slots(const Tiling& tiling, int group) {
   const int parts = exchange_of(tiling, group).parts;
@@ -48,10 +49,10 @@ bool is_cooperative(const Schedule& schedule, const Sweeps& sweeps) {
          (schedule.tiling[schedule.swept].blocks != 1 && (sweeps.passes.size() > 1 || rows_loop));
 }
 
-StagingTile staging_tile(const Tiling& tiling) {
+StagingTile staging_tile(const Tiling& tiling, const Scalar& value) {
   StagingTile tile{static_cast<int>(tiling.size()) - 2, static_cast<int>(tiling.size()) - 1};
   if (tiling[tile.slow].tile() < tiling[tile.fast].tile()) std::swap(tile.slow, tile.fast);
-  tile.period = std::lcm(tiling[tile.fast].tile(), kBanks);
+  tile.period = std::lcm(tiling[tile.fast].tile(), kBankRowBytes / size_of(staged_type(value)));
   const int64_t elements = tiling[tile.slow].tile() * tiling[tile.fast].tile();
   tile.slots = elements + elements / tile.period;
   return tile;
@@ -65,7 +66,7 @@ SharedLayout lay_out_shared_memory(const Kernel& kernel, const Schedule& schedul
                                                            : ceil_div(bytes, kMaxAccessBytes) * kMaxAccessBytes));
   };
   const auto staging_bytes = [&](ScalarId id) {
-    return staging_tile(schedule.tiling).slots * size_of(staged_type(kernel[id]));
+    return staging_tile(schedule.tiling, kernel[id]).slots * size_of(staged_type(kernel[id]));
   };
 
   // Fixed sizes first, so that their offsets are constants.

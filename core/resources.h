@@ -32,7 +32,7 @@ struct StagingTile {
   int64_t period = 0;
   int64_t slots = 0;
 };
-StagingTile staging_tile(const Tiling& tiling);
+StagingTile staging_tile(const Tiling& tiling, const Scalar& value);
 inline DType staged_type(const Scalar& value) { return value.dtype == DType::kBool ? DType::kI32 : value.dtype; }
 
 struct SharedLayout {

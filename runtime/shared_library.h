@@ -35,6 +35,7 @@ class SharedLibrary {
 
 // A member that points to a function of `library`. The detour lets cuda.h rename it to its current version first.
 #define KERF_QUOTED(name) #name
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator.
 #define KERF_IMPORT(name) decltype(&::name) name = library.require<decltype(::name)>(KERF_QUOTED(name))
 
 }  // namespace kerf

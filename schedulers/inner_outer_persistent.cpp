@@ -32,7 +32,7 @@ int best_unroll(int64_t vectors, int registers_per_vector, int threads_per_sm, i
     const int threads = threads_for(vectors, unroll);
     if (threads > threads_per_sm) continue;
     if (unroll > 1 && threads < kWarp) break;
-    const double in_flight = static_cast<double>(vectors * (threads_per_sm / threads));
+    const int64_t in_flight = vectors * (threads_per_sm / threads);
     const double penalty =
         (static_cast<double>(int64_t{threads} * unroll) / static_cast<double>(vectors)) - 0.25 * std::log2(in_flight);
     if (penalty < lowest) best = unroll;
