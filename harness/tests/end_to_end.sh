@@ -57,5 +57,6 @@ grep '"status":' kerf-out/summary.json | grep -v '"status":"identical"' >"$top/d
 ! grep -v '"status":"changed"' "$top/differing" || fail "these cases are neither identical nor changed"
 ! grep -v '"scheduler":"pointwise"' "$top/differing" || fail "these cases changed without a pointwise kernel"
 ! grep '"registers":null' "$top/differing" || fail "these cases lack figures"
+grep -q '"time_source":"estimated"' "$top/differing" || fail "no changed case was measured"
 grep -q '"executed":true' "$top/differing" || fail "no changed test was executed"
 [[ $(git status --porcelain) == ' M schedulers/pointwise.cpp' ]] || fail "the checkout was touched"
