@@ -2,8 +2,10 @@
 #include "core/builder.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/builder_checks.h"
+#include "core/call.h"
 
 namespace kerf {
 namespace {
@@ -24,16 +26,19 @@ Size extent_from(const Graph& graph, NodeId id, int& budget) {
   const Size a = extent_from(graph, node.operands[0], budget);
   if (node.op == Op::kNeg) return 0 - a;
   const Size b = extent_from(graph, node.operands.back(), budget);
+  if (b.is_constant() && b.value() >= 0 && b.value() < 63) {
+    if (node.op == Op::kPow) return product(Shape(b.value(), a));
+    if (node.op == Op::kShiftLeft) return a * (int64_t{1} << b.value());
+    if (node.op == Op::kShiftRight) return a / (int64_t{1} << b.value());
+  }
   switch (node.op) {
     case Op::kAdd: return a + b;
     case Op::kSub: return a - b;
     case Op::kMul: return a * b;
     case Op::kFloorDiv: return a / b;
     case Op::kMod: return b == 0 ? 0 : a - a / b * b;
-    case Op::kPow:
-      if (b.is_constant() && b.value() >= 0 && b.value() < 64) return product(Shape(b.value(), a));
-      [[fallthrough]];
-    default: fail("'{}' cannot make an extent; + - * // % and ** with a small constant can", info(node.op).symbol);
+
+    default: fail("'{}' cannot make an extent; + - * // % can, and ** << >> by a small constant", info(node.op).symbol);
   }
 }
 
@@ -79,6 +84,15 @@ void check_operand_types(const Graph& graph, const Node& node, DType common) {
   if (is_float(common) && (op.typing == Typing::kBitwise || op.typing == Typing::kShift)) {
     fail("'{}' takes integers, not {}", spelling, name_of(common));
   }
+}
+
+// Whether a power of integers is known to be no i64, as 10 ** -3 and 10 ** 20 are.
+bool is_fraction_or_huge(const Graph& graph, const Node& power) {
+  const Node& base = graph[power.operands[0]];
+  const Node& exponent = graph[power.operands[1]];
+  if (exponent.op != Op::kLiteral) return false;
+  return exponent.constant.integer < 0 ||
+         (base.op == Op::kLiteral && std::abs(std::pow(base.constant.integer, exponent.constant.integer)) >= 0x1p63);
 }
 
 Size reduced_count(Value x, const Axes& axes) {
@@ -168,10 +182,6 @@ Value pointwise(Op op, const std::vector<Operand>& operands) {
   check_operand_types(graph, node, common);
   const Value first{&graph, node.operands[0]};
   if (op == Op::kInvert && common == DType::kBool) return pointwise(Op::kXor, {first, true});
-  if (op == Op::kNeg && first.node().op == Op::kLiteral) {
-    const Element negated = apply(op, common, first.node().constant);
-    return add_node(graph, {.dtype = common, .constant = negated, .is_number = true});
-  }
   // Arithmetic on sizes stays a size, in normal form.
   const auto is_size = [&](NodeId id) { return graph[id].op == Op::kSize || graph[id].op == Op::kLiteral; };
   const bool polynomial = op == Op::kAdd || op == Op::kSub || op == Op::kMul || op == Op::kNeg;
@@ -181,12 +191,15 @@ Value pointwise(Op op, const std::vector<Operand>& operands) {
     node.dtype = common;
     return number(graph, as_size(add_node(graph, std::move(node))));
   }
-  // As in Python, 10 ** -3 is a float.
-  if (const Node& power = graph[node.operands.back()];
-      op == Op::kPow && node.is_number && !is_float(common) && power.op == Op::kLiteral && power.constant.integer < 0) {
-    return pointwise(op, {first, static_cast<double>(power.constant.integer)});
+  if (op == Op::kPow && node.is_number && !is_float(common) && is_fraction_or_huge(graph, node)) {
+    return pointwise(op, {first, static_cast<double>(graph[node.operands[1]].constant.integer)});
   }
   node.dtype = info(op).typing == Typing::kPredicate ? DType::kBool : common;
+  if (node.is_number && std::ranges::all_of(node.operands, [&](NodeId id) { return graph[id].op == Op::kLiteral; })) {
+    const Element value =
+        fold(graph, node, graph[node.operands.front()].constant, graph[node.operands.back()].constant);
+    return add_node(graph, {.dtype = node.dtype, .constant = value, .is_number = true});
+  }
   return add_node(graph, std::move(node));
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/builder_checks.h"
+#include "core/call.h"
 
 namespace kerf {
 namespace {
@@ -105,8 +106,10 @@ Value slice(Value x, int axis, Size start, Size stop, const Size& step) {
   require_at_most(*x.graph, 0, start, "the slice starts before the axis does");
   require_at_most(*x.graph, start, stop, "the slice starts after it stops");
   require_at_most(*x.graph, stop, extent, "the slice stops past the end of the axis");
-  extent = ceil_div(stop - start, step);
-  node.sizes = {start, step, stop};
+  // Any step that no tensor can reach takes one element.
+  const Size stride = step.is_constant() ? std::min(step.value(), kMaxElements) : step;
+  extent = ceil_div(stop - start, stride);
+  node.sizes = {start, stride, stop};
   return add_node(*x.graph, std::move(node));
 }
 

@@ -224,7 +224,8 @@ class KernelBuilder {
     if (value.dtype == type || value.stored == type) return id;
     if (value.op == Op::kLiteral)
       return writer_.add({.dtype = computed_as(type), .constant = convert(value.constant, value.dtype, type)});
-    if (value.op == Op::kScalar && !is_half(type)) {
+    // The host does a number's first conversion.
+    if (value.op == Op::kScalar && value.dtype == graph_[value.source].dtype && !is_half(type)) {
       value.dtype = type;
       return writer_.add(std::move(value));
     }

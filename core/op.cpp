@@ -91,7 +91,7 @@ constexpr OpInfo kOps[] = {
   {kErf, "erf", "", 1, kFloat, 25, REAL(std::erf(a)), nullptr, "erf({0})"},
   {kSigmoid, "sigmoid", "", 1, kFloat, 10, REAL(1 / (1 + std::exp(-a))), nullptr,
    "quick_reciprocal(1 + quick_exp(-{0}))"},
-  {kRelu, "relu", "", 1, kSame, 1, REAL(a < 0 ? 0 : a), INT(a < 0 ? 0 : a), "relu({0})", "relu({0})"},
+  {kRelu, "relu", "", 1, kSame, 1, REAL(a <= 0 ? 0 : a), INT(a < 0 ? 0 : a), "relu({0})", "relu({0})"},
   {kFloor, "floor", "", 1, kSame, 1, REAL(std::floor(a)), INT(a), "floor({0})", "{0}"},
   {kCeil, "ceil", "", 1, kSame, 1, REAL(std::ceil(a)), INT(a), "ceil({0})", "{0}"},
   {kRound, "round", "", 1, kSame, 1, REAL(std::nearbyint(a)), INT(a), "rint({0})", "{0}"},

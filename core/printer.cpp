@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <unordered_set>
 
 #include "core/text.h"
@@ -9,6 +10,12 @@ namespace {
 NodeId before_update(const Graph& graph, NodeId id) {
   if (graph[id].op == Op::kExpand) id = graph[id].operands[0];
   return graph[id].operands[0];
+}
+
+// A symbol or a scalar that is an output casts by itself too.
+bool names_a_number(const Graph& graph, const Output& output) {
+  return std::ranges::count(graph.symbols, output.name) > 0 ||
+         std::ranges::count(graph.scalars, output.name, &ScalarInput::name) > 0;
 }
 
 class Printer {
@@ -49,7 +56,8 @@ class Printer {
         text += fmt::format("update {} = {}\n", output.name, operand(before_update(graph_, value)));
         continue;
       }
-      if (names_[value] != output.name) text += fmt::format("{} = {}\n", output.name, names_[value]);
+      if (names_[value] != output.name && !names_a_number(graph_, output))
+        text += fmt::format("{} = {}\n", output.name, names_[value]);
       text += fmt::format("output {}\n", output.name);
     }
     return text;
@@ -116,7 +124,7 @@ class Printer {
 std::string to_string(const Graph& graph) {
   std::vector<bool> shown = live_nodes(graph);
   for (const Output& output : graph.outputs) {
-    if (output.updates < 0) continue;
+    if (output.updates < 0 && !names_a_number(graph, output)) continue;
     for (NodeId id = output.value; id != before_update(graph, output.value); id = graph[id].operands[0])
       shown[id] = false;
   }

@@ -49,10 +49,13 @@ class Specializer {
       node.sizes = bind_all(node.sizes, program_.symbols);
       renamed[id] = node.is_number ? simplify_number(std::move(node)) : simplify(std::move(node));
     }
+    std::vector<bool> is_output(graph_.nodes.size());
     for (Output& output : graph_.outputs) {
       output.value = renamed[output.value];
-      // A node of its own, which nothing reads: it is the copy that an input or an update needs.
-      if (const Node& value = graph_[output.value]; output.updates >= 0 || value.op == Op::kInput) {
+      // A node of its own, which nothing reads: it is the copy that an input, an update or a second name needs.
+      const bool repeats = is_output[output.value];
+      is_output[output.value] = true;
+      if (const Node& value = graph_[output.value]; repeats || output.updates >= 0 || value.op == Op::kInput) {
         output.value =
             append({.op = Op::kReshape, .dtype = value.dtype, .shape = value.shape, .operands = {output.value}});
       }

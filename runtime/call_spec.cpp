@@ -178,7 +178,8 @@ ResolvedCall resolve(const Graph& graph, const CallSpec& spec) {
   bind_symbols(graph, call.layouts);
   for (const ScalarInput& scalar : graph.scalars) {
     const auto given = spec.scalars.find(scalar.name);
-    call.scalars.push_back(given == spec.scalars.end() ? sample_scalar(scalar) : parse_scalar(scalar, given->second));
+    call.scalars.push_back(given == spec.scalars.end() ? sample_scalar(graph, scalar, call.symbols)
+                                                       : parse_scalar(scalar, given->second));
   }
   return call;
 }

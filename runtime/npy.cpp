@@ -113,7 +113,7 @@ HostTensor parse_npy(std::string_view bytes, const std::string& file) {
   try {
     return parse(bytes);
   } catch (const Error& error) {
-    fail("{} is not a valid .npy file: {}", file, error.what());
+    fail("{} is not a valid .npy file for Kerf: {}", file, error.what());
   }
 }
 

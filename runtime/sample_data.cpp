@@ -27,30 +27,35 @@ Element draw(DType dtype, const std::string& name, int64_t position, int64_t int
   return convert({.real = radius * std::cos(words[1] * 0x1p-31 * std::numbers::pi)}, DType::kF64, dtype);
 }
 
-// The shortest axis that the input picks from, directly or through ops that only move or convert its elements.
-std::optional<int64_t> index_range(const Graph& graph, NodeId input, const SymbolValues& symbols) {
+bool passes_indices_on(Op op) {
+  return op >= Op::kReshape || op == Op::kCast || op == Op::kFull || op == Op::kWhere || op == Op::kMaximum ||
+         op == Op::kMinimum || op == Op::kRelu || op == Op::kAbs;
+}
+
+// The extent of the shortest axis that the input picks from, directly or through ops that move, convert or bound it.
+int64_t integers_for(const Graph& graph, NodeId input, DType dtype, const SymbolValues& symbols) {
   std::optional<int64_t> range;
   std::vector<bool> carries(graph.nodes.size());
   carries[input] = true;
   for (NodeId id = input + 1; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    const bool is_lookup = node.op == Op::kGather || node.op == Op::kIndexSelect;
-    if (is_lookup && carries[node.operands[1]]) {
-      range = std::min(range.value_or(INT64_MAX), graph[node.operands[0]].shape[node.axes[0]].bind(symbols).value());
+    if (node.op != Op::kGather && node.op != Op::kIndexSelect) {
+      carries[id] = passes_indices_on(node.op) &&
+                    std::ranges::any_of(node.operands, [&](NodeId operand) { return carries[operand]; });
+      continue;
     }
-    if (node.op < Op::kReshape && node.op != Op::kCast && node.op != Op::kWhere) continue;
-    carries[id] = is_lookup ? carries[node.operands[0]]
-                            : std::ranges::any_of(node.operands, [&](NodeId operand) { return carries[operand]; });
+    carries[id] = carries[node.operands[0]];
+    if (carries[node.operands[1]])
+      range = std::min(range.value_or(INT64_MAX), graph[node.operands[0]].shape[node.axes[0]].bind(symbols).value());
   }
-  return range;
+  return std::clamp<int64_t>(range.value_or(kSmallIntegers), 1, dtype == DType::kI32 ? INT32_MAX : INT64_MAX);
 }
 
 }  // namespace
 
 HostTensor sample_tensor(const Graph& graph, NodeId input, const SymbolValues& symbols) {
   const Node& node = graph[input];
-  const int64_t integers = std::clamp<int64_t>(index_range(graph, input, symbols).value_or(kSmallIntegers), 1,
-                                               node.dtype == DType::kI32 ? INT32_MAX : INT64_MAX);
+  const int64_t integers = integers_for(graph, input, node.dtype, symbols);
   HostTensor tensor{node.dtype, values_of(bind_all(node.shape, symbols))};
   tensor.values.resize(element_count(tensor.shape));
   for (int64_t at = 0; at < std::ssize(tensor.values); ++at)
@@ -58,8 +63,10 @@ HostTensor sample_tensor(const Graph& graph, NodeId input, const SymbolValues& s
   return tensor;
 }
 
-Element sample_scalar(const ScalarInput& scalar) {
-  if (!is_float(scalar.dtype)) return draw(scalar.dtype, scalar.name, 0, kSmallIntegers);
+Element sample_scalar(const Graph& graph, const ScalarInput& scalar, const SymbolValues& symbols) {
+  const auto id = static_cast<NodeId>(std::ranges::find(graph.nodes, scalar.name, &Node::name) - graph.nodes.begin());
+  if (!is_float(scalar.dtype))
+    return draw(scalar.dtype, scalar.name, 0, integers_for(graph, id, scalar.dtype, symbols));
   return {.real = static_cast<double>(1 + draw(DType::kI64, scalar.name, 0, 99).integer) / 101};
 }
 

@@ -11,6 +11,6 @@ namespace kerf {
 HostTensor sample_tensor(const Graph& graph, NodeId input, const SymbolValues& symbols);
 
 // A float lies between 0 and 1, which suits an epsilon or a probability.
-Element sample_scalar(const ScalarInput& scalar);
+Element sample_scalar(const Graph& graph, const ScalarInput& scalar, const SymbolValues& symbols);
 
 }  // namespace kerf

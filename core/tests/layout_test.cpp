@@ -78,6 +78,13 @@ TEST(Lookup, FusesWithWhatSurroundsIt) {
   }
 }
 
+TEST(Lookup, SampleIndicesAreInRange) {
+  check(
+      "input x: f32[M, 2]\ninput i: i32[M, 1]\nscalar k: i64\ny = gather(x, 1, maximum(i, 0))\nz = index_select(x, 1, "
+      "k)\noutput y, z",
+      "M=20");
+}
+
 TEST(Lookup, AnIndexOutOfRangeIsAnError) {
   for (const char* source : {"x", "expand(slice(x, 0, 0, 1), [8, 4])"}) {
     for (const char* bad : {"-1", "8", "2 ** 32"}) {

@@ -93,6 +93,17 @@ TEST(Ops, NumbersAreComputedOnTheHostInDoublePrecision) {
       "N=10 s=1e-9 k=-31 on=true");
 }
 
+TEST(Ops, ACastOfANumberIsKept) {
+  check(
+      "input x: f64[N]\nscalar s: f64\ny = x * cast(N / 2, i64) + cast(s, i32) + full([N], s, bool) + cast(s, "
+      "f32)\noutput y",
+      "N=5 s=2.7");
+}
+
+TEST(Ops, ZerosKeepTheReferencesSign) {
+  check("input x: f32[N]\nz = -abs(x) * 0\na = 1 / sum(z)\nb = 1 / relu(z)\noutput a, b", "N=32");
+}
+
 TEST(Ops, Sources) {
   check(
       "input x: f32[M, N]\nscalar seed: i64\nr = rand([M, N], seed)\nf = full([M, 1], 0.1, f16) + x\ni = iota(N, i32) "

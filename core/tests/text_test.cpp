@@ -77,7 +77,7 @@ TEST(Text, WhatTheLanguageForbids) {
            {"99999999999999999999", "does not fit"},
            {"1.2.3", "is not a number"},
            {"[x]", "not a list"},
-           {"full([4611686018427387904 * 4], 0, f32)", "overflows"},
+           {"full([4611686018427387904 * N * 4], 0, f32)", "overflows"},
        }) {
     EXPECT_THAT(error_in_expression(expression), testing::AllOf(StartsWith("f:7:"), HasSubstr(complaint)))
         << expression;
@@ -113,6 +113,7 @@ TEST(Text, Promotion) {
            {"reshape(x, [-1, M])", "f32[N, M]"},
            {"concat([h, b, h], 0)", "f32[3 * N]"},
            {"slice(h, 0, 1, -1)", "f16[N - 2]"},
+           {"iota(N << 2)", "i64[4 * N]"},
        }) {
     EXPECT_EQ(type_of(expression), type) << expression;
   }
@@ -129,9 +130,9 @@ TEST(Text, PrecedenceIsPythons) {
 }
 
 TEST(Text, PrintingAndParsingAgainGivesTheSameText) {
-  std::vector<std::string> texts = {
-      std::string(kInputs) +
-      "k = 2 ** -1 - s * N\nt0 = pad(slice(x, 1, 1, N, 2), 0, -1, 2, k)\nz = t0\nupdate i = -9\noutput t0, z, k, x"};
+  std::vector<std::string> texts = {std::string(kInputs) +
+                                    "k = 2 ** -1 - s * N\nt0 = pad(slice(x, 1, 1, N, 2), 0, -1, 2, k)\nz = t0\nupdate "
+                                    "i = -9\noutput t0, z, k, x, N, s"};
   for (const bench::Workload& workload : bench::load_workloads()) texts.push_back(workload.text);
   for (const std::string& text : texts) {
     const std::string printed = to_string(parse_fusion(text));

@@ -31,6 +31,7 @@ TEST(Controls, AnIllegalChoiceSaysWhatIsLegal) {
   EXPECT_THAT(error("placement=disk"), HasSubstr("register or shared or reload"));
   EXPECT_THAT(error("threads=0"), HasSubstr("from 1 to"));
   EXPECT_THAT(error("vector_width=8"), HasSubstr("divide the extent 100"));
+  EXPECT_THAT(error("vector_width=256,placement=register"), HasSubstr("1, 2, 4, 8 or 16"));
   EXPECT_THAT(error("threads=2048"), HasSubstr("multiple of 32 up to 1024"));
 }
 

@@ -80,6 +80,12 @@ TEST(Segmenter, ManyTensorsAreSpreadOverKernels) {
   EXPECT_GT(check(text + "y = concat([" + parts + "], 0)\noutput y").kernel_count(), 1);
 }
 
+TEST(Segmenter, OneValueUnderManyNames) {
+  std::string text = "input x: f32[N]\nz = x * 2\n";
+  for (int name = 0; name < 300; ++name) text += fmt::format("z{0} = z\noutput z{0}\n", name);
+  EXPECT_GT(plan(text, "N=8").kernel_count(), 1);
+}
+
 TEST(Segmenter, ALongChainOfNormsIsCutByItsSweeps) {
   std::string text = "input v0: f32[M, N]\n";
   for (int layer = 0; layer < 20; ++layer) text += fmt::format("v{0} = layer_norm(v{1}) + v{1}\n", layer + 1, layer);
