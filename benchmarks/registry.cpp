@@ -32,12 +32,10 @@ const std::shared_ptr<Device>& device() {
   return kDevice;
 }
 
-void add(Case benchmark_case) {
-  const std::string name = benchmark_case.name;
-  const bool manual_time = benchmark_case.manual_time;
-  auto* registered =
-      benchmark::RegisterBenchmark(name.c_str(), run, std::move(benchmark_case))->Unit(benchmark::kMicrosecond);
-  if (manual_time) registered->UseManualTime();
+void add(const Case& benchmark_case) {
+  auto* registered = benchmark::RegisterBenchmark(benchmark_case.name.c_str(), run, benchmark_case);
+  registered->Unit(benchmark::kMicrosecond);
+  if (benchmark_case.manual_time) registered->UseManualTime();
 }
 
 bool any_failed() { return failed; }

@@ -20,7 +20,7 @@ struct Case {
   bool manual_time = false;
 };
 
-void add(Case benchmark_case);
+void add(const Case& benchmark_case);
 void add_kernel_benchmarks();
 void add_host_benchmarks();
 
