@@ -42,8 +42,11 @@ void spread_over_blocks(Rows& rows, int64_t needed, int64_t useful, const Target
   const int64_t turns = ceil_div(tiles, std::max<int64_t>(target.multiprocessors / needed, 1));
   // Blocks that must wait for each other anyway may as well use the idle multiprocessors.
   const int64_t spread = std::min(target.multiprocessors / ceil_div(tiles, turns), useful);
+  // Rounding the steps up may leave blocks without any, and those are dropped.
+  const int64_t steps = ceil_div(rows.length, int64_t{rows.reduced.threads} * rows.reduced.vector);
+  const int64_t busy = ceil_div(steps, ceil_div(steps, std::max(needed, spread)));
   rows.reduced.blocks =
-      decisions.choose("blocks per row", needed == 1 ? 1 : std::max(needed, spread),
+      decisions.choose("blocks per row", needed == 1 ? 1 : busy,
                        fmt::format("each of {} tiles needs {} blocks, and there are {} multiprocessors", tiles, needed,
                                    target.multiprocessors));
   const int64_t step = rows.reduced.blocks * rows.reduced.threads * rows.reduced.vector;
