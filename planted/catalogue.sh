@@ -129,6 +129,6 @@ more_loads_in_flight() {
 }
 
 spare_shared_memory() {
-  edit core/resources.cpp 's|(tile.slots = elements \+ )|\1kBanks + |'
+  edit core/resources.cpp 's|(tile.slots = elements \+ )|\1kWarp + |'
   is_harmless '^transpose/f32/M=(4096|65536)'
 }
