@@ -4,6 +4,8 @@
 #include <array>
 #include <charconv>
 
+#include "core/names.h"
+
 namespace kerf {
 namespace {
 
@@ -13,7 +15,6 @@ constexpr std::array<std::string_view, 8> kPairs = {"**", "//", "<<", ">>", "<="
 constexpr std::string_view kSingles = "+-*/%<>&|^~=,:()[]$";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_name_char(char c) { return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
 template <class Predicate>
@@ -27,7 +28,7 @@ size_t number_length(std::string_view text) {
   const bool hex = text.starts_with("0x") || text.starts_with("0X");
   return run_length(text, 1, [&](size_t at) {
     const bool exponent_sign = !hex && (text[at] == '+' || text[at] == '-') && (text[at - 1] | 0x20) == 'e';
-    return is_name_char(text[at]) || text[at] == '.' || exponent_sign;
+    return is_identifier_char(text[at]) || text[at] == '.' || exponent_sign;
   });
 }
 
@@ -36,8 +37,9 @@ Token scan(std::string_view text) {
   if (is_digit(text[0]) || (text[0] == '.' && text.size() > 1 && is_digit(text[1]))) {
     return {Token::Kind::kNumber, text.substr(0, number_length(text))};
   }
-  if (is_name_char(text[0])) {
-    return {Token::Kind::kName, text.substr(0, run_length(text, 1, [&](size_t at) { return is_name_char(text[at]); }))};
+  if (is_identifier_char(text[0])) {
+    return {Token::Kind::kName,
+            text.substr(0, run_length(text, 1, [&](size_t at) { return is_identifier_char(text[at]); }))};
   }
   if (std::ranges::count(kPairs, text.substr(0, 2)) > 0) return {Token::Kind::kSymbol, text.substr(0, 2)};
   return {Token::Kind::kSymbol, text.substr(0, kSingles.find(text[0]) == std::string_view::npos ? 0 : 1)};
