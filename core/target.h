@@ -1,4 +1,4 @@
-// What schedulers and the verifier know of a GPU. The runtime fills it in from the driver.
+// What schedulers and the verifier know of a device. The runtime fills it in.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,13 @@ constexpr int kWarp = 32;
 constexpr int kMaxBlockThreads = 1024;
 constexpr int kMaxThreadRegisters = 255;
 
+// A CPU is known by its vector instructions alone, so that machines which share them share their kernels.
+enum class InstructionSet : uint8_t { kPortable, kAvx2, kAvx512 };
+
 struct Target {
+  // If set, the device is a CPU, and the other fields mean nothing.
+  std::optional<InstructionSet> cpu;
+
   int compute_capability = 0;  // 90 for 9.0
   int multiprocessors = 0;
   int threads_per_sm = 0;

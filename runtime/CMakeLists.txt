@@ -1,15 +1,15 @@
 file(CONFIGURE OUTPUT build_time_nvrtc.cpp CONTENT
      "namespace kerf { extern const char* const kBuildTimeNvrtc = R\"(${KERF_NVRTC_LIBRARY})\"; }\n")
 
-add_library(kerf_runtime STATIC
-  call_spec.cpp capture.cpp device.cpp environment.cpp executor.cpp files.cpp host_call.cpp npy.cpp nvrtc.cpp
-  profile.cpp sample_data.cpp transfer.cpp "${CMAKE_CURRENT_BINARY_DIR}/build_time_nvrtc.cpp")
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(kerf_runtime STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/build_time_nvrtc.cpp")
 kerf_expose_headers(kerf_runtime runtime)
 target_link_libraries(kerf_runtime
   PUBLIC kerf_schedulers
   PRIVATE cuda_headers nlohmann_json::nlohmann_json PkgConfig::xxhash ${CMAKE_DL_LIBS})
 
-add_executable(kerfc kerfc/arguments.cpp kerfc/commands.cpp kerfc/main.cpp)
+file(GLOB sources CONFIGURE_DEPENDS kerfc/*.cpp)
+add_executable(kerfc ${sources})
 target_link_libraries(kerfc PRIVATE kerf_runtime CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(kerfc/arguments.cpp PROPERTIES
   COMPILE_DEFINITIONS KERF_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)

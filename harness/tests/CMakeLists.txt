@@ -1,13 +1,5 @@
-add_executable(kerf_harness_tests
-  benchmark_files_test.cpp
-  compare_test.cpp
-  compile_test.cpp
-  diff_test.cpp
-  normalise_test.cpp
-  sandbox.cpp
-  speed_test.cpp
-  statistics_test.cpp
-  suites_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(kerf_harness_tests ${sources} sandbox.cpp)
 target_link_libraries(kerf_harness_tests PRIVATE kerf_harness nlohmann_json::nlohmann_json GTest::gtest_main)
 kerf_test_options(kerf_harness_tests)
 
