@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "harness/build_facts.h"
-#include "harness/commands.h"
+#include "harness/commands/commands.h"
 #include "harness/system/interrupt.h"
 #include "harness/system/progress.h"
 

@@ -1,0 +1,32 @@
+#include "harness/collect/sides.h"
+#include "harness/commands/steps.h"
+#include "harness/judge/compile.h"
+#include "harness/judge/measure.h"
+#include "harness/judge/rerun.h"
+
+namespace kerf::harness {
+
+int compare(const Options& options) {
+  const Workspace workspace(fs::current_path());
+  const Output output(options.out.value_or(workspace.repository.root() / kDefaultOutput));
+  const Selection selection = selection_of(options);
+  // Both sides are settled before either is built, so that a bad call fails at once and later edits change nothing.
+  const SideOptions head_options{options.head, options.head_settings};
+  const Revision::Definition head_definition = define_head(workspace, selection, head_options, output.files());
+  Revision base(workspace, selection,
+                define_base(workspace, {options.base, options.base_settings}, head_options, head_definition));
+  Revision head(workspace, selection, head_definition);
+
+  // The head goes first: it is the side that may not build.
+  Run head_run = head.generate();
+  Comparison comparison(base.generate(), std::move(head_run), !options.filter.empty() || !options.command.empty());
+  // From here on only what differs costs anything. Each step leaves fewer cases for the next, dearer one.
+  find_unstable(comparison, base, head);
+  compile_changes(comparison, workspace.cache);
+  execute_tests(comparison, base, head, options.run_all);
+  measure_kernels(comparison, base, head);
+  if (!options.no_host_timing) time_host_benchmarks(comparison, base, head);
+  return conclude(comparison, head.config().gate, options, output);
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,18 @@
+#pragma once
+
+// The steps that several subcommands take.
+
+#include "harness/collect/revision.h"
+#include "harness/commands/commands.h"
+#include "harness/report/output.h"
+
+namespace kerf::harness {
+
+inline constexpr const char* kDefaultOutput = "kerf-out";
+
+Selection selection_of(const Options& options);
+
+// Reaches the verdict and publishes it. Returns the exit status.
+int conclude(Comparison& comparison, const Gate& gate, const Options& options, const Output& output);
+
+}  // namespace kerf::harness
