@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "harness/build_facts.h"
+#include "harness/collect/allow_list.h"
 #include "harness/collect/frameworks.h"
 #include "harness/collect/program_digest.h"
 #include "harness/collect/run_format.h"
@@ -304,7 +305,7 @@ Run Revision::collect(const std::vector<Job>& jobs, const std::string& activity,
   }
   parallel_for(jobs.size(), run_if_missing);
 
-  Run all{.label = definition_.label};
+  Run all{.label = definition_.label, .environment = allowed_variables(environment_)};
   for (std::optional<Run>& run : runs) all.append(std::move(*run));
   std::erase_if(all.cases, [&](const Case& one) { return !selection_.filter.accepts(one.key.name); });
   assume_compiler(all, environment_);

@@ -38,11 +38,13 @@ class Revision {
     Tree tree;
     Config config;
     Environment overrides;
+    std::string commit;  // Empty for the working tree.
   };
   Revision(const Workspace& workspace, const Selection& selection, Definition definition);
 
   const Config& config() const { return definition_.config; }
   const std::string& side() const { return definition_.side; }
+  const std::string& commit() const { return definition_.commit; }
 
   // The kernels of all selected cases. Nothing is compiled or launched.
   Run generate();

@@ -109,6 +109,7 @@ struct Run {
   std::string label;
   std::vector<Case> cases;
   std::vector<Problem> problems;
+  std::map<std::string, std::string> environment;  // Only what `allowed_variables` lets through.
 
   void append(Run other);
   size_t kernel_count() const;

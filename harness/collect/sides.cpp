@@ -65,6 +65,7 @@ Revision::Definition define_head(const Workspace& workspace, const Selection& se
     const Commit commit = repository.resolve(*options.revision);
     head.tree = repository.tree_of(commit);
     head.label = commit.label();
+    head.commit = commit.id;
   } else {
     if (!path_within(workspace.cache.root(), repository.root())) outputs.push_back(workspace.cache.root());
     head.tree = repository.working_tree(outputs);
@@ -111,6 +112,7 @@ Revision::Definition define_base(const Workspace& workspace, const SideOptions& 
       base.label = commit.label() + " (parent commit)";
     }
   }
+  base.commit = commit.id;
   base.tree = repository.tree_of(commit);
   base.config =
       read_config(repository, base.tree, fmt::format("{:.8}:{}", commit.id, kConfigFile)).value_or(head.config);

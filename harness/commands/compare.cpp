@@ -20,6 +20,8 @@ int compare(const Options& options) {
   // The head goes first: it is the side that may not build.
   Run head_run = head.generate();
   Comparison comparison(base.generate(), std::move(head_run), !options.filter.empty() || !options.command.empty());
+  comparison.invocation = {"compare",      base.commit(), head.commit(), options.base_settings, options.head_settings,
+                           options.command};
   // From here on only what differs costs anything. Each step leaves fewer cases for the next, dearer one.
   find_unstable(comparison, base, head);
   compile_changes(comparison, workspace.cache);

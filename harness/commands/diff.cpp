@@ -26,6 +26,7 @@ int diff_benchmark_files(const Options& options, const Output& output) {
   const Gate gate = local_gate();
   Run base = read_benchmark_file(*options.base);
   Comparison comparison(std::move(base), read_benchmark_file(*options.head), /*filtered=*/false);
+  comparison.invocation = {"diff", *options.base, *options.head};
   judge_stored_times(comparison, gate);
   return conclude(comparison, gate, options, output);
 }
@@ -48,6 +49,8 @@ int diff(const Options& options) {
     assume_compiler(head, environment);
   }
   Comparison comparison(std::move(base), std::move(head), /*filtered=*/false);
+  comparison.invocation = {
+      .subcommand = "diff", .base = *options.base, .head = *options.head, .compile = options.compile};
   if (options.compile) compile_changes(comparison, Cache(environment));
   return conclude(comparison, Gate(), options, output);
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "harness/collect/run.h"
+#include "harness/judge/invocation.h"
 #include "harness/judge/pairing.h"
 #include "harness/judge/speed.h"
 
@@ -25,6 +26,9 @@ struct CaseResult {
   bool was_executed = false;
   bool fails_on_both_sides = false;
   Speed speed;
+  std::vector<CallProfile> base_profiles;  // Empty unless the case was measured.
+  std::vector<CallProfile> head_profiles;
+  bool fails_gate = false;  // It is a reason for exit status 1.
 
   bool differs() const { return status != Status::kIdentical && status != Status::kEquivalent; }
   // A benchmark without kernels on both sides. Only timing it tells anything.
@@ -44,6 +48,7 @@ struct Comparison {
   size_t count(Status status) const;
   size_t count(Performance performance) const;
 
+  Invocation invocation;
   const Run base;
   const Run head;
   const bool is_filtered;  // The user chose some cases, which one side may well lack.

@@ -16,7 +16,8 @@ struct Figures {
 struct Compilation {
   std::string machine_code;  // A digest. Empty if there is none to go by.
   Figures figures;
-  std::string error;  // Why the source was rejected.
+  std::string error;     // Why the source was rejected.
+  std::string ptx_file;  // What NVRTC made of it, in the cache. Empty if there is none.
 };
 
 // From the output of `ptxas -v`. The name may be mangled there.

@@ -26,6 +26,7 @@ struct Unit {
   const Kernel* kernel = nullptr;
   std::string machine_code;
   std::string log;
+  std::string ptx_file;
   bool is_rejected = false;
   std::string problem;  // The compiler could not be used at all.
 };
@@ -72,6 +73,11 @@ bool has_conditional(std::string_view source) {
   return false;
 }
 
+// Beside the entry. A source that is PTX already has none.
+std::string ptx_file_of(const Kernel& kernel, const fs::path& entry) {
+  return kernel.source.language == Language::kPtx ? "" : entry.native() + ".ptx";
+}
+
 void compile(Unit& unit, const fs::path& entry) {
   const Kernel& kernel = *unit.kernel;
   const std::string source = read_file(kernel.source.path);
@@ -88,10 +94,13 @@ void compile(Unit& unit, const fs::path& entry) {
   if (unit.is_rejected) return;
   // A dump's real options are unknown, and they may choose a branch that these did not.
   unit.machine_code = kernel.is_dumped() && has_conditional(source) ? "" : digest_machine_code(output.cubin);
+  if (!unit.ptx_file.empty()) write_file(unit.ptx_file, output.ptx);
   write_file(entry, fmt::format("{}\n{}\n{}", kEntryFormat, unit.machine_code, unit.log));
 }
 
 bool load(Unit& unit, const fs::path& entry) {
+  unit.ptx_file = ptx_file_of(*unit.kernel, entry);
+  if (!unit.ptx_file.empty() && !fs::exists(unit.ptx_file)) return false;
   const std::string stored = fs::exists(entry) ? read_file(entry) : "";
   const size_t start = kEntryFormat.size() + 1;
   const size_t end = stored.find('\n', start);
@@ -105,7 +114,7 @@ Compilation compilation_of(const Kernel& kernel, const Unit& unit) {
   if (unit.is_rejected) return {.error = unit.log.empty() ? "rejected" : first_lines(unit.log, kErrorLines)};
   const Figures figures = parse_figures(unit.log, kernel.name);
   // A template that nothing instantiates has no figures, and its empty cubin proves nothing.
-  return {figures.registers ? unit.machine_code : "", figures};
+  return {.machine_code = figures.registers ? unit.machine_code : "", .figures = figures, .ptx_file = unit.ptx_file};
 }
 
 // Calls `visit(kernel, compilation)` for each kernel that needs compiling.

@@ -122,6 +122,8 @@ void measure_kernels(Comparison& comparison, Revision& base, Revision& head) {
   Results timed;
   for (size_t i = 0; i < changed.size(); ++i) {
     if (before[i] == nullptr || after[i] == nullptr) continue;
+    changed[i]->base_profiles = before[i]->profiles;
+    changed[i]->head_profiles = after[i]->profiles;
     if (const std::optional<std::string> mismatch = explain_mismatch(before[i]->profiles, after[i]->profiles)) {
       changed[i]->speed.cause = *mismatch;
     } else if (after[i]->profiles[0].is_estimate) {

@@ -40,7 +40,7 @@ class Nvrtc {
     const nvrtcResult result = find<decltype(nvrtcCompileProgram)>("nvrtcCompileProgram")(
         program, static_cast<int>(arguments.size()), arguments.data());
     CompilerOutput output{result == NVRTC_SUCCESS, fetch(program, "nvrtcGetProgramLog"),
-                          fetch(program, "nvrtcGetCUBIN")};
+                          fetch(program, "nvrtcGetCUBIN"), fetch(program, "nvrtcGetPTX")};
     find<decltype(nvrtcDestroyProgram)>("nvrtcDestroyProgram")(&program);
     std::erase(output.log, '\0');
     if (result != NVRTC_SUCCESS && result != NVRTC_ERROR_COMPILATION && result != NVRTC_ERROR_INVALID_OPTION) {

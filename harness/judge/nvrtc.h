@@ -9,6 +9,7 @@ struct CompilerOutput {
   bool succeeded = false;
   std::string log;  // With the figures of ptxas.
   std::string cubin;
+  std::string ptx;
 };
 
 // Compiles with the NVRTC at `library`, which is loaded on first use. Throws if it cannot be. Safe from any thread.

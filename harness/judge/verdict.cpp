@@ -88,9 +88,10 @@ Verdict reach_verdict(Comparison& comparison, FailOn fail_on, const Gate& gate) 
   for (CaseResult& result : comparison.cases) {
     if (Speed& speed = result.speed; speed.performance == Performance::kRegressed && speed.times) {
       speed.excuse = excuse_for(result.key, *speed.times, gate);
-      if (speed.excuse.empty()) verdict.exit_status = kFail;
+      result.fails_gate = speed.excuse.empty();
     }
-    if (fails_gate(result.status, fail_on)) verdict.exit_status = kFail;
+    result.fails_gate |= fails_gate(result.status, fail_on);
+    if (result.fails_gate) verdict.exit_status = kFail;
     if (result.head == nullptr) continue;
     if (result.base != nullptr)
       verdict.kernels_compared += std::max(count_kernels(*result.base), count_kernels(*result.head));

@@ -22,7 +22,11 @@ size_t printable_length(std::string_view text) {
   for (size_t i = 2; i < length; ++i) {
     if ((byte(i) & 0xc0) != 0x80) return 0;
   }
-  return length;
+  const std::string_view character = text.substr(0, length);
+  const bool sets_direction = (character >= "\xe2\x80\xaa" && character <= "\xe2\x80\xae") ||
+                              (character >= "\xe2\x81\xa6" && character <= "\xe2\x81\xa9");
+  const bool is_illegal_in_xml = is_one_of(character, {"\xef\xbf\xbe", "\xef\xbf\xbf"});
+  return sets_direction || is_illegal_in_xml ? 0 : length;
 }
 
 }  // namespace
