@@ -18,7 +18,13 @@ class SourceStore {
   fs::path folder_;
 };
 
-// The layout of $KERF_CACHE. Outside `checkout`, each file is named by all that determines it, and never changes.
+// $KERF_CACHE, or its default. It need not exist.
+fs::path cache_root(const Environment& environment);
+// Whoever uses the cache shares a lock on this file, and pruning takes it alone.
+inline fs::path cache_lock(const fs::path& root) { return root / "in-use.lock"; }
+
+// The layout of the cache. Outside `checkout`, each file is named by all that determines it, and never changes.
+// Nothing is pruned while one of these lives.
 class Cache {
  public:
   explicit Cache(const Environment& environment);
@@ -31,6 +37,7 @@ class Cache {
 
  private:
   fs::path root_;
+  FileLock in_use_;
 };
 
 }  // namespace kerf::harness

@@ -55,16 +55,18 @@ class ConfigReader {
     return std::string(trim(node->as_string()->get()));
   }
 
-  std::vector<std::string> devices_of(const toml::table& table) const {
-    const toml::node* node = table.get("devices");
+  std::vector<std::string> names_of(const toml::table& table, std::string_view key, std::string_view example) const {
+    const toml::node* node = table.get(key);
     if (node == nullptr) return {};
     if (!node->is_homogeneous(toml::node_type::string) || !node->is_array()) {
-      fail(node->source(), "'devices' must be a list of names, such as [\"emu:h100\"]");
+      fail(node->source(), fmt::format("'{}' must be a list of names, such as [\"{}\"]", key, example));
     }
-    std::vector<std::string> devices;
-    for (const toml::node& device : *node->as_array()) devices.push_back(device.as_string()->get());
-    return devices;
+    std::vector<std::string> names;
+    for (const toml::node& name : *node->as_array()) names.push_back(name.as_string()->get());
+    return names;
   }
+
+  std::vector<std::string> devices_of(const toml::table& table) const { return names_of(table, "devices", "emu:h100"); }
 
   std::optional<CaseFilter> pattern_of(const toml::table& table, std::string_view key) const {
     const std::string pattern = text_of(table, key);
@@ -144,8 +146,20 @@ class ConfigReader {
             table.contains("estimated") ? std::optional(amount_of(table, "estimated", 0)) : std::nullopt};
   }
 
+  BaselineSettings read_baseline(const toml::table& table, const Config& config) const {
+    allow_only(table, {"build", "suites", "devices", "decisions"});
+    BaselineSettings settings{text_of(table, "build"), names_of(table, "suites", "benchmarks"), devices_of(table),
+                              names_of(table, "decisions", "vector width")};
+    for (const std::string& name : settings.suites) {
+      if (config.find_suite(name) == nullptr)
+        fail(table.get("suites")->source(), fmt::format("no suite is named '{}'", name));
+    }
+    return settings;
+  }
+
   Config read_config(const toml::table& table) const {
-    allow_only(table, {"build", "build_folder", "devices", "timeout", "repeats", "profiles", "gate", "suite"});
+    allow_only(table,
+               {"build", "build_folder", "devices", "timeout", "repeats", "profiles", "gate", "baseline", "suite"});
     Config config{
         .build = text_of(table, "build"), .build_folder = text_of(table, "build_folder"), .devices = devices_of(table)};
     if (contains(config.build_folder, "/") || config.build_folder.starts_with('.')) {
@@ -174,6 +188,7 @@ class ConfigReader {
       }
       config.suites.push_back(suite);
     }
+    config.baseline = read_baseline(table_of(table, "baseline"), config);
     return config;
   }
 
@@ -185,6 +200,15 @@ class ConfigReader {
 const Suite* Config::find_suite(std::string_view name) const {
   const auto found = std::find_if(suites.begin(), suites.end(), [&](const Suite& suite) { return suite.name == name; });
   return found == suites.end() ? nullptr : &*found;
+}
+
+std::vector<std::string> Config::devices_for(const Suite& suite, const std::vector<std::string>& chosen) const {
+  std::vector<std::string> distinct;
+  for (const std::string& device : !chosen.empty() ? chosen : !suite.devices.empty() ? suite.devices : devices) {
+    if (std::find(distinct.begin(), distinct.end(), device) == distinct.end()) distinct.push_back(device);
+  }
+  if (distinct.empty()) distinct.emplace_back();
+  return distinct;
 }
 
 Config parse_config(std::string_view text, const std::string& origin) { return ConfigReader(origin).read(text); }

@@ -45,6 +45,14 @@ struct Gate {
   std::vector<AcceptedRegression> accepted;
 };
 
+// What `kerf baseline` covers. An empty field means the same as for a comparison.
+struct BaselineSettings {
+  std::string build;
+  std::vector<std::string> suites;
+  std::vector<std::string> devices;
+  std::vector<std::string> decisions;  // Those that a line shows. If empty, all.
+};
+
 struct Config {
   std::string build;
   std::string build_folder;  // Relative to the source folder. If empty, it lies beside it.
@@ -54,10 +62,13 @@ struct Config {
   int repeats = 3;
   bool profiles = false;  // The programs know KERF_MODE=profile.
   Gate gate;
+  BaselineSettings baseline;
   std::vector<Suite> suites;
 
   // Null for the user's own command.
   const Suite* find_suite(std::string_view name) const;
+  // Those in `chosen`, else the suite's, else the file's, without repeats. Without any, one empty name.
+  std::vector<std::string> devices_for(const Suite& suite, const std::vector<std::string>& chosen) const;
 };
 
 // `origin` names the file in errors.

@@ -24,13 +24,13 @@ constexpr const char* kGenerate = "generate";
 constexpr const char* kCheck = "check";
 constexpr const char* kProfile = "profile";
 constexpr const char* kUnsteered = "";
+constexpr int kUncachedRound = -1;
 
 bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
   return std::any_of(prefixes.begin(), prefixes.end(),
                      [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
-// They would point a build at the user's repository, or choose other cases than Kerf asks for.
 bool is_withheld(std::string_view name) {
   return starts_with_any(name, {"GTEST_", "BENCHMARK_FILTER"}) ||
          is_one_of(name, {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "KERF_MODE", "KERF_DEVICE", "KERF_RECORD",
@@ -42,29 +42,13 @@ bool is_incidental(std::string_view name) {
   return starts_with_any(name, {"SSH_", "TMUX", "TERM", "XDG_SESSION", "DBUS_", "VSCODE_", "GITHUB_", "RUNNER_",
                                 "ACTIONS_", "CI_", "GITLAB_"}) ||
          is_one_of(name, {"_", "SHLVL", "COLUMNS", "LINES", "DISPLAY", "WINDOWID", "STY", "HOSTNAME", "NO_COLOR",
-                          "GPG_TTY", "INVOCATION_ID", "JOURNAL_STREAM"});
+                          "GPG_TTY", "INVOCATION_ID", "JOURNAL_STREAM", "KERF_CACHE_LIMIT"});
 }
 
 // "emu:cards/l40.toml" names a device file.
 std::optional<fs::path> device_file(const std::string& device) {
   if (!device.starts_with("emu:") || !fs::is_regular_file(device.substr(4))) return std::nullopt;
   return fs::absolute(device.substr(4));
-}
-
-void check_device(const std::string& device, const Config& config) {
-  const auto lists = [&](const auto& all) { return std::find(all.begin(), all.end(), device) != all.end(); };
-  const bool is_numbered_gpu = device.starts_with("cuda:") && device.size() > 5 &&
-                               device.find_first_not_of("0123456789", 5) == std::string::npos;
-  if (is_one_of(device, {"auto", "cpu", "cuda", "emu:a100", "emu:h100", "emu:b200", "emu:tiny"}) || is_numbered_gpu ||
-      device_file(device) || lists(config.devices) ||
-      std::any_of(config.suites.begin(), config.suites.end(),
-                  [&](const Suite& suite) { return lists(suite.devices); })) {
-    return;
-  }
-  throw Error(
-      "unknown device '{}'; it can be auto, cpu, cuda[:N], emu:a100, emu:h100, emu:b200, emu:tiny, emu:FILE or "
-      "one that kerf.toml names",
-      device);
 }
 
 // Whether the compilers that the run names were there, as they are now, when it was stored.
@@ -81,6 +65,28 @@ bool compilers_unchanged(const Run& run, const fs::path& stored) {
 
 }  // namespace
 
+void check_device(const std::string& device, const Config& config) {
+  const auto lists = [&](const auto& all) { return std::find(all.begin(), all.end(), device) != all.end(); };
+  const bool is_numbered_gpu = device.starts_with("cuda:") && device.size() > 5 &&
+                               device.find_first_not_of("0123456789", 5) == std::string::npos;
+  if (is_one_of(device, {"auto", "cpu", "cpu:avx2", "cpu:avx512", "cpu:portable", "cuda", "emu:a100", "emu:h100",
+                         "emu:b200", "emu:tiny"}) ||
+      is_numbered_gpu || device_file(device) || lists(config.devices) || lists(config.baseline.devices) ||
+      std::any_of(config.suites.begin(), config.suites.end(),
+                  [&](const Suite& suite) { return lists(suite.devices); })) {
+    return;
+  }
+  throw Error(
+      "unknown device '{}'; it can be auto, cpu, cpu:avx2, cpu:avx512, cpu:portable, cuda[:N], emu:a100, emu:h100, "
+      "emu:b200, emu:tiny, emu:FILE or one that kerf.toml names",
+      device);
+}
+
+Environment environment_for_programs(Environment environment) {
+  std::erase_if(environment, [](const auto& setting) { return is_withheld(setting.first); });
+  return environment;
+}
+
 Workspace::Workspace(const fs::path& current_folder)
     : environment(current_environment()),
       repository(current_folder),
@@ -96,11 +102,10 @@ Revision::Revision(const Workspace& workspace, const Selection& selection, Defin
       selection_(selection),
       definition_(std::move(definition)),
       checkout_(workspace.folder / definition_.side, config()),
-      environment_(workspace.environment) {
+      environment_(environment_for_programs(workspace.environment)) {
   for (const std::string& device : selection.devices) {
     if (definition_.side == "head") check_device(device, config());
   }
-  std::erase_if(environment_, [](const auto& setting) { return is_withheld(setting.first); });
   Digest setup;
   for (const auto& [name, value] : definition_.overrides) {
     environment_[name] = value;
@@ -130,6 +135,8 @@ Revision::Revision(const Workspace& workspace, const Selection& selection, Defin
 }
 
 Run Revision::generate() { return collect(plan(kGenerate, 0, nullptr), "generate"); }
+
+Run Revision::generate_afresh(Step& step) { return collect(plan(kGenerate, kUncachedRound, nullptr), "repeat", &step); }
 
 Run Revision::repeat(const std::set<CaseKey>& cases, int round, Step& step) {
   return collect(plan(kGenerate, round, &cases), "repeat", &step);
@@ -190,19 +197,16 @@ std::vector<Suite> Revision::suites() const {
 std::vector<Revision::Job> Revision::plan(const std::string& mode, int round, const std::set<CaseKey>* cases) const {
   std::vector<Job> jobs;
   for (const Suite& suite : suites()) {
-    std::vector<std::string> devices = !selection_.devices.empty() ? selection_.devices
-                                       : !suite.devices.empty()    ? suite.devices
-                                                                   : config().devices;
-    if (devices.empty()) devices.emplace_back();
-    for (auto device = devices.begin(); device != devices.end(); ++device) {
-      if (std::find(devices.begin(), device, *device) != device) continue;
-      Job job{suite, *device, mode, round};
+    for (const std::string& device : config().devices_for(suite, selection_.devices)) {
+      Job job{suite, device, mode, round};
       if (cases != nullptr) {
         job.names.emplace();
         for (const CaseKey& key : *cases) {
-          if (key.suite == suite.name && key.device == *device) job.names->insert(key.name);
+          if (key.suite == suite.name && key.device == device) job.names->insert(key.name);
         }
         if (job.names->empty()) continue;
+        // What lies between the cases cannot be asked for by name.
+        if (mode == kGenerate && job.names->contains(kOutsideCases)) job.names.reset();
       }
       jobs.push_back(std::move(job));
     }
@@ -214,6 +218,7 @@ std::string Revision::cache_key(const Job& job) const {
   Digest key;
   key.add(run_inputs_).add(job.suite.name).add(std::to_string(static_cast<int>(job.suite.kind))).add(job.suite.command);
   key.add(job.device).add(job.mode).add(std::to_string(job.round));
+  if (!job.names && selection_.shard.count > 1) key.add(selection_.shard.text());
   if (const std::optional<fs::path> file = device_file(job.device)) key.add(read_file(*file));
   if (command_) key.add(command_->folder.lexically_relative(checkout_.source()).native());
   // A command gives all its cases whatever is asked for, so one run serves every filter.
@@ -226,7 +231,7 @@ std::string Revision::cache_key(const Job& job) const {
 
 std::optional<Run> Revision::find_cached(const Job& job) const {
   const fs::path file = workspace_.cache.run(cache_key(job));
-  if (!fs::exists(file)) return std::nullopt;
+  if (job.round == kUncachedRound || !fs::exists(file)) return std::nullopt;
   try {
     Run run = load_run(file, workspace_.cache.sources());
     if (compilers_unchanged(run, file)) return run;
@@ -248,7 +253,8 @@ SuiteRun Revision::request_for(const Job& job, const fs::path& scratch,
                    .timeout_seconds = selection_.timeout_seconds.value_or(config().timeout_seconds),
                    .wanted = job.names ? is_named : selection_.filter.accepts,
                    .processes = job.mode == kGenerate ? 1 : core_count(),
-                   .on_progress = on_progress};
+                   .on_progress = on_progress,
+                   .shard = job.names ? Shard() : selection_.shard};
   request.suite.kind = kind_of(job);
   if (job.mode != kUnsteered) request.environment["KERF_MODE"] = job.mode;
   const std::optional<fs::path> file = device_file(job.device);
@@ -258,7 +264,7 @@ SuiteRun Revision::request_for(const Job& job, const fs::path& scratch,
 
 // A failure may be the machine's, so it is never remembered.
 void Revision::remember(const Job& job, const Run& run) const {
-  if (run.all_passed() && !(command_ && command_->reads_outside_tree))
+  if (run.all_passed() && job.round != kUncachedRound && !(command_ && command_->reads_outside_tree))
     save_run(run, workspace_.cache.run(cache_key(job)));
 }
 

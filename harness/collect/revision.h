@@ -16,7 +16,14 @@ struct Selection {
   CaseFilter filter;
   std::vector<std::string> command;  // If empty, the suites of kerf.toml.
   std::optional<double> timeout_seconds;
+  Shard shard;
 };
+
+// Throws unless a program could know the device.
+void check_device(const std::string& device, const Config& config);
+
+// Without the variables that would point a build at the user's repository, or choose other cases than Kerf asks for.
+Environment environment_for_programs(Environment environment);
 
 // A repository, and its locked place in the cache.
 struct Workspace {
@@ -48,6 +55,8 @@ class Revision {
 
   // The kernels of all selected cases. Nothing is compiled or launched.
   Run generate();
+  // The same, from a new run of the programs that is neither taken from the cache nor put there.
+  Run generate_afresh(Step& step);
   // Generates these cases once more. Each round is a new run of the programs.
   Run repeat(const std::set<CaseKey>& cases, int round, Step& step);
   // Runs these tests for real.

@@ -3,7 +3,15 @@
 #include <algorithm>
 #include <iterator>
 
+#include "harness/system/digest.h"
+
 namespace kerf::harness {
+
+bool Shard::holds(const std::string& case_name) const {
+  return count == 1 || std::stoull(digest(case_name).substr(0, 12), nullptr, 16) % count == number - 1;
+}
+
+std::string Shard::text() const { return std::to_string(number) + "/" + std::to_string(count); }
 
 void Run::append(Run other) {
   std::move(other.cases.begin(), other.cases.end(), std::back_inserter(cases));
@@ -24,6 +32,16 @@ bool Run::all_passed() const {
 size_t count_kernels(const Case& of) {
   if (of.outcome == Outcome::kSkipped) return 0;
   return std::count_if(of.kernels.begin(), of.kernels.end(), [](const Kernel& kernel) { return !kernel.name.empty(); });
+}
+
+void add_new_kernels(Case& whole, const Case& part) {
+  const std::vector<Kernel> known = whole.kernels;
+  for (const Kernel& kernel : part.kernels) {
+    const auto is_same = [&](const Kernel& other) {
+      return other.name == kernel.name && other.source.hash == kernel.source.hash && other.launch == kernel.launch;
+    };
+    if (std::none_of(known.begin(), known.end(), is_same)) whole.kernels.push_back(kernel);
+  }
 }
 
 }  // namespace kerf::harness

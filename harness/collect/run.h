@@ -67,12 +67,20 @@ struct CallProfile {
   std::vector<KernelProfile> kernels;
 };
 
-// The times that a benchmark reported of itself.
+// What a time was measured on. What is not known, or does not apply, is empty.
+struct Machine {
+  std::string hardware;  // The card, or the CPU's model.
+  std::string driver;
+  std::string toolkit;
+};
+
+// The times that a benchmark reported of itself, or that `kerf capture --measure` took of a case.
 struct Samples {
   std::vector<double> times_us;
   bool is_estimate = false;
   bool is_aggregate = false;  // The one time is a mean or a median of repetitions that were not kept.
   bool is_divided_by_threads = false;
+  Machine machine;
 };
 
 struct CaseKey {
@@ -105,11 +113,25 @@ struct Problem {
   std::string message;
 };
 
+// One of the parts into which a run is split. A case's name alone decides its shard, so a new case moves no other.
+struct Shard {
+  size_t number = 1;
+  size_t count = 1;
+  std::string whole;  // A digest of what the shards are parts of.
+
+  bool holds(const std::string& case_name) const;
+  std::string text() const;  // "2/4"
+};
+
+// The case that holds what a test program records between its tests.
+inline constexpr const char* kOutsideCases = "(outside any case)";
+
 struct Run {
   std::string label;
   std::vector<Case> cases;
   std::vector<Problem> problems;
   std::map<std::string, std::string> environment;  // Only what `allowed_variables` lets through.
+  Shard shard;
 
   void append(Run other);
   size_t kernel_count() const;
@@ -117,5 +139,8 @@ struct Run {
 };
 
 size_t count_kernels(const Case& of);
+
+// For a case of which several processes each give a part: adds the kernels that `whole` does not have yet.
+void add_new_kernels(Case& whole, const Case& part);
 
 }  // namespace kerf::harness

@@ -140,9 +140,34 @@ Json write_profile(const CallProfile& call) {
   return object;
 }
 
+Samples read_samples(const Json& object) {
+  Samples samples{.times_us = object.at("times_us").get<std::vector<double>>(),
+                  .machine = {required(object, "hardware"), text_of(object, "driver"), text_of(object, "toolkit")}};
+  for (const double time : samples.times_us) {
+    if (time <= 0) throw Error("a time cannot be {} us", time);
+  }
+  return samples;
+}
+
+Json write_samples(const Samples& samples) {
+  Json object;
+  object["times_us"] = samples.times_us;
+  object["hardware"] = samples.machine.hardware;
+  object["driver"] = samples.machine.driver;
+  object["toolkit"] = samples.machine.toolkit;
+  return object;
+}
+
+Shard read_shard(const Json& object) {
+  Shard shard{object.at("number").get<size_t>(), object.at("count").get<size_t>(), required(object, "whole")};
+  if (shard.number < 1 || shard.number > shard.count) throw Error("there can be no shard {}", shard.text());
+  return shard;
+}
+
 Run read_run(const Json& document, const SourceStore& sources) {
   check_format(document, kRunFormat);
   Run run{.label = required(document, "label")};
+  if (document.contains("shard")) run.shard = read_shard(document["shard"]);
   std::unordered_set<std::string> verified;
   for (const Json& object : document.at("cases").get_ref<const Json::array_t&>()) {
     Case& one = run.cases.emplace_back();
@@ -150,6 +175,7 @@ Run read_run(const Json& document, const SourceStore& sources) {
     one.is_test = object.at("is_test").get<bool>();
     one.is_benchmark = object.value("is_benchmark", false);
     for (const Json& call : list_of(object, "profiles")) one.profiles.push_back(read_profile(call));
+    if (object.contains("measured")) one.samples = read_samples(object["measured"]);
     one.outcome = parse_enum<Outcome>(kOutcomes, required(object, "outcome"));
     one.message = text_of(object, "message");
     for (const Json& kernel : list_of(object, "kernels")) {
@@ -223,6 +249,12 @@ void save_run(const Run& run, const fs::path& file) {
   Json document;
   document["format"] = kRunFormat;
   document["label"] = run.label;
+  if (run.shard.count > 1) {
+    Json& shard = document["shard"];
+    shard["number"] = run.shard.number;
+    shard["count"] = run.shard.count;
+    shard["whole"] = run.shard.whole;
+  }
   document["cases"] = Json::array();
   for (const Case& one : run.cases) {
     Json& object = document["cases"].emplace_back();
@@ -232,6 +264,7 @@ void save_run(const Run& run, const fs::path& file) {
     object["is_test"] = one.is_test;
     object["is_benchmark"] = one.is_benchmark;
     for (const CallProfile& call : one.profiles) object["profiles"].push_back(write_profile(call));
+    if (!one.samples.times_us.empty()) object["measured"] = write_samples(one.samples);
     object["outcome"] = kOutcomes.at(static_cast<size_t>(one.outcome));
     object["message"] = one.message;
     for (const Kernel& kernel : one.kernels) object["kernels"].push_back(write_kernel(kernel));

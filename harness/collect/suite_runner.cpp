@@ -69,13 +69,15 @@ class SuiteRunner {
     if (died_in_case || (!attempt.exit.succeeded && (run.all_passed() || attempt.exit.timed_out))) {
       run.problems.push_back({.message = attempt.failure});
     }
+    std::erase_if(run.cases, [&](const Case& one) { return !job_.shard.holds(one.key.name); });
     return run;
   }
 
   Run run_framework() {
     const Names listed = list_cases();
     Names names;
-    std::copy_if(listed.begin(), listed.end(), std::back_inserter(names), job_.wanted);
+    std::copy_if(listed.begin(), listed.end(), std::back_inserter(names),
+                 [&](const std::string& name) { return job_.wanted(name) && job_.shard.holds(name); });
     if (names.empty()) return {};
     if (names.size() == listed.size() && job_.processes == 1) return run_to_the_end(names, /*is_everything=*/true);
     return run_in_parts(names, job_.processes);
@@ -170,7 +172,7 @@ class SuiteRunner {
     if (ran == 0) return run_each_alone(names);
 
     if (!attempt.records.outside_cases.kernels.empty()) {
-      run.cases.emplace_back(std::move(attempt.records.outside_cases)).key.name = "(outside any case)";
+      run.cases.emplace_back(std::move(attempt.records.outside_cases)).key.name = kOutsideCases;
     }
     run.append({.cases = std::move(attempt.dumped)});
     if (!names.empty()) {
@@ -228,6 +230,8 @@ Run run_as(const SuiteRun& job, const std::function<Run(SuiteRunner&)>& work) {
     const auto [position, is_new] = positions.emplace(one.key.name, cases.size());
     if (is_new) {
       cases.push_back(std::move(one));
+    } else if (one.key.name == kOutsideCases) {
+      add_new_kernels(cases[position->second], one);
     } else {
       merge_into(cases[position->second], std::move(one));
     }

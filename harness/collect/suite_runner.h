@@ -22,6 +22,7 @@ struct SuiteRun {
   size_t processes = 1;  // How many the cases are spread over.
   std::function<void(size_t finished_cases)> on_progress;
   bool is_timed = false;  // Then no two processes run at once.
+  Shard shard;
 };
 
 // A case that crashes or hangs has failed, and the cases after it are still run. Whatever else goes wrong is one of

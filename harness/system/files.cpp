@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <random>
 
 #include "harness/system/error.h"
 
@@ -44,7 +45,9 @@ std::string read_file(const fs::path& path, size_t offset) {
 }
 
 void write_file(const fs::path& path, std::string_view content) {
-  const fs::path draft = path.parent_path() / fmt::format(".kerf-draft-{}", gettid());
+  // Containers that share a folder have the same thread ids.
+  static const auto kProcess = std::random_device()();
+  const fs::path draft = path.parent_path() / fmt::format(".kerf-draft-{}-{}", kProcess, gettid());
   {
     const FileDescriptor file(create_file(draft));
     while (!content.empty()) {
@@ -82,8 +85,8 @@ FileDescriptor::~FileDescriptor() {
   if (number_ >= 0) close(number_);
 }
 
-FileLock::FileLock(const fs::path& path, const std::function<void()>& waiting) : file_(create_file(path)) {
-  while (flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
+FileLock::FileLock(const fs::path& path, const std::function<void()>& waiting, Kind kind) : file_(create_file(path)) {
+  while (flock(file_.get(), (kind == kShared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) fail("lock", path);
     waiting();
     usleep(100'000);

@@ -37,11 +37,13 @@ class FileDescriptor {
   int number_;
 };
 
-// An exclusive lock that ends with the process, however that ends.
+// A lock that ends with the process, however that ends.
 class FileLock {
  public:
-  // Calls `waiting` again and again while another process has the lock.
-  FileLock(const fs::path& path, const std::function<void()>& waiting);
+  enum Kind { kExclusive, kShared };
+
+  // Calls `waiting` again and again while another process is in the way.
+  FileLock(const fs::path& path, const std::function<void()>& waiting, Kind kind = kExclusive);
 
  private:
   FileDescriptor file_;
