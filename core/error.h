@@ -1,4 +1,4 @@
-// The three ways to say no: the user's fault, our fault, and "not this way, try another".
+// The two kinds of error: the user's fault, and ours.
 #pragma once
 
 #include <fmt/format.h>
@@ -45,18 +45,5 @@ class InternalError : public std::logic_error {
 inline void ensure(bool holds, const char* invariant) {
   if (!holds) throw InternalError(std::string("broken invariant: ") + invariant);
 }
-
-// Why a kernel cannot be built or scheduled as asked. It is no error: the caller has other ways.
-struct Refusal {
-  std::string why;
-};
-
-template <class... Args>
-Refusal refuse(fmt::format_string<Args...> format, Args&&... args) {
-  return {fmt::format(format, std::forward<Args>(args)...)};
-}
-
-template <class T>
-using OrRefusal = std::variant<T, Refusal>;
 
 }  // namespace kerf

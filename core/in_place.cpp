@@ -31,8 +31,8 @@ std::optional<Refusal> find_update_race(const Kernel& kernel) {
     for (const Scalar& load : kernel.scalars) {
       if (load.op != Op::kLoad || load.source != store.buffer) continue;
       if (load.index == store.offset && (store.axes == kernel.all_axes() || stays_with_writer(kernel, store))) continue;
-      return refuse("'{}' is read by other threads than the one that would overwrite it",
-                    kernel.buffers[store.buffer].name);
+      return refuse<"'{}' is read by other threads than the one that would overwrite it">(
+          kernel.buffers[store.buffer].name);
     }
   }
   return std::nullopt;

@@ -110,7 +110,7 @@ class KernelBuilder {
         kernel_.scalars[id].name = graph_[instance.first].name;
       if (!graph_[instance.first].is_number &&
           ++instances_ > kSpareInstances + kInstancesPerNode * segment_.nodes.size()) {
-        throw refuse("values such as '{}' would be computed at too many positions", name_of(graph_, instance.first));
+        throw refuse<"values such as '{}' would be computed at too many positions">(name_of(graph_, instance.first));
       }
     }
     return built_.at(root);
@@ -145,7 +145,7 @@ class KernelBuilder {
     // Backward, because the position in a looked-up tensor depends on the index, which is its second operand.
     for (size_t which = operands.size(); which-- > 0;) {
       const NodeId id = operands[which];
-      if (graph_[id].op == Op::kMaterialize && !is_leaf(id)) throw refuse("'{}' is materialized", name_of(graph_, id));
+      if (graph_[id].op == Op::kMaterialize && !is_leaf(id)) throw refuse<"'{}' is materialized">(name_of(graph_, id));
       needs[which] = {id, graph_[id].is_number ? 0 : operand_position(instance, which, needs.back())};
       const bool is_lookup = node.op == Op::kGather || node.op == Op::kIndexSelect;
       if (is_lookup && which == 1 && !built_.contains(needs[1])) return {needs[1]};
@@ -325,7 +325,7 @@ class KernelBuilder {
       if (!is_reduced || domain.size() == node.shape.size()) kept.push_back(is_reduced ? 0 : domain[axis]);
     }
     if (kept != positions_[instance.second].at) {
-      throw refuse("'{}' is read elsewhere than where it is reduced", name_of(graph_, instance.first));
+      throw refuse<"'{}' is read elsewhere than where it is reduced">(name_of(graph_, instance.first));
     }
     if (node.op == Op::kArgMax || node.op == Op::kArgMin) {
       operands.push_back(index_value(domain[node.axes[0]]));
@@ -353,7 +353,7 @@ class KernelBuilder {
 
 OrRefusal<Kernel> build_kernel(const Program& program, const Segment& segment) {
   if (const size_t buffers = segment.loads.size() + segment.stores.size(); buffers > kMaxBuffers) {
-    return refuse("the kernel would touch {} tensors, and the limit is {}", buffers, kMaxBuffers);
+    return refuse<"the kernel would touch {} tensors, and the limit is {}">(buffers, kMaxBuffers);
   }
   OrRefusal<Space> space = find_space(program, segment);
   if (const auto* refusal = std::get_if<Refusal>(&space)) return *refusal;

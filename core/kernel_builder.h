@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/kernel.h"
+#include "core/refusal.h"
 #include "core/segment.h"
 
 namespace kerf {

@@ -32,9 +32,9 @@ class SpaceFinder {
     }
     for (const NodeId anchor : anchors_) {
       if (!complete(anchor)) {
-        return refuse("'{}' {} does not fit the iteration space of '{}' {}", name_of(graph_, anchor),
-                      to_string(graph_[anchor].shape), name_of(graph_, anchors_[0]),
-                      to_string(graph_[anchors_[0]].shape));
+        return refuse<"'{}' {} does not fit the iteration space of '{}' {}">(
+            name_of(graph_, anchor), to_string(graph_[anchor].shape), name_of(graph_, anchors_[0]),
+            to_string(graph_[anchors_[0]].shape));
       }
     }
     return number_axes();

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "core/index.h"
+#include "core/refusal.h"
 #include "core/segment.h"
 
 namespace kerf {

@@ -20,7 +20,7 @@ OrRefusal<Sweeps> plan_sweeps(const Kernel& kernel, AxisSet swept) {
     return plan.passes[stage];
   };
   const auto too_early = [&](ScalarId id) {
-    return refuse("{} needs a reduction over the rows before the last row is done", describe(kernel, id));
+    return refuse<"{} needs a reduction over the rows before the last row is done">(describe(kernel, id));
   };
   std::vector<bool> after_rows(kernel.scalars.size());
   for (ScalarId id = 0; id < kernel.size(); ++id) {
@@ -40,7 +40,7 @@ OrRefusal<Sweeps> plan_sweeps(const Kernel& kernel, AxisSet swept) {
       after_rows[id] = true;
       stage = 0;
     } else {
-      return refuse("{} reduces neither the swept axes nor all the others", describe(kernel, id));
+      return refuse<"{} reduces neither the swept axes nor all the others">(describe(kernel, id));
     }
   }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/kernel.h"
+#include "core/refusal.h"
 
 namespace kerf {
 

@@ -11,9 +11,12 @@ namespace {
 // A thread's elements are unrolled in full, and live in registers.
 constexpr int64_t kMaxElementsPerThread = 512;
 
+// Most rules can only be broken by a schedule that is written by hand, so together they are one site.
 template <class... Args>
 void require(bool holds, fmt::format_string<Args...> format, Args&&... args) {
-  if (!holds) throw refuse(format, std::forward<Args>(args)...);
+  if (holds) return;
+  throw Refusal(fmt::format(format, std::forward<Args>(args)...),
+                kSite<Site::kRefusal, "the verifier rejects a scheduler's schedule">);
 }
 
 void check_digits(const Kernel& kernel, const Group& group, bool must_cover) {

@@ -1,6 +1,7 @@
 // The one judge of schedules, whether a scheduler or a person wrote them. Whatever it accepts lowers to right code.
 #pragma once
 
+#include "core/refusal.h"
 #include "core/schedule.h"
 #include "core/target.h"
 

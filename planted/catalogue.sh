@@ -20,12 +20,12 @@ tile_padding_removed() {
 }
 
 projection_off() {
-  edit schedulers/persistent_buffers.cpp 's/(choose_among\("projection", )/\1false \&\& /'
+  edit schedulers/persistent_buffers.cpp 's/("projection", "on", "off">\()/\1false \&\& /'
   slows '^layer_norm/f16/M=(16|1024)/N=(131072|2097152)/' '(DRAM bytes|load sectors|memory waits)'
 }
 
 recomputation_repeated() {
-  edit schedulers/persistent_buffers.cpp 's/(choose_among\("projection", )/\1true || /'
+  edit schedulers/persistent_buffers.cpp 's/("projection", "on", "off">\()/\1true || /'
   slows '^(softmax_inner|softmax_dropout|bert_softmax_dropout)/f32/(R=16384|B=8)' 'instructions'
 }
 
@@ -65,7 +65,7 @@ transpose_scheduler_off() {
 }
 
 rows_read_again() {
-  edit schedulers/inner_persistent.cpp 's/(choose_among\("placement", )best/\1best.empty() ? best : "reload"/'
+  edit schedulers/inner_persistent.cpp 's/("shared", "reload">\()best/\1best.empty() ? best : "reload"/'
   slows '^layer_norm/f32/M=(8192/N=18432|1024/N=61440)/' '(load sectors|DRAM bytes)'
 }
 

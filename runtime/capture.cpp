@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/text.h"
 #include "runtime/environment.h"
@@ -71,6 +73,41 @@ json kernel_record(const Program& program, const PlannedKernel& kernel, const Ta
   return record;
 }
 
+// The program's sites in an order that does not depend on the linker's.
+struct Catalogue {
+  Catalogue() {
+    std::vector<const Site*> sites = all_sites();
+    std::ranges::sort(sites, {}, [](const Site* site) {
+      return std::tuple(std::string_view(site->file), site->kind, std::string_view(site->text));
+    });
+    for (const Site* site : sites) {
+      numbers.emplace(site, numbers.size());
+      entries.push_back({{"kind", site->kind == Site::kRefusal ? "refusal" : "decision"},
+                         {"file", site->file},
+                         {"text", site->text}});
+    }
+    const std::string text = entries.dump();
+    id = fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
+  }
+
+  std::map<const Site*, size_t> numbers;
+  json entries;
+  std::string id;
+  std::filesystem::path written_to;
+};
+
+void record_reached(const Plan& plan) {
+  static Catalogue catalogue;
+  if (const std::filesystem::path file = environment::record_file(); std::exchange(catalogue.written_to, file) != file)
+    append_record("catalogue", {{"id", catalogue.id}, {"sites", catalogue.entries}});
+  std::set<size_t> reached;
+  for (const Site* site : plan.refusals) reached.insert(catalogue.numbers.at(site));
+  for (const PlannedKernel& kernel : plan.kernels) {
+    for (const Site* site : kernel.scheduled.branches) reached.insert(catalogue.numbers.at(site));
+  }
+  append_record("reached", {{"catalogue", catalogue.id}, {"sites", reached}});
+}
+
 void write_debug_files(const std::filesystem::path& folder, const Graph& graph, const Plan& plan) {
   write_file(folder / "graph.fusion", to_string(graph));
   write_file(folder / "decisions.txt", explain(plan));
@@ -97,11 +134,16 @@ void end_case(Outcome outcome, const std::string& message) {
 
 void capture_profile(const std::string& json_object) { append_record("profile", json::parse(json_object)); }
 
+void capture_figure(std::string_view name, int64_t value) {
+  if (!environment::record_file().empty()) append_record("figure", {{"name", name}, {"value", value}});
+}
+
 bool is_capturing() { return !environment::record_file().empty() || !environment::debug_folder().empty(); }
 
 void capture(const Graph& graph, const Plan& plan, const Target& target) {
   const std::scoped_lock lock(open_case().mutex);
   if (!environment::record_file().empty()) {
+    if (environment::mode() != environment::Mode::kProfile) record_reached(plan);
     for (const PlannedKernel& kernel : plan.kernels)
       append_record("kernel", kernel_record(plan.program, kernel, target));
   }

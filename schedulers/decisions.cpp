@@ -14,12 +14,13 @@ const std::string* Decisions::override_of(std::string_view name) {
   return &found->second;
 }
 
-void Decisions::record(std::string_view name, std::string value, const std::string& heuristic, std::string why) {
-  if (value != heuristic) why = fmt::format("overridden; the heuristic says {}: {}", heuristic, why);
-  note(std::string(name), std::move(value), std::move(why));
+void Decisions::record(std::string_view name, std::string value, const std::string& heuristic, Reason why) {
+  if (value == heuristic) return note(std::string(name), std::move(value), std::move(why));
+  made_.push_back(
+      {std::string(name), std::move(value), fmt::format("overridden; the heuristic says {}: {}", heuristic, why.text)});
 }
 
-int Decisions::choose(std::string_view name, int64_t value, std::string why) {
+int Decisions::choose(std::string_view name, int64_t value, Reason why) {
   constexpr int kMost = 1 << 20;
   auto chosen = static_cast<int>(value);
   if (const std::string* text = override_of(name)) {
@@ -32,20 +33,28 @@ int Decisions::choose(std::string_view name, int64_t value, std::string why) {
   return chosen;
 }
 
-std::string_view Decisions::choose_among(std::string_view name, std::string_view value,
-                                         const std::vector<std::string_view>& legal, std::string why) {
+std::string_view Decisions::choose_branch(std::string_view name, std::string_view value,
+                                          std::span<const Branch> branches,
+                                          std::initializer_list<std::string_view> by_override, Reason why) {
+  const auto branch = std::ranges::find(branches, value, &Branch::value);
+  ensure(branch != branches.end(), "a decision lists the value that its heuristic gives");
   std::string_view chosen = value;
   if (const std::string* text = override_of(name)) {
+    std::vector<std::string_view> legal;
+    for (const Branch& one : branches) legal.push_back(one.value);
+    legal.insert(legal.end(), by_override);
     const auto found = std::ranges::find(legal, *text);
     if (found == legal.end()) fail("'{}' cannot be '{}'; it is {}", name, *text, fmt::join(legal, " or "));
     chosen = *found;
   }
+  if (chosen == value) branches_.push_back(branch->site);
   record(name, std::string(chosen), std::string(value), std::move(why));
   return chosen;
 }
 
-void Decisions::note(std::string name, std::string value, std::string why) {
-  made_.push_back({std::move(name), std::move(value), std::move(why)});
+void Decisions::note(std::string name, std::string value, Reason why) {
+  branches_.push_back(why.site);
+  made_.push_back({std::move(name), std::move(value), std::move(why.text)});
 }
 
 }  // namespace kerf

@@ -12,15 +12,14 @@ namespace {
 // The decisions that are the same for every scheduler.
 void complete(const Kernel& kernel, const Target& target, Schedule& schedule, Decisions& decisions) {
   const bool wide = needs_wide_index(kernel, schedule);
-  schedule.wide_index = decisions.choose_among("index", wide ? "i64" : "i32", {"i32", "i64"},
-                                               fmt::format("the largest is about {}", kernel.index_bound())) == "i64";
+  schedule.wide_index = decisions.choose_among<"index", "i32", "i64">(
+                            wide ? "i64" : "i32", because<"the largest is about {}">(kernel.index_bound())) == "i64";
   const bool promised = schedule.blocks_per_sm > 0;
   const int threads = std::clamp(thread_count(schedule.tiling), kWarp, kMaxBlockThreads);
-  const int per_sm = decisions.choose(
-      "blocks per sm", std::max(schedule.blocks_per_sm, 1),
-      promised
-          ? fmt::format("it leaves a thread {} registers", target.registers_per_thread(threads, schedule.blocks_per_sm))
-          : "no promise is made, so the compiler chooses");
+  const int per_sm = decisions.choose("blocks per sm", std::max(schedule.blocks_per_sm, 1),
+                                      promised ? because<"it leaves a thread {} registers">(
+                                                     target.registers_per_thread(threads, schedule.blocks_per_sm))
+                                               : because<"no promise is made, so the compiler chooses">());
   if (promised || per_sm > 1) schedule.blocks_per_sm = per_sm;
 }
 
@@ -45,7 +44,8 @@ std::span<const Scheduler> all_schedulers() {
   return kSchedulers;
 }
 
-OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Controls& controls) {
+OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Controls& controls, Purpose purpose,
+                              Sites& met) {
   std::optional<Kernel> online = with_online_statistics(kernel);
   std::vector<const Scheduler*> order;
   for (const Scheduler& scheduler : all_schedulers())
@@ -53,6 +53,7 @@ OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Control
 
   const Overrides none;
   Scheduled result;
+  std::vector<std::string> obstacles;
   for (const Scheduler* scheduler : order) {
     const Problem problem{kernel, online ? &*online : nullptr, target, scheduler->name == controls.scheduler};
     // Overrides tune the scheduler that takes the kernel; they do not change which one does.
@@ -60,6 +61,8 @@ OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Control
     OrRefusal<Schedule> answer = ask(*scheduler, problem, heuristic);
     if (const auto* refusal = std::get_if<Refusal>(&answer)) {
       result.refusals.push_back({scheduler->name, refusal->why});
+      met.insert(refusal->site);
+      if (!refusal->is_other_kind) obstacles.push_back(fmt::format("{}: {}", scheduler->name, refusal->why));
       continue;
     }
     if (!result.schedule.scheduler.empty()) {
@@ -67,6 +70,7 @@ OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Control
           {scheduler->name, fmt::format("it would accept, but {} was asked first", result.schedule.scheduler)});
       continue;
     }
+    result.branches = heuristic.branches();
     result.decisions = heuristic.take();
     if (!controls.overrides.empty()) {
       Decisions tuned(scheduler->name, controls.overrides);
@@ -74,20 +78,14 @@ OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Control
       if (const auto* refusal = std::get_if<Refusal>(&answer)) {
         fail("{} cannot use {}: {}", scheduler->name, fmt::join(tuned.overridden(), ", "), refusal->why);
       }
+      result.branches = tuned.branches();
       result.decisions = tuned.take();
     }
     result.schedule = std::get<Schedule>(std::move(answer));
+    if (purpose == Purpose::kTrial) break;
   }
 
-  if (result.schedule.scheduler.empty()) {
-    // Those that turn down every reduction, or every kernel without one, add nothing to the reason.
-    std::vector<std::string> reasons;
-    for (const SchedulerRefusal& refusal : result.refusals) {
-      if (!refusal.why.starts_with("the kernel has "))
-        reasons.push_back(fmt::format("{}: {}", refusal.scheduler, refusal.why));
-    }
-    return refuse("no scheduler takes it ({})", fmt::join(reasons, "; "));
-  }
+  if (result.schedule.scheduler.empty()) return refuse<"no scheduler takes it ({})">(fmt::join(obstacles, "; "));
   result.kernel = result.schedule.online ? std::move(*online) : std::move(kernel);
   return result;
 }

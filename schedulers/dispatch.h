@@ -18,10 +18,16 @@ struct Scheduled {
   std::vector<Decision> decisions;
   // Of every other scheduler.
   std::vector<SchedulerRefusal> refusals;
+  // Those of the decisions that the heuristics took.
+  std::vector<const Site*> branches;
 };
 
-// The schedule is verified. Throws Error if an override makes it illegal.
-OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Controls& controls);
+// A trial only asks whether some scheduler takes the kernel, so it stops at the first that does.
+enum class Purpose : uint8_t { kKeep, kTrial };
+
+// The schedule is verified. Adds the schedulers' refusals to `met`. Throws Error if an override makes it illegal.
+OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Controls& controls, Purpose purpose,
+                              Sites& met);
 
 // Takes a schedule as given. Throws Error if it is illegal.
 Scheduled adopt(Kernel kernel, const Schedule& schedule, const Target& target);

@@ -62,7 +62,7 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
   OrRefusal<Rows> found = rows_of(kernel, 2);
   if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
   Rows& rows = std::get<Rows>(found);
-  if (!rows.inner) return refuse("the innermost axis is not reduced");
+  if (!rows.inner) return refuse<"the innermost axis is not reduced">();
 
   const int lanes = rows.reduced.vector = choose_vector_width(kernel, rows.reduced.axes, decisions);
   const int64_t vectors = rows.length / lanes;
@@ -74,29 +74,29 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
   // Half the threads pay the overhead half as often, which leaves more for the sums and for loads in flight.
   const int without = best_unroll(vectors, sums, kBlockThreads, 2 * kOverheadRegisters, target);
   if (with_buffers == 0 && without == 0) {
-    return refuse("the sums of {} columns take {} bytes, more than a block's registers can spare", rows.length,
-                  4 * sums * vectors);
+    return refuse<"the sums of {} columns take {} bytes, more than a block's registers can spare">(rows.length,
+                                                                                                   4 * sums * vectors);
   }
-  const std::string why = fmt::format("each of {} vectors takes {} registers for column sums and {} for buffers",
-                                      vectors, sums, buffers.registers(lanes));
-  const bool in_registers = decisions.choose_among("placement", with_buffers > 0 ? "register" : "shared",
-                                                   {"register", "shared"}, why) == "register";
+  const Reason why = because<"each of {} vectors takes {} registers for column sums and {} for buffers">(
+      vectors, sums, buffers.registers(lanes));
+  const bool in_registers = decisions.choose_among<"placement", "register", "shared">(
+                                with_buffers > 0 ? "register" : "shared", why) == "register";
 
   rows.reduced.threads = decisions.choose("threads", threads_for(vectors, with_buffers > 0 ? with_buffers : without),
-                                          fmt::format("a row has {} vectors", vectors));
+                                          because<"a row has {} vectors">(vectors));
   rows.reduced.unroll =
-      decisions.choose("unroll", ceil_div(vectors, rows.reduced.threads), "what is left for each thread");
+      decisions.choose("unroll", ceil_div(vectors, rows.reduced.threads), because<"what is left for each thread">());
   const int block_limit = kBlockThreads % rows.reduced.threads == 0 || !in_registers ? kBlockThreads : kThreadsPerSm;
   rows.kept.threads = decisions.choose("rows per block", std::max(block_limit / rows.reduced.threads, 1),
-                                       fmt::format("a block may have {} threads", block_limit));
+                                       because<"a block may have {} threads">(block_limit));
   const int threads =
       static_cast<int>(std::min<int64_t>(int64_t{rows.kept.threads} * rows.reduced.threads, 2 * kMaxBlockThreads));
   const int per_sm = in_registers ? std::max(kThreadsPerSm / threads, 1) : 1;
   const int64_t turns = ceil_div(rows.count, rows.kept.threads);
   rows.kept.serial = true;
-  rows.kept.blocks = decisions.choose(
-      "blocks", std::clamp<int64_t>(turns / kMinTurns, 1, int64_t{per_sm} * target.multiprocessors),
-      fmt::format("{} turns for {} multiprocessors of {} blocks", turns, target.multiprocessors, per_sm));
+  rows.kept.blocks =
+      decisions.choose("blocks", std::clamp<int64_t>(turns / kMinTurns, 1, int64_t{per_sm} * target.multiprocessors),
+                       because<"{} turns for {} multiprocessors of {} blocks">(turns, target.multiprocessors, per_sm));
 
   Schedule schedule = rows.schedule();
   schedule.retiling = finishing_tiling(rows, threads);

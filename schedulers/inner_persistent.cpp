@@ -62,10 +62,10 @@ Schedule hold_in_registers(Rows& rows, int unroll, int registers_per_vector, con
   const int64_t vectors = rows.length / rows.reduced.vector;
   const int threads = unroll > 0 ? threads_for(vectors, unroll) : kStreamingThreads;
   rows.reduced.threads = decisions.choose(
-      "threads", threads, fmt::format("a row has {} vectors of {} registers", vectors, registers_per_vector));
+      "threads", threads, because<"a row has {} vectors of {} registers">(vectors, registers_per_vector));
   const int least = rows.count == 1 ? kWarp : kMinBlockThreads;
   rows.kept.threads = decisions.choose("rows per block", std::max(least / rows.reduced.threads, 1),
-                                       fmt::format("a block should have {} threads", least));
+                                       because<"a block should have {} threads">(least));
   const int64_t useful = ceil_div(vectors * registers_per_vector, int64_t{kWantedBufferRegisters} * threads);
   spread_over_blocks(rows, unroll > 0 ? 1 : blocks_to_hold(rows, registers_per_vector), useful, target, decisions);
 
@@ -85,8 +85,8 @@ Schedule hold_in_registers(Rows& rows, int unroll, int registers_per_vector, con
 Schedule stream(const Kernel& kernel, Rows& rows, int blocks, Decisions& decisions) {
   rows.reduced.serial = true;
   rows.reduced.blocks = blocks;
-  rows.reduced.threads =
-      decisions.choose("threads", kStreamingThreads, "one or two blocks have a multiprocessor to themselves");
+  rows.reduced.threads = decisions.choose("threads", kStreamingThreads,
+                                          because<"one or two blocks have a multiprocessor to themselves">());
   rows.reduced.unroll = choose_unroll(kernel, rows.reduced.vector, kBytesInFlight,
                                       ceil_div(rows.length, blocks * rows.reduced.tile()), decisions);
   return rows.schedule();
@@ -94,13 +94,13 @@ Schedule stream(const Kernel& kernel, Rows& rows, int blocks, Decisions& decisio
 
 Schedule reload(const Problem& problem, Rows& rows, Decisions& decisions) {
   const bool online =
-      problem.online != nullptr &&
-      decisions.choose_among("statistics", "online", {"online", "two_pass"}, "it saves a read of the row") == "online";
+      problem.online != nullptr && decisions.choose_among<"statistics", "online">(
+                                       "online", because<"it saves a read of the row">(), {"two_pass"}) == "online";
   const int64_t steps = ceil_div(rows.length, int64_t{kStreamingThreads} * rows.reduced.vector);
   const int64_t spare = problem.target.multiprocessors / rows.count;
   const int blocks =
       decisions.choose("blocks per row", std::max<int64_t>(std::min(spare, steps / 4), 1),
-                       fmt::format("{} rows for {} multiprocessors", rows.count, problem.target.multiprocessors));
+                       because<"{} rows for {} multiprocessors">(rows.count, problem.target.multiprocessors));
   Schedule schedule = stream(problem.form(online), rows, blocks, decisions);
   schedule.online = online;
   schedule.blocks_per_sm = blocks > 1 ? 1 : 0;
@@ -112,8 +112,8 @@ OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions&
   OrRefusal<Rows> found = rows_of(kernel);
   if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
   Rows& rows = std::get<Rows>(found);
-  if (!rows.inner) return refuse("the innermost axis is not reduced");
-  if (rows.sweeps.passes.size() == 1 && !problem.forced) return refuse("no value is needed after a reduction");
+  if (!rows.inner) return refuse<"the innermost axis is not reduced">();
+  if (rows.sweeps.passes.size() == 1 && !problem.forced) return refuse<"no value is needed after a reduction">();
 
   rows.kept.blocks = kCover;
   rows.reduced.vector = choose_vector_width(kernel, rows.reduced.axes, decisions);
@@ -124,8 +124,8 @@ OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions&
   const int64_t bytes = buffers.total_bytes() * rows.length;
   const int64_t room = problem.target.shared_per_block - kScratchBytes;
   const int64_t blocks = unroll > 0 ? 1 : blocks_to_hold(rows, registers);
-  const std::string why = fmt::format("a row takes the registers of {} block{}, or {} of {} bytes of shared memory",
-                                      blocks, blocks == 1 ? "" : "s", bytes, room);
+  const Reason why = because<"a row takes the registers of {} block{}, or {} of {} bytes of shared memory">(
+      blocks, blocks == 1 ? "" : "s", bytes, room);
   const bool fits_block = bytes <= room;
   // Rows that share their sectors must run side by side, which rows that take turns do not.
   const bool own_sectors = kernel.axes.back().value() * widest_element(major_accesses(kernel)) >= kSectorBytes;
@@ -133,7 +133,7 @@ OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions&
       unroll > 0 || (!fits_block && own_sectors && blocks <= most_blocks_per_row(problem.target)) ? "register"
       : fits_block                                                                                ? "shared"
                                                                                                   : "reload";
-  const std::string_view place = decisions.choose_among("placement", best, {"register", "shared", "reload"}, why);
+  const std::string_view place = decisions.choose_among<"placement", "register", "shared", "reload">(best, why);
   if (place == "reload") {
     Schedule schedule = reload(problem, rows, decisions);
     // The buffers are those of the two-pass kernel.

@@ -22,8 +22,8 @@ OrRefusal<Schedule> schedule_outer_persistent(const Problem& problem, Decisions&
   OrRefusal<Rows> found = rows_of(problem.kernel);
   if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
   Rows& rows = std::get<Rows>(found);
-  if (rows.inner) return refuse("the innermost axis is reduced");
-  if (rows.sweeps.passes.size() == 1 && !problem.forced) return refuse("no value is needed after a reduction");
+  if (rows.inner) return refuse<"the innermost axis is reduced">();
+  if (rows.sweeps.passes.size() == 1 && !problem.forced) return refuse<"no value is needed after a reduction">();
 
   const int lanes = rows.kept.vector = choose_vector_width(problem.kernel, rows.kept.axes, decisions);
   const PersistentBuffers buffers(problem.kernel, rows, kRoomyColumnBytes, decisions);
@@ -42,24 +42,23 @@ OrRefusal<Schedule> schedule_outer_persistent(const Problem& problem, Decisions&
          (rows.length > int64_t{most_steps} * kMaxThreads / width || ceil_div(vectors, width) < target.multiprocessors))
     width /= 2;
   width = rows.kept.threads =
-      decisions.choose("column threads", width, fmt::format("{} columns of {} elements", rows.count, rows.length));
+      decisions.choose("column threads", width, because<"{} columns of {} elements">(rows.count, rows.length));
   const int depth = rows.reduced.threads =
       decisions.choose("threads",
                        power_of_two_near(ceil_div(rows.length, wanted_steps), std::max(kWarp / width, 1),
                                          std::max(kMaxThreads / width, 1)),
-                       fmt::format("each vector takes {} registers", registers));
+                       because<"each vector takes {} registers">(registers));
 
   const int64_t needed = ceil_div(rows.length, int64_t{most_steps} * depth);
   if (needed > most_blocks_per_row(target)) {
-    return refuse("one strip of columns needs {} multiprocessors, more than half of the {}", needed,
-                  target.multiprocessors);
+    return refuse<"one strip of columns needs {} multiprocessors, more than half of the {}">(needed,
+                                                                                             target.multiprocessors);
   }
   spread_over_blocks(rows, needed, ceil_div(rows.length, int64_t{wanted_steps} * depth), target, decisions);
   Schedule schedule = rows.schedule();
   schedule.blocks_per_sm = 1;
-  buffers.place(Placement::kRegister,
-                fmt::format("a thread holds {} registers of them", rows.reduced.unroll * registers), schedule,
-                decisions);
+  buffers.place(Placement::kRegister, because<"a thread holds {} registers of them">(rows.reduced.unroll * registers),
+                schedule, decisions);
   return schedule;
 }
 

@@ -44,11 +44,11 @@ PersistentBuffers::PersistentBuffers(const Kernel& kernel, const Rows& rows, int
   const auto bytes = natural_.peak_bytes * rows.length > kMaxRegisterBytes ? &Cut::total_bytes : &Cut::peak_bytes;
   const bool pays =
       projected.*bytes < natural_.*bytes && cramped && extra <= kAffordableWork * (std::ssize(sweeps_.passes) - 1);
-  const std::string why =
-      fmt::format("the natural cut holds {} bytes an element, {} a row; the inputs take {}, for {} more instructions",
-                  natural_.*bytes, natural_.*bytes * rows.length, projected.*bytes, extra);
-  chosen_ = decisions.choose_among("projection", pays ? "on" : "off", {"on", "off"}, why) == "on" ? std::move(projected)
-                                                                                                  : natural_;
+  const Reason why =
+      because<"the natural cut holds {} bytes an element, {} a row; the inputs take {}, for {} more instructions">(
+          natural_.*bytes, natural_.*bytes * rows.length, projected.*bytes, extra);
+  chosen_ = decisions.choose_among<"projection", "on", "off">(pays ? "on" : "off", why) == "on" ? std::move(projected)
+                                                                                                : natural_;
 }
 
 PersistentBuffers::Cut PersistentBuffers::cut_at(std::vector<bool> candidates) const {
@@ -86,14 +86,13 @@ int PersistentBuffers::registers(int lanes) const {
   return std::max({std::ranges::max(entering), std::ranges::max(leaving), 1});
 }
 
-void PersistentBuffers::place(Placement placement, const std::string& why, Schedule& schedule,
-                              Decisions& decisions) const {
+void PersistentBuffers::place(Placement placement, const Reason& why, Schedule& schedule, Decisions& decisions) const {
   for (ScalarId id = 0; id < kernel_.size(); ++id) {
     if (chosen_.held[id]) {
       keep(id, placement, why, schedule, decisions);
     } else if (natural_.held[id]) {
-      keep(id, Placement::kRecompute, "it is rebuilt from the inputs, once in each sweep that needs it", schedule,
-           decisions);
+      keep(id, Placement::kRecompute, because<"it is rebuilt from the inputs, once in each sweep that needs it">(),
+           schedule, decisions);
     }
   }
   place_broadcasts(placement == Placement::kRecompute ? std::vector<bool>(kernel_.scalars.size()) : chosen_.held,
@@ -122,26 +121,27 @@ void PersistentBuffers::place_broadcasts(std::vector<bool> held, Schedule& sched
   const bool one_block = schedule.tiling[schedule.swept].blocks == 1;
   const bool room =
       bytes <= kMaxBroadcastBytes && std::ranges::count(schedule.keeps, Placement::kShared, &Keep::placement) == 0;
-  const bool shares =
-      decisions.choose_among("broadcast buffers", one_block && room && cost > kAffordableWork ? "shared" : "recompute",
-                             {"shared", "recompute"},
-                             fmt::format("they take {} bytes, or {} instructions to compute again; a row is on {}",
-                                         bytes, cost, one_block ? "one block" : "several blocks")) == "shared";
+  const bool shares = decisions.choose_among<"broadcast buffers", "shared", "recompute">(
+                          one_block && room && cost > kAffordableWork ? "shared" : "recompute",
+
+                          because<"they take {} bytes, or {} instructions to compute again; a row is on {}">(
+                              bytes, cost, one_block ? "one block" : "several blocks")) == "shared";
   for (const ScalarId id : broadcasts) {
     keep(id, shares ? Placement::kShared : Placement::kRecompute,
-         "it is broadcast to other threads, so no register can hold it", schedule, decisions);
+         because<"it is broadcast to other threads, so no register can hold it">(), schedule, decisions);
   }
 }
 
-void PersistentBuffers::keep(ScalarId id, Placement placement, const std::string& why, Schedule& schedule,
+void PersistentBuffers::keep(ScalarId id, Placement placement, const Reason& why, Schedule& schedule,
                              Decisions& decisions) const {
   const Scalar& value = kernel_[id];
   schedule.keeps.push_back({id, placement});
   decisions.note("buffer " + (value.name.empty() ? fmt::format("%{}", id) : value.name),
                  std::string(name_of(placement)),
-                 fmt::format("{} bytes a row as {}; resolved at {}; {}",
-                             kernel_.elements(value.axes & sweeps_.swept) * size_of(value.storage_type()),
-                             name_of(value.storage_type()), fmt::join(resolution_points(id), ", "), why));
+                 {fmt::format("{} bytes a row as {}; resolved at {}; {}",
+                              kernel_.elements(value.axes & sweeps_.swept) * size_of(value.storage_type()),
+                              name_of(value.storage_type()), fmt::join(resolution_points(id), ", "), why.text),
+                  *why.site});
 }
 
 // Where the buffer, or something made of it without a reduction, meets a value that took one more.

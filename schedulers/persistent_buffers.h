@@ -19,7 +19,7 @@ class PersistentBuffers {
   int total_bytes() const { return chosen_.total_bytes; }
 
   // Fills schedule.keeps, and records each buffer with its size, its resolution points and the reason for its place.
-  void place(Placement placement, const std::string& why, Schedule& schedule, Decisions& decisions) const;
+  void place(Placement placement, const Reason& why, Schedule& schedule, Decisions& decisions) const;
 
  private:
   struct Cut {
@@ -33,7 +33,7 @@ class PersistentBuffers {
 
   Cut cut_at(std::vector<bool> candidates) const;
   void place_broadcasts(std::vector<bool> held, Schedule& schedule, Decisions& decisions) const;
-  void keep(ScalarId id, Placement placement, const std::string& why, Schedule& schedule, Decisions& decisions) const;
+  void keep(ScalarId id, Placement placement, const Reason& why, Schedule& schedule, Decisions& decisions) const;
   std::vector<std::string> resolution_points(ScalarId buffer) const;
 
   const Kernel& kernel_;

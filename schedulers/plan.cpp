@@ -11,13 +11,6 @@
 namespace kerf {
 namespace {
 
-OrRefusal<Scheduled> schedule_segment(const Program& program, const Segment& segment, const Target& target,
-                                      const Controls& controls) {
-  OrRefusal<Kernel> kernel = build_kernel(program, segment);
-  if (const auto* refusal = std::get_if<Refusal>(&kernel)) return *refusal;
-  return dispatch(std::get<Kernel>(std::move(kernel)), target, controls);
-}
-
 class Planner {
  public:
   Planner(Plan& plan, const Target& target, const Controls& controls)
@@ -40,8 +33,23 @@ class Planner {
   }
 
  private:
+  OrRefusal<Scheduled> schedule_segment(const Segment& segment, const Controls& controls,
+                                        Purpose purpose = Purpose::kKeep) {
+    OrRefusal<Kernel> kernel = build_kernel(program_, segment);
+    if (const auto* refusal = std::get_if<Refusal>(&kernel)) return noted(*refusal);
+    OrRefusal<Scheduled> scheduled =
+        dispatch(std::get<Kernel>(std::move(kernel)), target_, controls, purpose, plan_.refusals);
+    if (const auto* refusal = std::get_if<Refusal>(&scheduled)) return noted(*refusal);
+    return scheduled;
+  }
+
+  Refusal noted(Refusal refusal) {
+    plan_.refusals.insert(refusal.site);
+    return refusal;
+  }
+
   std::optional<Refusal> add_kernel(Segment segment) {
-    OrRefusal<Scheduled> scheduled = schedule_segment(program_, segment, target_, untuned_);
+    OrRefusal<Scheduled> scheduled = schedule_segment(segment, untuned_);
     if (const auto* refusal = std::get_if<Refusal>(&scheduled)) return *refusal;
     plan_.kernels.push_back({.segment = std::move(segment), .scheduled = std::get<Scheduled>(std::move(scheduled))});
     return std::nullopt;
@@ -55,12 +63,13 @@ class Planner {
 
   void cut(const Pieces& pieces) {
     Segmentation segmentation = segment(pieces, [&](const Segment& candidate) -> std::optional<Refusal> {
-      OrRefusal<Scheduled> scheduled = schedule_segment(program_, candidate, target_, untuned_);
+      OrRefusal<Scheduled> scheduled = schedule_segment(candidate, untuned_, Purpose::kTrial);
       if (auto* refusal = std::get_if<Refusal>(&scheduled)) return std::move(*refusal);
       return std::nullopt;
     });
     for (Segment& segment : segmentation.segments) add_certain_kernel(std::move(segment));
     plan_.cuts = std::move(segmentation.cuts);
+    plan_.refusals.merge(segmentation.refusals);
   }
 
   // An update overwrites its input directly if nothing can still be reading it, and is copied back at the end if not.
@@ -81,8 +90,8 @@ class Planner {
       const Buffer temporary = std::exchange(
           std::ranges::find(direct.stores, update.value, &std::pair<NodeId, Buffer>::first)->second, input);
       OrRefusal<Scheduled> scheduled = last_reader[update.updates] > at
-                                           ? refuse("a later kernel still reads '{}'", input.name)
-                                           : schedule_segment(program_, direct, target_, untuned_);
+                                           ? noted(refuse<"a later kernel still reads '{}'">(input.name))
+                                           : schedule_segment(direct, untuned_);
       if (auto* accepted = std::get_if<Scheduled>(&scheduled)) {
         plan_.kernels[at] = {.segment = std::move(direct), .scheduled = std::move(*accepted)};
       } else {
@@ -103,7 +112,7 @@ class Planner {
         kernel.scheduled =
             adopt(std::get<Kernel>(build_kernel(program_, kernel.segment)), controls_.schedules[at], target_);
       } else if (!controls_.overrides.empty()) {
-        kernel.scheduled = std::get<Scheduled>(schedule_segment(program_, kernel.segment, target_, controls_));
+        kernel.scheduled = std::get<Scheduled>(schedule_segment(kernel.segment, controls_));
       }
     }
     if (controls_.scheduler.empty() || controls_.only_preferred || !controls_.schedules.empty()) return;

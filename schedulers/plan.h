@@ -20,6 +20,7 @@ struct Plan {
   Program program;
   std::vector<PlannedKernel> kernels;  // in the order of their launches
   std::vector<Cut> cuts;
+  Sites refusals;  // all that were met, in trials too
 };
 
 // Throws Error if the layouts do not fit the graph, or the controls do not fit the kernels.

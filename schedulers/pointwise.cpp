@@ -43,20 +43,19 @@ static int sharing_columns(const Kernel& kernel, int lanes) {
 
 static OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions& decisions) {
   const Kernel& kernel = problem.kernel;
-  if (!reduced_axis_sets(kernel).empty()) return refuse("the kernel has a reduction");
+  if (!reduced_axis_sets(kernel).empty()) return refuse_kind<"the kernel has a reduction">();
 
   Group all{.name = "i", .axes = axes_in(kernel.all_axes()), .blocks = kCover};
   VectorWidth width =
       widest_vector(kernel, all.axes, major_accesses(kernel), kPointwiseAccessBytes, kPointwiseAccessBytes);
   all.vector = decisions.choose("vector width", width.lanes, std::move(width.why));
-  all.threads = decisions.choose("threads", kPointwiseThreads, "small blocks drain evenly");
+  all.threads = decisions.choose("threads", kPointwiseThreads, because<"small blocks drain evenly">());
   const int sharing = sharing_columns(kernel, all.vector);
-  const bool can_share = sharing > 0;
-  const bool shares = decisions.choose_among("tile", can_share ? "rows" : "flat",
-                                             can_share ? std::vector<std::string_view>{"flat", "rows"}
-                                                       : std::vector<std::string_view>{"flat"},
-                                             can_share ? "an operand is the same for every row"
-                                                       : "no operand is shared by whole rows of threads") == "rows";
+  const std::string_view tile =
+      sharing > 0
+          ? decisions.choose_among<"tile", "rows">("rows", because<"an operand is the same for every row">(), {"flat"})
+          : decisions.choose_among<"tile", "flat">("flat", because<"no operand is shared by whole rows of threads">());
+  const bool shares = tile == "rows";
   all.unroll = pointwise_unroll(problem, all.vector, shares, decisions);
   if (!shares) return Schedule{.tiling = {all}};
 

@@ -17,10 +17,10 @@ Schedule Rows::schedule() const {
 
 OrRefusal<Rows> rows_of(const Kernel& kernel, size_t kinds) {
   const std::vector<AxisSet> sets = reduced_axis_sets(kernel);
-  if (sets.empty()) return refuse("the kernel has no reduction");
+  if (sets.empty()) return refuse_kind<"the kernel has no reduction">();
   if (sets.size() != kinds) {
-    return sets.size() == 1 ? refuse("all reductions are over the same axes")
-                            : refuse("the kernel reduces {} different sets of axes", sets.size());
+    return sets.size() == 1 ? refuse<"all reductions are over the same axes">()
+                            : refuse<"the kernel reduces {} different sets of axes">(sets.size());
   }
   OrRefusal<Sweeps> sweeps = plan_sweeps(kernel, sets[0]);
   if (const auto* refusal = std::get_if<Refusal>(&sweeps)) return *refusal;
@@ -33,7 +33,7 @@ OrRefusal<Rows> rows_of(const Kernel& kernel, size_t kinds) {
             kernel.elements(sets[0]),
             inner};
   if (rows.sweeps.passes.size() > kMaxSweeps)
-    return refuse("the kernel needs {} sweeps, and the limit is {}", rows.sweeps.passes.size(), kMaxSweeps);
+    return refuse<"the kernel needs {} sweeps, and the limit is {}">(rows.sweeps.passes.size(), kMaxSweeps);
   return rows;
 }
 
@@ -45,13 +45,12 @@ void spread_over_blocks(Rows& rows, int64_t needed, int64_t useful, const Target
   // Rounding the steps up may leave blocks without any, and those are dropped.
   const int64_t steps = ceil_div(rows.length, int64_t{rows.reduced.threads} * rows.reduced.vector);
   const int64_t busy = ceil_div(steps, ceil_div(steps, std::max(needed, spread)));
-  rows.reduced.blocks =
-      decisions.choose("blocks per row", needed == 1 ? 1 : busy,
-                       fmt::format("each of {} tiles needs {} blocks, and there are {} multiprocessors", tiles, needed,
-                                   target.multiprocessors));
+  rows.reduced.blocks = decisions.choose("blocks per row", needed == 1 ? 1 : busy,
+                                         because<"each of {} tiles needs {} blocks, and there are {} multiprocessors">(
+                                             tiles, needed, target.multiprocessors));
   const int64_t step = rows.reduced.blocks * rows.reduced.threads * rows.reduced.vector;
   rows.reduced.unroll = decisions.choose("unroll", std::min<int64_t>(ceil_div(rows.length, step), 1 << 20),
-                                         "what is left for each thread");
+                                         because<"what is left for each thread">());
 
   const int64_t resident = std::max<int64_t>(target.multiprocessors / rows.reduced.blocks, 1);
   rows.kept.serial = rows.reduced.blocks > 1 && tiles > resident;

@@ -39,7 +39,7 @@ class Segmenter {
       for (Affinity& affinity : affinities) joined = try_join(affinity) || joined;
     }
 
-    Segmentation result;
+    Segmentation result{.refusals = met_};
     std::vector<int> number(clusters_.size());
     for (const int cluster : order_) {
       if (clusters_[cluster].members.empty()) continue;
@@ -116,23 +116,20 @@ class Segmenter {
     int late = cluster_of_[affinity.second];
     if (early == late) return false;
     if (clusters_[early].position > clusters_[late].position) std::swap(early, late);
-    if (clusters_[early].ops + clusters_[late].ops > kMaxJoinedOps) {
-      affinity.obstacle = fmt::format("the kernel would have over {} ops", kMaxJoinedOps);
+    const auto keep_apart = [&](const Refusal& refusal) {
+      affinity.obstacle = refusal.why;
+      met_.insert(refusal.site);
       return false;
-    }
+    };
+    if (clusters_[early].ops + clusters_[late].ops > kMaxJoinedOps)
+      return keep_apart(refuse<"the kernel would have over {} ops">(kMaxJoinedOps));
     const std::optional<std::set<int>> dependents = dependents_between(early, late);
-    if (!dependents) {
-      affinity.obstacle = "another kernel has to run between the two";
-      return false;
-    }
+    if (!dependents) return keep_apart(refuse<"another kernel has to run between the two">());
     std::vector<int> members;
     std::ranges::merge(clusters_[early].members, clusters_[late].members, std::back_inserter(members));
     const auto [verdict, is_new] = refusals_.try_emplace(members);
     if (is_new) verdict->second = judge_(pieces_.join(members));
-    if (verdict->second) {
-      affinity.obstacle = verdict->second->why;
-      return false;
-    }
+    if (verdict->second) return keep_apart(*verdict->second);
     refusals_.erase(verdict);
     join(early, late, std::move(members), *dependents);
     return true;
@@ -158,6 +155,7 @@ class Segmenter {
   std::vector<Cluster> clusters_;
   std::vector<int> order_;
   std::map<std::vector<int>, std::optional<Refusal>> refusals_;
+  Sites met_;
 };
 
 }  // namespace

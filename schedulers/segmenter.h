@@ -6,6 +6,7 @@
 
 #include <functional>
 
+#include "core/refusal.h"
 #include "schedulers/pieces.h"
 
 namespace kerf {
@@ -21,6 +22,7 @@ struct Cut {
 struct Segmentation {
   std::vector<Segment> segments;  // in an order in which they can run
   std::vector<Cut> cuts;
+  Sites refusals;  // all that kept two pieces apart, if only for a while
 };
 
 using Judge = std::function<std::optional<Refusal>(const Segment&)>;

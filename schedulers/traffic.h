@@ -15,7 +15,7 @@ int widest_element(const std::vector<Access>& accesses);
 
 struct VectorWidth {
   int lanes = 1;
-  std::string why;
+  Reason why;
 };
 
 // The most lanes along `axes` that keep each contiguous one of the accesses a single instruction of at most `bytes`.

@@ -62,16 +62,16 @@ int choose_lanes(std::string_view decision, const Kernel& kernel, const Side& si
   if (std::ranges::any_of(schedule.keeps, is_double_word, &Keep::value) ||
       std::ranges::any_of(schedule.staged_stores,
                           [&](int store) { return is_double_word(kernel.stores[store].value); })) {
-    width = {1, "vectors of 8-byte values would meet in the tile's banks"};
+    width = {1, because<"vectors of 8-byte values would meet in the tile's banks">()};
   }
   return decisions.choose(decision, width.lanes, std::move(width.why));
 }
 
 OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisions) {
   const Kernel& kernel = problem.kernel;
-  if (!reduced_axis_sets(kernel).empty()) return refuse("the kernel has a reduction");
+  if (!reduced_axis_sets(kernel).empty()) return refuse_kind<"the kernel has a reduction">();
   Side crossing{.accesses = kernel.axes.size() < 2 ? std::vector<Access>() : crossing_accesses(kernel)};
-  if (crossing.accesses.empty()) return refuse("the large tensors agree on the innermost axis");
+  if (crossing.accesses.empty()) return refuse<"the large tensors agree on the innermost axis">();
 
   const std::vector<int> order = memory_order(kernel, crossing.accesses[0]);
   const Side main{innermost_run(kernel, axes_in(kernel.all_axes()), {order.back()}), major_accesses(kernel)};
@@ -81,7 +81,7 @@ OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisi
   const int64_t height = kernel.elements(across.axis_set());
   const int64_t width = kernel.elements(along.axis_set());
   if (std::max(height, width) <= kShortSide && !problem.forced) {
-    return refuse("the innermost axes are only {} and {} long, so a warp's accesses stay close anyway", height, width);
+    return refuse<"the innermost axes are only {} and {} long, so a warp's accesses stay close anyway">(height, width);
   }
 
   Schedule schedule;
@@ -90,19 +90,20 @@ OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisi
                       : schedule.keeps.push_back({access.id, Placement::kShared});
   }
   const int64_t shorter = std::min(height, width);
-  const std::string why =
-      fmt::format("'{}' runs along {} elements, the others along {}", crossing.accesses[0].buffer->name, height, width);
-  if (decisions.choose_among("tile", shorter <= kShortSide ? "strip" : "square", {"strip", "square"}, why) == "strip") {
+  const Reason why =
+      because<"'{}' runs along {} elements, the others along {}">(crossing.accesses[0].buffer->name, height, width);
+  if (decisions.choose_among<"tile", "strip", "square">(shorter <= kShortSide ? "strip" : "square", why) == "strip") {
     Group& whole = height == shorter ? across : along;
     Group& cut = height == shorter ? along : across;
     whole.blocks = 1;
     whole.threads = static_cast<int>(std::min<int64_t>(shorter, kMaxBlockThreads));
     cut.threads = shorter < 4 ? 2 * kWarp : kWarp;
-    cut.unroll = decisions.choose("unroll", kShortUnroll, "scalar accesses need several in flight");
+    cut.unroll = decisions.choose("unroll", kShortUnroll, because<"scalar accesses need several in flight">());
     schedule.tiling = {across, along};
     schedule.retiling = {along, across};
   } else {
-    const int threads = decisions.choose("threads", kSquareThreads, "each thread moves 8 elements of the tile");
+    const int threads =
+        decisions.choose("threads", kSquareThreads, because<"each thread moves 8 elements of the tile">());
     schedule.tiling =
         square_tiling(across, along, choose_lanes("vector width", kernel, main, schedule, decisions), threads);
     schedule.retiling = square_tiling(
