@@ -49,8 +49,10 @@ class KernelCase {
     time_us_ = profile.time_us;
     ideal_bytes_ = profile.ideal_bytes;
     const auto bytes = static_cast<double>(profile.ideal_bytes);
-    if (profile.measured) counters_["share_of_copy"] = bytes / profile.time_us / copy_bytes_per_us();
+    if (profile.measured && !device()->is_cpu())
+      counters_["share_of_copy"] = bytes / profile.time_us / copy_bytes_per_us();
     for (const KernelProfile& kernel : profile.kernels) {
+      if (kernel.figures.empty()) continue;
       counters_["registers"] = std::max(counters_["registers"], kernel.figures.at("registers"));
       counters_["spill_bytes"] += kernel.figures.at("spill_bytes");
       if (profile.measured) continue;

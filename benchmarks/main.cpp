@@ -1,7 +1,7 @@
 #include <cstdio>
 
 #include "benchmarks/registry.h"
-#include "runtime/nvrtc.h"
+#include "runtime/toolchain.h"
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
@@ -9,7 +9,7 @@ int main(int argc, char** argv) {
   try {
     const kerf::Device& device = *kerf::bench::device();
     benchmark::AddCustomContext("device", device.name());
-    benchmark::AddCustomContext("toolkit", kerf::toolkit().identity);
+    benchmark::AddCustomContext("toolkit", kerf::toolkit_for(device.target()).identity);
     benchmark::AddCustomContext("time_source", device.is_emulated() ? "estimated" : "measured");
     kerf::bench::add_kernel_benchmarks();
     kerf::bench::add_host_benchmarks();

@@ -1,9 +1,9 @@
 #include "benchmarks/workloads.h"
 
 #include <algorithm>
-#include <sstream>
 
 #include "core/names.h"
+#include "core/words.h"
 #include "runtime/call_spec.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
@@ -16,26 +16,18 @@ extern const char* const kSourceFolder;
 namespace bench {
 namespace {
 
-std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> parts;
-  std::istringstream stream(text);
-  for (std::string part; std::getline(stream, part, separator);) {
-    if (!part.empty()) parts.push_back(part);
-  }
-  return parts;
-}
-
 std::vector<std::string> combinations(const std::string& line) {
   std::vector<std::string> calls = {""};
-  for (const std::string& word : split(line, ' ')) {
-    std::vector<std::string> symbols = split(word, '=');
-    const std::vector<std::string> values = split(symbols.back(), ',');
+  for (const std::string_view word : split(line, ' ')) {
+    if (word.empty()) continue;
+    std::vector<std::string_view> symbols = split(word, '=');
+    const std::vector<std::string_view> values = split(symbols.back(), ',');
     symbols.pop_back();
     std::vector<std::string> longer;
     for (const std::string& call : calls) {
-      for (const std::string& value : values) {
+      for (const std::string_view value : values) {
         std::string& next = longer.emplace_back(call);
-        for (const std::string& symbol : symbols)
+        for (const std::string_view symbol : symbols)
           next += fmt::format("{}{}={}", next.empty() ? "" : " ", symbol, value);
       }
     }
@@ -54,7 +46,7 @@ std::vector<std::string> calls_of(const std::string& text, std::string_view dire
   return calls;
 }
 
-std::string with_type(std::string text, const std::string& type) {
+std::string with_type(std::string text, std::string_view type) {
   constexpr std::string_view kPlaceholder = "f16";
   for (size_t at = text.find(kPlaceholder); at != std::string::npos; at = text.find(kPlaceholder, at + type.size())) {
     if (at == 0 || !is_identifier_char(text[at - 1])) text.replace(at, kPlaceholder.size(), type);
@@ -80,9 +72,10 @@ std::vector<Workload> load_workloads() {
     if (types.size() != 1 || family.sizes.empty() || family.checks.empty()) {
       fail("{} needs one '# types:' line, and '# sizes:' and '# check:' lines", entry.path().string());
     }
-    for (const std::string& type : split(types[0], ' ')) {
+    for (const std::string_view type : split(types[0], ' ')) {
+      if (type.empty()) continue;
       Workload& workload = workloads.emplace_back(family);
-      workload.name = entry.path().stem().string() + "/" + type;
+      workload.name = fmt::format("{}/{}", entry.path().stem().string(), type);
       workload.text = with_type(text, type);
     }
   }

@@ -6,7 +6,7 @@ add_library(kerf_runtime STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/build_ti
 kerf_expose_headers(kerf_runtime runtime)
 target_link_libraries(kerf_runtime
   PUBLIC kerf_schedulers
-  PRIVATE cuda_headers nlohmann_json::nlohmann_json PkgConfig::xxhash ${CMAKE_DL_LIBS})
+  PRIVATE cuda_headers nlohmann_json::nlohmann_json PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS kerfc/*.cpp)
 add_executable(kerfc ${sources})

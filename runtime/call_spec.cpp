@@ -1,35 +1,14 @@
 #include "runtime/call_spec.h"
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 
+#include "core/words.h"
 #include "runtime/executor.h"
 #include "runtime/sample_data.h"
 
 namespace kerf {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t\r") + 1);
-}
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (; !trimmed(text).empty(); text.remove_prefix(std::min(parts.back().size() + 1, text.size())))
-    parts.push_back(text.substr(0, text.find(separator)));
-  return parts;
-}
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  text = trimmed(text);
-  if (text.starts_with('+')) text.remove_prefix(1);
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
 
 int64_t parse_count(std::string_view text, std::string_view what, const std::string& name) {
   const std::optional<int64_t> value = parse_number<int64_t>(text);
@@ -78,23 +57,16 @@ void check_names(const Graph& graph, const CallSpec& spec) {
   check_names(spec.scalars, scalars, "scalar");
 }
 
-// The given sizes, and those that the given tensors imply.
+// The given sizes, and those that the given tensors imply. bind_symbols() sees that the tensors agree.
 SymbolValues gather_symbols(const Graph& graph, const CallSpec& spec) {
   SymbolValues symbols = spec.sizes;
   for (const NodeId id : graph.inputs) {
     const Node& input = graph[id];
     const auto given = spec.tensors.find(input.name);
-    if (given == spec.tensors.end()) continue;
-    const std::vector<int64_t>& shape = given->second.shape;
-    const std::string mismatch = fmt::format("input '{}' is declared {} but has shape [{}]", input.name,
-                                             to_string(input.shape), fmt::join(shape, ", "));
-    if (shape.size() != input.shape.size()) throw Error(mismatch);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const Size& extent = input.shape[axis];
-      const int64_t wanted =
-          extent.is_constant() ? extent.value() : symbols.emplace(extent.text(), shape[axis]).first->second;
-      if (wanted != shape[axis])
-        throw Error(extent.is_constant() ? mismatch : fmt::format("{}, and {} = {}", mismatch, extent.text(), wanted));
+    for (size_t axis = 0; given != spec.tensors.end() && axis < input.shape.size(); ++axis) {
+      const std::vector<int64_t>& shape = given->second.shape;
+      if (!input.shape[axis].is_constant())
+        symbols.emplace(input.shape[axis].text(), axis < shape.size() ? shape[axis] : 0);
     }
   }
   std::vector<std::string> missing = graph.symbols;
@@ -167,7 +139,9 @@ ResolvedCall resolve(const Graph& graph, const CallSpec& spec) {
   ResolvedCall call{gather_symbols(graph, spec)};
   for (const NodeId id : graph.inputs) {
     const Node& input = graph[id];
-    Layout layout = Layout::dense(values_of(bind_all(input.shape, call.symbols)));
+    const auto given = spec.tensors.find(input.name);
+    Layout layout = Layout::dense(given != spec.tensors.end() ? given->second.shape
+                                                              : values_of(bind_all(input.shape, call.symbols)));
     if (const auto strides = spec.strides.find(input.name); strides != spec.strides.end())
       layout.strides = strides->second;
     const auto offset = spec.offsets.find(input.name);
@@ -175,7 +149,10 @@ ResolvedCall resolve(const Graph& graph, const CallSpec& spec) {
     layout.alignment = alignment_at(call.offsets.back(), input.dtype);
     call.layouts.push_back(std::move(layout));
   }
-  bind_symbols(graph, call.layouts);
+  for (const auto& [symbol, value] : bind_symbols(graph, call.layouts)) {
+    if (value != call.symbols.at(symbol))
+      fail("the given tensors have {0} = {1}, but the sizes say {0} = {2}", symbol, value, call.symbols.at(symbol));
+  }
   for (const ScalarInput& scalar : graph.scalars) {
     const auto given = spec.scalars.find(scalar.name);
     call.scalars.push_back(given == spec.scalars.end() ? sample_scalar(graph, scalar, call.symbols)

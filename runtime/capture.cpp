@@ -13,7 +13,7 @@
 #include "core/text.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
-#include "runtime/nvrtc.h"
+#include "runtime/toolchain.h"
 #include "schedulers/stages.h"
 
 namespace kerf {
@@ -52,12 +52,12 @@ json kernel_record(const Program& program, const PlannedKernel& kernel, const Ta
   const Scheduled& scheduled = kernel.scheduled;
   json record = {{"name", kernel.name},
                  {"scheduler", scheduled.schedule.scheduler},
-                 {"language", "cuda"},
+                 {"language", source_language(target)},
                  {"source", kernel.source.text},
                  {"schedule", to_string(scheduled.schedule, scheduled.kernel)},
-                 {"options", compile_options(target)},
-                 {"toolkit", toolkit().identity},
-                 {"compiler", toolkit().library},
+                 {"options", options_for(target)},
+                 {"toolkit", toolkit_for(target).identity},
+                 {"compiler", toolkit_for(target).library},
                  {"launch",
                   {{"grid", {kernel.launch.blocks, 1, 1}},
                    {"block", {kernel.launch.threads, 1, 1}},
@@ -108,12 +108,14 @@ void record_reached(const Plan& plan) {
   append_record("reached", {{"catalogue", catalogue.id}, {"sites", reached}});
 }
 
-void write_debug_files(const std::filesystem::path& folder, const Graph& graph, const Plan& plan) {
+void write_debug_files(const std::filesystem::path& folder, const Graph& graph, const Plan& plan,
+                       const Target& target) {
   write_file(folder / "graph.fusion", to_string(graph));
   write_file(folder / "decisions.txt", explain(plan));
   write_file(folder / "kernels.schedule", fmt::to_string(fmt::join(print_stage(plan, Stage::kSchedule), "\n")));
   for (size_t at = 0; at < plan.kernels.size(); ++at) {
-    write_file(folder / fmt::format("{}_{}.cu", at, plan.kernels[at].name), plan.kernels[at].source.text);
+    write_file(folder / fmt::format("{}_{}.{}", at, plan.kernels[at].name, source_extension(target)),
+               plan.kernels[at].source.text);
   }
 }
 
@@ -148,7 +150,7 @@ void capture(const Graph& graph, const Plan& plan, const Target& target) {
       append_record("kernel", kernel_record(plan.program, kernel, target));
   }
   if (const std::filesystem::path folder = environment::debug_folder(); !folder.empty()) {
-    write_debug_files(folder / open_case().name / fmt::format("call{}", ++open_case().calls), graph, plan);
+    write_debug_files(folder / open_case().name / fmt::format("call{}", ++open_case().calls), graph, plan, target);
   }
 }
 

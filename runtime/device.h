@@ -1,4 +1,5 @@
-// A GPU, real or emulated, with its memory and its kernels. Whatever is made from one keeps it alive.
+// A GPU, real or emulated, or the host's own cores, with memory and kernels. Whatever is made from a device keeps it
+// alive. Any thread may use one.
 #pragma once
 
 #include <memory>
@@ -13,36 +14,65 @@ namespace kerf {
 struct Driver;
 using DevicePointer = unsigned long long;
 
-class Device {
+// Where a call's work goes. Each kind of device reads its own field.
+struct Queue {
+  void* stream = nullptr;  // a CUstream
+  int threads = 0;         // 0 is OpenMP's default
+};
+
+class DeviceKernel {
  public:
-  // "auto", "cuda", "cuda:N", or "emu:" and a built-in device or a device file.
+  virtual ~DeviceKernel() = default;
+
+  // `arguments` point at the values of the parameters.
+  virtual void launch(const loops::Launch& launch, void** arguments, const Queue& queue) const = 0;
+  // The share of a multiprocessor's threads that such a launch can keep resident.
+  virtual double occupancy(const loops::Launch&) const { return 1; }
+};
+
+class Device : public std::enable_shared_from_this<Device> {
+ public:
+  // "auto", "cpu[:SET]", "cuda[:N]", or "emu:" and a built-in device or a device file.
   static std::shared_ptr<Device> open(const std::string& name);
 
-  Device(std::unique_ptr<const Driver> driver, int ordinal, std::string name);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
-  ~Device();
+  virtual ~Device() = default;
 
   const std::string& name() const { return name_; }
   const Target& target() const { return target_; }
-  bool is_emulated() const;
+  bool is_cpu() const { return target_.cpu.has_value(); }
+  virtual bool is_emulated() const { return false; }
+  // A GPU's driver, with this device's context made current on the calling thread.
+  virtual const Driver& driver() const;
 
-  // The driver, with this device's context made current on the calling thread.
-  const Driver& driver() const;
-  void synchronize() const;
+  // Aligned to 64 bytes at least. `purpose` is for the error if it does not fit.
+  virtual DevicePointer allocate(int64_t bytes, std::string_view purpose) const = 0;
+  virtual void release(DevicePointer address, int64_t bytes) const = 0;
+  // These follow the queue's earlier work, and the two copies are done when they return.
+  virtual void write(DevicePointer to, std::span<const char> bytes, const Queue& queue) const = 0;
+  virtual void read(DevicePointer from, std::span<char> bytes, const Queue& queue) const = 0;
+  virtual void clear(DevicePointer address, int64_t bytes, const Queue& queue) const = 0;
+  virtual void synchronize() const {}
+
+  // Compiles the kernel `name` of `source`, unless the disk cache has it.
+  virtual std::unique_ptr<DeviceKernel> load(const std::string& name, const std::string& source) const = 0;
+
+ protected:
+  Device(std::string name, const Target& target) : name_(std::move(name)), target_(target) {}
 
  private:
-  std::unique_ptr<const Driver> driver_;
-  int ordinal_;
   std::string name_;
   Target target_;
-  // Made on first use: planning needs only the target.
-  mutable void* context_ = nullptr;
 };
+
+// What Device::open chooses from.
+std::shared_ptr<Device> open_cpu(const std::string& name);
+std::shared_ptr<Device> open_gpu(int ordinal);
+std::shared_ptr<Device> open_emulated(const std::string& model);
 
 class DeviceMemory {
  public:
-  // Aligned to 256 bytes. `purpose` is for the error if it does not fit.
   DeviceMemory(std::shared_ptr<Device> device, int64_t bytes, std::string_view purpose);
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
@@ -50,34 +80,14 @@ class DeviceMemory {
 
   DevicePointer address() const { return address_; }
   int64_t bytes() const { return bytes_; }
-  void write(int64_t offset, std::span<const char> bytes) const;
-  void read(int64_t offset, std::span<char> bytes) const;
-  void clear() const;
+  void write(int64_t offset, std::span<const char> bytes) const { device_->write(address_ + offset, bytes, {}); }
+  void read(int64_t offset, std::span<char> bytes) const { device_->read(address_ + offset, bytes, {}); }
+  void clear(const Queue& queue = {}) const;
 
  private:
   std::shared_ptr<Device> device_;
   int64_t bytes_;
-  DevicePointer address_ = 0;
-};
-
-class DeviceKernel {
- public:
-  // `image` is a cubin, or PTX for the emulator.
-  DeviceKernel(std::shared_ptr<Device> device, const std::string& image, std::string name);
-  DeviceKernel(const DeviceKernel&) = delete;
-  DeviceKernel& operator=(const DeviceKernel&) = delete;
-  ~DeviceKernel();
-
-  void launch(const loops::Launch& launch, void** arguments);
-  // The share of a multiprocessor's threads that such a launch can keep resident.
-  double occupancy(const loops::Launch& launch) const;
-
- private:
-  std::shared_ptr<Device> device_;
-  std::string name_;
-  void* module_ = nullptr;
-  void* function_ = nullptr;
-  int64_t shared_limit_ = 48 << 10;  // above it, a kernel has to opt in
+  DevicePointer address_;
 };
 
 }  // namespace kerf

@@ -21,10 +21,11 @@ struct Driver {
   KERF_IMPORT(cuCtxSynchronize);
   KERF_IMPORT(cuMemAlloc);
   KERF_IMPORT(cuMemFree);
-  KERF_IMPORT(cuMemcpyHtoD);
-  KERF_IMPORT(cuMemcpyDtoH);
+  KERF_IMPORT(cuMemcpyHtoDAsync);
+  KERF_IMPORT(cuMemcpyDtoHAsync);
   KERF_IMPORT(cuMemcpyDtoD);
-  KERF_IMPORT(cuMemsetD8);
+  KERF_IMPORT(cuMemsetD8Async);
+  KERF_IMPORT(cuStreamSynchronize);
   KERF_IMPORT(cuEventCreate);
   KERF_IMPORT(cuEventDestroy);
   KERF_IMPORT(cuEventRecord);

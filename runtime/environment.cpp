@@ -4,6 +4,8 @@
 #include <iterator>
 #include <sstream>
 
+#include "core/words.h"
+
 namespace kerf {
 
 // Defined in a file of its own, so that no other object depends on where the toolkit lies.
@@ -15,6 +17,12 @@ namespace {
 std::string variable(const char* name, std::string fallback = "") {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : std::move(fallback);
+}
+
+std::vector<std::string> folders_in(const char* name, std::string fallback = "") {
+  const std::string list = variable(name, std::move(fallback));
+  const std::vector<std::string_view> folders = split(list, ':');
+  return {folders.begin(), folders.end()};
 }
 
 }  // namespace
@@ -43,8 +51,7 @@ std::vector<std::string> nvrtc_libraries() {
   for (const std::string& root : {variable("CUDA_HOME"), variable("CUDA_PATH")}) {
     if (!root.empty()) folders.insert(folders.end(), {root + "/lib64", root + "/lib"});
   }
-  std::istringstream search_path(variable("LD_LIBRARY_PATH"));
-  for (std::string folder; std::getline(search_path, folder, ':');) folders.push_back(folder);
+  for (const std::string& folder : folders_in("LD_LIBRARY_PATH")) folders.push_back(folder);
 
   std::vector<std::string> libraries;
   for (const std::string& folder : folders)
@@ -56,6 +63,20 @@ std::vector<std::string> nvrtc_libraries() {
 std::vector<std::string> nvrtc_options() {
   std::istringstream words(variable("KERF_NVRTC_OPTIONS"));
   return {std::istream_iterator<std::string>(words), {}};
+}
+
+std::vector<std::string> host_compilers() {
+  if (const std::string chosen = variable("KERF_CXX"); !chosen.empty()) return {chosen};
+  return {"g++", "clang++", "c++"};
+}
+
+std::vector<std::string> program_folders() { return folders_in("PATH", "/usr/local/bin:/usr/bin:/bin"); }
+
+int64_t cache_limit() {
+  const std::string text = variable("KERF_CACHE_MB", "1024");
+  const std::optional<int> megabytes = parse_number<int>(text);
+  if (!megabytes || *megabytes < 0) fail("KERF_CACHE_MB is '{}'; it must be a whole number of megabytes", text);
+  return int64_t{*megabytes} << 20;
 }
 
 std::filesystem::path cache_folder() {

@@ -26,6 +26,11 @@ std::filesystem::path emulator_library();
 // Paths and names to try in order.
 std::vector<std::string> nvrtc_libraries();
 std::vector<std::string> nvrtc_options();
+// Names or paths of C++ compilers, to try in order, and the folders in which to look for a name.
+std::vector<std::string> host_compilers();
+std::vector<std::string> program_folders();
+// The most bytes that the compiled kernels may take on disk.
+int64_t cache_limit();
 // These are empty if there is none.
 std::filesystem::path cache_folder();
 std::filesystem::path record_file();

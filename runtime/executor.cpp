@@ -1,11 +1,12 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <future>
 #include <numeric>
 
 #include "runtime/capture.h"
-#include "runtime/nvrtc.h"
 
 namespace kerf {
 namespace {
@@ -13,6 +14,19 @@ namespace {
 // Plans are cheap to make again, so the table is simply emptied when it is full.
 constexpr size_t kMaxVariants = 256;
 constexpr int kWordBytes = 4;
+
+// Calls work(0) to work(count - 1) on as many threads as there are cores.
+void side_by_side(size_t count, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  const auto drain = [&] {
+    for (size_t at = next++; at < count; at = next++) work(at);
+  };
+  std::vector<std::future<void>> others;
+  while (others.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency()))
+    others.push_back(std::async(std::launch::async, drain));
+  drain();
+  for (std::future<void>& other : others) other.get();
+}
 
 bool has_argument(const PlannedKernel& kernel, loops::Argument::Kind kind) {
   return std::ranges::count(kernel.source.arguments, kind, &loops::Argument::kind) > 0;
@@ -93,18 +107,21 @@ std::shared_ptr<const Plan> Executor::plan(const std::vector<Layout>& inputs) {
 }
 
 void Executor::load(Variant& variant, CallResult& result) {
+  std::vector<const PlannedKernel*> missing;
+  for (const PlannedKernel& planned : variant.plan->kernels) {
+    if (kernels_[planned.source.text] == nullptr &&
+        std::ranges::none_of(missing, [&](const auto* other) { return other->source.text == planned.source.text; }))
+      missing.push_back(&planned);
+  }
+  side_by_side(missing.size(), [&](size_t at) {
+    kernels_.at(missing[at]->source.text) = device_->load(missing[at]->name, missing[at]->source.text);
+  });
+  result.compiled = static_cast<int>(missing.size());
   std::vector<DeviceKernel*> kernels;
   int64_t counters = 0;
   bool can_fault = false;
   for (const PlannedKernel& planned : variant.plan->kernels) {
-    std::unique_ptr<DeviceKernel>& kernel = kernels_[planned.source.text];
-    if (kernel == nullptr) {
-      const Image image = device_->is_emulated() ? Image::kPtxWithLines : Image::kCubin;
-      kernel = std::make_unique<DeviceKernel>(
-          device_, cached_image(planned.name, planned.source.text, device_->target(), image), planned.name);
-      ++result.compiled;
-    }
-    kernels.push_back(kernel.get());
+    kernels.push_back(kernels_[planned.source.text].get());
     counters += planned.launch.counters;
     can_fault = can_fault || has_argument(planned, loops::Argument::Kind::kFault);
   }
@@ -157,7 +174,7 @@ void Executor::launch(const PlannedKernel& planned, DeviceKernel& kernel, Call& 
       case Kind::kConstant: std::memcpy(value.data(), argument.constant.data(), sizeof argument.constant); break;
     }
   }
-  kernel.launch(planned.launch, pointers.data());
+  kernel.launch(planned.launch, pointers.data(), {});
   call.counters += planned.launch.counters * kWordBytes;
 }
 

@@ -1,13 +1,12 @@
 #include "runtime/nvrtc.h"
 
 #include <nvrtc.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <memory>
 
+#include "runtime/disk_cache.h"
 #include "runtime/environment.h"
-#include "runtime/files.h"
 #include "runtime/shared_library.h"
 
 namespace kerf {
@@ -62,23 +61,6 @@ std::string fetch(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgram, si
   if (size > 0) get(program, bytes.data());
   if (is_text && size > 0) bytes.pop_back();
   return bytes;
-}
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
-
-// An entry is the image's digest, then the image.
-std::optional<std::string> read_entry(const std::filesystem::path& path) {
-  constexpr size_t kDigestLength = 32;
-  try {
-    const std::string entry = read_file(path);
-    std::string image = entry.substr(std::min(kDigestLength, entry.size()));
-    return entry.starts_with(digest(image)) ? std::optional(std::move(image)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
 }
 
 }  // namespace
@@ -140,18 +122,11 @@ Resources resources_of(const std::string& name, const std::string& source, const
 
 std::string cached_image(const std::string& name, const std::string& source, const Target& target, Image image) {
   const std::vector<std::string> options = compile_options(target);
-  const std::filesystem::path cache = environment::cache_folder();
-  if (cache.empty()) return compile(name, source, options, image).image;
-  const std::filesystem::path path = cache / "kernels" /
-                                     digest(fmt::format("{}\n{}\n{}\n{}", toolkit().identity, static_cast<int>(image),
-                                                        fmt::join(options, " "), source));
-  if (std::optional<std::string> found = read_entry(path)) return std::move(*found);
+  const CacheEntry entry(
+      fmt::format("{}\n{}\n{}\n{}", toolkit().identity, static_cast<int>(image), fmt::join(options, " "), source));
+  if (std::optional<std::string> found = entry.read()) return std::move(*found);
   std::string compiled = compile(name, source, options, image).image;
-  try {
-    write_file(path, digest(compiled) + compiled);
-  } catch (const Error&) {
-    return compiled;
-  }
+  entry.write(compiled);
   return compiled;
 }
 

@@ -4,15 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "core/target.h"
+#include "runtime/toolchain.h"
 
 namespace kerf {
 
-struct Toolkit {
-  // The version and the library's size, which tells apart the patch releases that NVRTC does not.
-  std::string identity;
-  std::string library;
-};
+// The identity is the version and the library's size, which tells apart the patch releases that NVRTC does not.
 const Toolkit& toolkit();
 
 // The options that decide a kernel's machine code.
@@ -40,8 +36,7 @@ struct Resources {
 // What ptxas reports. The driver does not tell spills from other local memory.
 Resources resources_of(const std::string& name, const std::string& source, const Target& target);
 
-// Through the disk cache, which is keyed by the source, the options and the toolkit. A damaged entry is compiled again,
-// and a cache that cannot be written costs only time.
+// Through the disk cache, which is keyed by the source, the options and the toolkit.
 std::string cached_image(const std::string& name, const std::string& source, const Target& target, Image image);
 
 }  // namespace kerf

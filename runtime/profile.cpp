@@ -1,6 +1,7 @@
 #include "runtime/profile.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -17,6 +18,11 @@ namespace {
 constexpr int kSamples = 21;
 // Overwriting this many times the L2 cache empties it, and keeps the GPU busy while the host queues the call.
 constexpr int kFlushFactor = 8;
+
+// On a CPU, short calls are timed in batches, and long ones fewer times.
+constexpr double kLeastBatchUs = 200;
+constexpr double kEnoughUs = 50'000;
+constexpr size_t kFewestSamples = 3;
 
 // Indices that were all zero would find every row in the cache.
 constexpr int64_t kMaxSampledIndices = 1 << 22;
@@ -44,7 +50,31 @@ class Event {
   CUevent event_ = nullptr;
 };
 
+double median(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+// With the caches as the previous call left them.
+double median_host_time(const std::function<void()>& call) {
+  const auto time_of = [&](int calls) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int at = 0; at < calls; ++at) call();
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  };
+  int batch = 1;
+  double spent = time_of(batch);
+  while (spent < kLeastBatchUs) spent = time_of(batch *= 2);
+  std::vector<double> times = {spent / batch};
+  while (times.size() < kFewestSamples || (times.size() < kSamples && spent < kEnoughUs)) {
+    times.push_back(time_of(batch) / batch);
+    spent += times.back() * batch;
+  }
+  return median(std::move(times));
+}
+
 double median_time(const std::shared_ptr<Device>& device, const std::function<void()>& call) {
+  if (device->is_cpu()) return median_host_time(call);
   const DeviceMemory flush(device, kFlushFactor * device->target().l2_bytes, "flushing the L2 cache");
   const Event start(device->driver());
   const Event stop(device->driver());
@@ -56,8 +86,7 @@ double median_time(const std::shared_ptr<Device>& device, const std::function<vo
     stop.record();
     time = stop.microseconds_since(start);
   }
-  std::ranges::sort(times);
-  return times[kSamples / 2];
+  return median(std::move(times));
 }
 
 void measure(Executor& executor, const std::vector<Tensor>& inputs, std::span<const Element> scalars,
@@ -65,6 +94,7 @@ void measure(Executor& executor, const std::vector<Tensor>& inputs, std::span<co
   profile.call = executor.run(inputs, scalars);
   profile.call.outputs.clear();
   profile.time_us = median_time(executor.device(), [&] { executor.run(inputs, scalars, true); });
+  if (executor.device()->is_cpu()) return profile.kernels.resize(profile.call.plan->kernels.size());
   for (const PlannedKernel& kernel : profile.call.plan->kernels) {
     const Resources resources = resources_of(kernel.name, kernel.source.text, executor.device()->target());
     const double occupancy = profile.call.kernels[profile.kernels.size()]->occupancy(kernel.launch);
@@ -178,6 +208,10 @@ std::string to_string(const Profile& profile) {
   for (size_t at = 0; at < profile.kernels.size(); ++at) {
     const PlannedKernel& planned = profile.call.plan->kernels[at];
     const std::map<std::string, double>& figures = profile.kernels[at].figures;
+    if (figures.empty()) {
+      text += fmt::format("\nkernel {}: {}, {} tasks\n", at, planned.name, planned.launch.blocks);
+      continue;
+    }
     text += fmt::format("\nkernel {}: {}, {} blocks of {} threads\n  {} registers, {} spill bytes, occupancy {:.0f}%\n",
                         at, planned.name, planned.launch.blocks, planned.launch.threads, figures.at("registers"),
                         figures.at("spill_bytes"), 100 * figures.at("occupancy"));

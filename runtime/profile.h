@@ -1,4 +1,4 @@
-// The time of one call: measured on a GPU, estimated on the emulator, and never the emulator's own wall time.
+// The time of one call: measured on a GPU or a CPU, estimated on the emulator, and never the emulator's own wall time.
 #pragma once
 
 #include "runtime/call_spec.h"
@@ -7,7 +7,8 @@
 namespace kerf {
 
 struct KernelProfile {
-  // registers, spill_bytes and occupancy; from the emulator also its counters and time_us (docs/emulator.md).
+  // registers, spill_bytes and occupancy; from the emulator also its counters and time_us (docs/emulator.md). None
+  // on a CPU.
   std::map<std::string, double> figures;
   // What the estimated time is bound by. Empty on a GPU.
   std::string bound;

@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "core/words.h"
 #include "schedulers/scheduler.h"
 
 namespace kerf {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
 
 std::string replaced(std::string_view text, char from, char to) {
   std::string result(text);
@@ -45,9 +41,7 @@ std::string checked_key(std::string_view name) {
 }  // namespace
 
 void Controls::set(std::string_view settings) {
-  while (!trimmed(settings).empty()) {
-    const std::string_view setting = settings.substr(0, settings.find(','));
-    settings.remove_prefix(std::min(setting.size() + 1, settings.size()));
+  for (const std::string_view setting : split(settings, ',')) {
     const size_t equals = setting.find('=');
     if (equals == std::string_view::npos) fail("the setting '{}' is not NAME=VALUE", setting);
     const std::string_view name = trimmed(setting.substr(0, equals));

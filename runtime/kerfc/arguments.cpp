@@ -21,7 +21,9 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add_list(command, "--size", call.sizes, "M=64,N=1024", "Symbols that no input file fixes");
   add_list(command, "--strides", call.strides, "NAME=1,64", "An input's strides in device memory, in elements");
   add_list(command, "--offset", call.offsets, "NAME=1", "Where an input starts in its memory, in elements");
-  command.add_option("--device", request.device, "auto, cuda[:N], or emu: and a100, h100, b200, tiny or a device file")
+  command
+      .add_option("--device", request.device,
+                  "auto, cpu, cuda[:N], or emu: and a100, h100, b200, tiny or a device file")
       ->type_name("D");
   command.add_option("--scheduler", request.scheduler, "Force a scheduler")->type_name("NAME");
   add_list(command, "--set", request.settings, "NAME=VALUE",
@@ -46,7 +48,7 @@ bool parse_call(std::vector<std::string> words, Request& request) {
   run.add_option("--tolerance", request.tolerance, "For --check: the error allowed, as a share of an output's scale")
       ->check(CLI::NonNegativeNumber);
   run.add_flag("--json", request.json, "Print each call's kernels as one JSON object");
-  add_command(app, "profile", "Time a call: measured on a GPU, estimated from counters on the emulator",
+  add_command(app, "profile", "Time a call: measured on a GPU or a CPU, estimated from counters on the emulator",
               "kerfc profile norm.fusion --size M=8192,N=768 --device emu:a100", request, call)
       .add_flag("--json", request.json, "Print the figures as one JSON object");
   add_command(app, "explain", "Say which scheduler takes each kernel, what it decides, and why",

@@ -120,10 +120,14 @@ void profile(Executor& executor, const ResolvedCall& call, bool as_json) {
 
 void emit(const Plan& plan, const Target& target, const std::string& stage, const std::string& out) {
   const std::map<std::string, std::pair<Stage, std::string>> stages = {
-      {"segments", {Stage::kSegment, "segment"}},   {"kernel", {Stage::kKernel, "kernel"}},
-      {"schedule", {Stage::kSchedule, "schedule"}}, {"loops", {Stage::kLoops, "loops"}},
-      {"source", {Stage::kSource, "cu"}},           {"ptx", {Stage::kSource, "ptx"}},
+      {"segments", {Stage::kSegment, "segment"}},
+      {"kernel", {Stage::kKernel, "kernel"}},
+      {"schedule", {Stage::kSchedule, "schedule"}},
+      {"loops", {Stage::kLoops, "loops"}},
+      {"source", {Stage::kSource, source_extension(target)}},
+      {"ptx", {Stage::kSource, "ptx"}},
   };
+  if (stage == "ptx" && target.cpu) fail("a CPU kernel has no PTX; its last stage is source");
   const auto& [printed, extension] = stages.at(stage);
   std::vector<std::string> texts = print_stage(plan, printed);
   for (size_t at = 0; at < texts.size(); ++at) {

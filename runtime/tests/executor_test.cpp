@@ -47,6 +47,7 @@ TEST(Executor, RefusesInputsThatItCannotServe) {
 }
 
 TEST(MachineCode, AlignedAccessesAre128BitsWide) {
+  if (target().cpu) GTEST_SKIP() << "it reads PTX";
   const std::string both = "input x: f16[M, N]\nr = sum(x, [1])\nc = sum(x, [0])\noutput r, c";
   const std::string transposed = "input x: f16[M, N]\ny = permute(x, [1, 0])\noutput y";
   for (const std::string& text : {std::string("input x: bf16[M, N]\ny = x * 2\noutput y"), sum_text(0), sum_text(1),

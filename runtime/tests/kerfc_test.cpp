@@ -133,7 +133,9 @@ TEST_F(Kerfc, ReplaysWhatTheDebugFolderHolds) {
 TEST_F(Kerfc, TheDiskCacheIsKeyedByOptionsAndSurvivesDamage) {
   const std::string call = "run f.fusion --size M=8,N=64 --check";
   const auto entries = [&] {
-    return std::vector<path>(std::filesystem::directory_iterator(folder_ / "cache/kernels"), {});
+    std::vector<path> files(std::filesystem::recursive_directory_iterator(folder_ / "cache/kernels"), {});
+    std::erase_if(files, [](const path& file) { return is_directory(file); });
+    return files;
   };
   ASSERT_EQ(kerfc(call), 0);
   const path entry = entries().at(0);

@@ -1,0 +1,82 @@
+#include "runtime/disk_cache.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "runtime/environment.h"
+#include "runtime/files.h"
+
+namespace kerf {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kDigestLength = 32;
+// Entries lie in a folder for each first digit of their key. Each has its share of the limit, so a write lists only
+// one.
+constexpr int kShards = 16;
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+// Other processes may be adding and removing files meanwhile. What a killed writer left behind ages like the rest.
+void trim(const fs::path& shard, int64_t limit) {
+  struct File {
+    std::pair<time_t, long> used;
+    int64_t bytes;
+    fs::path path;
+  };
+  std::vector<File> files;
+  int64_t total = 0;
+  std::error_code listing;
+  for (fs::directory_iterator entry(shard, listing), end; !listing && entry != end; entry.increment(listing)) {
+    struct stat status {};
+    if (stat(entry->path().c_str(), &status) != 0) continue;
+    total += status.st_size;
+    files.push_back({{status.st_atim.tv_sec, status.st_atim.tv_nsec}, status.st_size, entry->path()});
+  }
+  std::ranges::sort(files, {}, &File::used);
+  for (auto file = files.begin(); total > limit; total -= file++->bytes) fs::remove(file->path, listing);
+}
+
+}  // namespace
+
+CacheEntry::CacheEntry(std::string_view key) {
+  const fs::path cache = environment::cache_folder();
+  const std::string name = digest(key);
+  if (!cache.empty()) path_ = cache / "kernels" / name.substr(0, 1) / name;
+}
+
+std::optional<std::string> CacheEntry::read() const {
+  try {
+    const std::string file = read_file(path_);
+    std::string contents = file.substr(0, file.size() - std::min(kDigestLength, file.size()));
+    if (!file.ends_with(digest(contents))) return std::nullopt;
+    // Most file systems do not note each read by themselves.
+    const timespec used_now[] = {{0, UTIME_NOW}, {0, UTIME_OMIT}};
+    utimensat(AT_FDCWD, path_.c_str(), used_now, 0);
+    return contents;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool CacheEntry::write(const std::string& contents) const {
+  const std::string file = contents + digest(contents);
+  const int64_t room = environment::cache_limit() / kShards - std::ssize(file);
+  if (path_.empty() || room < 0) return false;
+  trim(path_.parent_path(), room);
+  try {
+    write_file(path_, file);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace kerf

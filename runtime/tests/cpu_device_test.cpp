@@ -1,0 +1,42 @@
+// The CPU device by itself, with kernels written by hand.
+#include "runtime/tests/fixture.h"
+
+namespace kerf::test {
+namespace {
+
+constexpr const char* kCountThreads = R"(
+extern "C" void count_threads(void* const* arguments, int threads) {
+  int* count = *static_cast<int**>(arguments[0]);
+#pragma omp parallel num_threads(threads)
+#pragma omp atomic
+  ++*count;
+})";
+
+TEST(CpuDevice, RunsAKernelOnTheThreadsThatAreAskedFor) {
+  if (!runs_kernels()) return;
+  const std::shared_ptr<Device> cpu = Device::open("cpu");
+  const DeviceMemory count(cpu, sizeof(int), "a count");
+  EXPECT_EQ(count.address() % 64, 0);
+  DevicePointer address = count.address();
+  void* argument = &address;
+  // The kernel is unloaded in between, while OpenMP's threads live on.
+  for (const int threads : {3, 2}) {
+    count.clear();
+    cpu->load("count_threads", kCountThreads)->launch({.blocks = 8}, &argument, {.threads = threads});
+    EXPECT_EQ(*reinterpret_cast<int*>(address), threads);
+  }
+}
+
+TEST(CpuDevice, SaysWhatIsWrong) {
+  EXPECT_THAT(error_of([] { Device::open("cpu:neon"); }), HasSubstr("portable, avx2, avx512"));
+  EXPECT_EQ(Device::open("cpu:avx512")->target().cpu, InstructionSet::kAvx512);
+  if (!runs_kernels()) return;
+  EXPECT_THAT(error_of([] { Device::open("cpu")->load("f", "int f = undeclared_name;"); }),
+              HasSubstr("undeclared_name"));
+  if (Device::open("cpu")->target().cpu == InstructionSet::kAvx512) return;
+  EXPECT_THAT(error_of([] { Device::open("cpu:avx512")->load("count_threads", kCountThreads); }),
+              HasSubstr("this processor cannot run cpu:avx512"));
+}
+
+}  // namespace
+}  // namespace kerf::test

@@ -1,0 +1,14 @@
+#include "runtime/toolchain.h"
+
+#include "runtime/host_compiler.h"
+#include "runtime/nvrtc.h"
+
+namespace kerf {
+
+const Toolkit& toolkit_for(const Target& target) { return target.cpu ? host_compiler() : toolkit(); }
+
+std::vector<std::string> options_for(const Target& target) {
+  return target.cpu ? host_options(*target.cpu) : compile_options(target);
+}
+
+}  // namespace kerf
