@@ -95,12 +95,15 @@ class ConfigReader {
   }
 
   Gate read_gate(const toml::table& table) const {
-    allow_only(table, {"estimated", "least_estimated_us", "measured", "host", "alpha", "max_samples", "counters"});
+    allow_only(table, {"estimated", "least_estimated_us", "measured", "host", "cpu", "cpu_seconds", "alpha",
+                       "max_samples", "counters", "figures"});
     Gate gate;
     gate.estimated = amount_of(table, "estimated", gate.estimated);
     gate.least_estimated_us = amount_of(table, "least_estimated_us", gate.least_estimated_us);
     gate.measured = amount_of(table, "measured", gate.measured);
     gate.host = amount_of(table, "host", gate.host);
+    gate.cpu = amount_of(table, "cpu", gate.cpu);
+    gate.cpu_seconds = amount_of(table, "cpu_seconds", gate.cpu_seconds);
     gate.alpha = amount_of(table, "alpha", gate.alpha);
     if (gate.alpha == 0 || gate.alpha >= 1) fail(table.get("alpha")->source(), "'alpha' must lie between 0 and 1");
     if (const toml::node* node = table.get("max_samples")) {
@@ -112,11 +115,13 @@ class ConfigReader {
     allow_only(counters, {"spill_bytes", "local_bytes", "bank_conflicts", "dram_bytes", "global_load_sectors",
                           "global_store_sectors", "warp_instructions", "memory_waits", "barriers"});
     for (const auto& [key, value] : counters) gate.counters[std::string(key.str())] = amount_of(counters, key.str(), 0);
+    const toml::table& figures = table_of(table, "figures");
+    for (const auto& [key, value] : figures) gate.figures[std::string(key.str())] = amount_of(figures, key.str(), 0);
     return gate;
   }
 
   AcceptedRegression read_acceptance(const toml::table& table) const {
-    allow_only(table, {"cases", "devices", "limit", "reason"});
+    allow_only(table, {"cases", "devices", "figure", "limit", "reason"});
     const std::optional<CaseFilter> cases = pattern_of(table, "cases");
     const std::string reason = text_of(table, "reason");
     const toml::node* limit = table.get("limit");
@@ -124,11 +129,11 @@ class ConfigReader {
       fail(table.source(), "an accepted regression needs 'cases', a 'limit' and a 'reason'");
     if (!(limit->is_number() && limit->value_or(0.0) > 1))
       fail(limit->source(), "'limit' must be a ratio of times above 1, such as 1.1 for 10% slower");
-    return {*cases, devices_of(table), limit->value_or(0.0), reason};
+    return {*cases, devices_of(table), limit->value_or(0.0), reason, text_of(table, "figure")};
   }
 
   Suite read_suite(const toml::table& table) const {
-    allow_only(table, {"name", "kind", "command", "devices", "untimed", "estimated"});
+    allow_only(table, {"name", "kind", "command", "devices", "untimed", "estimated", "cpu"});
     for (const std::string_view key : {"name", "kind", "command"}) {
       if (text_of(table, key).empty()) fail(table.source(), fmt::format("this suite needs a '{}'", key));
     }
@@ -136,6 +141,9 @@ class ConfigReader {
     if (!is_one_of(kind, {"command", "gtest", "gbench"})) {
       fail(table.get("kind")->source(), fmt::format("unknown kind '{}'; it can be command, gtest or gbench", kind));
     }
+    const auto threshold = [&](std::string_view key) {
+      return table.contains(key) ? std::optional(amount_of(table, key, 0)) : std::nullopt;
+    };
     return {text_of(table, "name"),
             kind == "gtest"    ? SuiteKind::kGoogleTest
             : kind == "gbench" ? SuiteKind::kGoogleBenchmark
@@ -143,7 +151,8 @@ class ConfigReader {
             text_of(table, "command"),
             devices_of(table),
             pattern_of(table, "untimed"),
-            table.contains("estimated") ? std::optional(amount_of(table, "estimated", 0)) : std::nullopt};
+            threshold("estimated"),
+            threshold("cpu")};
   }
 
   BaselineSettings read_baseline(const toml::table& table, const Config& config) const {

@@ -23,14 +23,16 @@ struct Suite {
   std::string command;
   std::vector<std::string> devices;
   std::optional<CaseFilter> untimed;  // Host benchmarks that cost too much to time.
-  std::optional<double> estimated;    // In place of the gate's threshold.
+  std::optional<double> estimated;    // In place of the gate's thresholds.
+  std::optional<double> cpu;
 };
 
 struct AcceptedRegression {
   CaseFilter cases;
   std::vector<std::string> devices;  // If empty, all.
-  double limit = 1;                  // The largest ratio of times.
+  double limit = 1;                  // The largest ratio of times, or of the figure.
   std::string reason;
+  std::string figure;  // If empty, the entry is for the time.
 };
 
 // What counts as a regression. Thresholds are shares: 0.05 is 5%.
@@ -39,9 +41,12 @@ struct Gate {
   double least_estimated_us = 0.5;  // One wait for memory, the smallest step that the time model knows well.
   double measured = 0.05;
   double host = 0.10;  // The layout of a program's code alone can move its time by several percent.
+  double cpu = 0.10;
+  double cpu_seconds = 120;
   double alpha = 0.05;
   size_t max_samples = 24;
   std::map<std::string, double> counters;
+  std::map<std::string, double> figures;  // For one that is not here, any growth is too much.
   std::vector<AcceptedRegression> accepted;
 };
 

@@ -276,6 +276,8 @@ Run Revision::run_job(const Job& job, const fs::path& scratch, const std::functi
 
 Run Revision::sample(const std::vector<Job>& jobs) {
   build();
+  // Comparisons of other checkouts share the machine.
+  const FileLock alone(workspace_.cache.root() / "timing.lock", throw_if_interrupted);
   const fs::path scratch = workspace_.folder / "scratch";
   Run all;
   for (const Job& job : jobs) {

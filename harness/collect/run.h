@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -83,6 +84,24 @@ struct Samples {
   Machine machine;
 };
 
+// A place in a compiler's source: a refusal, or a branch of a decision.
+struct Site {
+  std::string file;
+  std::string kind;  // "refusal" or "decision"
+  std::string text;
+};
+
+// All sites of one program.
+struct Catalogue {
+  std::string id;
+  std::vector<Site> sites;
+};
+
+struct ReachedSites {
+  std::shared_ptr<const Catalogue> catalogue;
+  std::vector<uint32_t> numbers;  // Sorted.
+};
+
 struct CaseKey {
   std::string suite;
   std::string name;
@@ -104,6 +123,8 @@ struct Case {
   bool is_benchmark = false;  // It can be timed.
   std::vector<CallProfile> profiles;
   Samples samples;
+  std::vector<ReachedSites> reached;
+  std::map<std::string, std::vector<double>> figures;  // Costs that no kernel shows, by name: a value for each call.
 };
 
 // Why a suite's cases may be incomplete.

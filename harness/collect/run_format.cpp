@@ -164,11 +164,70 @@ Shard read_shard(const Json& object) {
   return shard;
 }
 
+void add_catalogue(Catalogues& catalogues, const Json& object) {
+  Catalogue catalogue{required(object, "id")};
+  for (const Json& site : list_of(object, "sites"))
+    catalogue.sites.push_back({required(site, "file"), required(site, "kind"), required(site, "text")});
+  catalogues.try_emplace(required(object, "id"), std::make_shared<const Catalogue>(std::move(catalogue)));
+}
+
+Json write_catalogue(const Catalogue& catalogue) {
+  Json object;
+  object["id"] = catalogue.id;
+  for (const Site& site : catalogue.sites) {
+    Json& entry = object["sites"].emplace_back();
+    entry["file"] = site.file;
+    entry["kind"] = site.kind;
+    entry["text"] = site.text;
+  }
+  return object;
+}
+
+void add_reached(Case& one, const Catalogues& catalogues, const Json& object) {
+  const auto known = catalogues.find(required(object, "catalogue"));
+  if (known == catalogues.end()) throw Error("no catalogue '{}' came before it", required(object, "catalogue"));
+  if (one.reached.empty() || one.reached.back().catalogue != known->second) one.reached.push_back({known->second});
+  std::vector<uint32_t>& numbers = one.reached.back().numbers;
+  for (const Json& number : list_of(object, "sites")) {
+    if (!number.is_number_unsigned() || number.get<size_t>() >= known->second->sites.size())
+      throw Error("the catalogue '{}' has no site {}", known->first, number.dump());
+    numbers.push_back(number.get<uint32_t>());
+  }
+  std::sort(numbers.begin(), numbers.end());
+  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+}
+
+void add_figure(Case& one, const Json& object) {
+  const Json& value = object.at("value");
+  if (!value.is_number() || value.get<double>() < 0)
+    throw Error("the figure '{}' must be a number, 0 or more", required(object, "name"));
+  one.figures[required(object, "name")].push_back(value.get<double>());
+}
+
+// In the form of their records.
+void write_reached_and_figures(const Case& one, Json& object, Catalogues& catalogues) {
+  for (const ReachedSites& reached : one.reached) {
+    catalogues.try_emplace(reached.catalogue->id, reached.catalogue);
+    Json& entry = object["reached"].emplace_back();
+    entry["catalogue"] = reached.catalogue->id;
+    entry["sites"] = reached.numbers;
+  }
+  for (const auto& [name, values] : one.figures) {
+    for (const double value : values) {
+      Json& entry = object["figures"].emplace_back();
+      entry["name"] = name;
+      entry["value"] = value;
+    }
+  }
+}
+
 Run read_run(const Json& document, const SourceStore& sources) {
   check_format(document, kRunFormat);
   Run run{.label = required(document, "label")};
   if (document.contains("shard")) run.shard = read_shard(document["shard"]);
   std::unordered_set<std::string> verified;
+  Catalogues catalogues;
+  for (const Json& catalogue : list_of(document, "catalogues")) add_catalogue(catalogues, catalogue);
   for (const Json& object : document.at("cases").get_ref<const Json::array_t&>()) {
     Case& one = run.cases.emplace_back();
     one.key = {required(object, "suite"), required(object, "name"), required(object, "device")};
@@ -176,6 +235,8 @@ Run read_run(const Json& document, const SourceStore& sources) {
     one.is_benchmark = object.value("is_benchmark", false);
     for (const Json& call : list_of(object, "profiles")) one.profiles.push_back(read_profile(call));
     if (object.contains("measured")) one.samples = read_samples(object["measured"]);
+    for (const Json& reached : list_of(object, "reached")) add_reached(one, catalogues, reached);
+    for (const Json& figure : list_of(object, "figures")) add_figure(one, figure);
     one.outcome = parse_enum<Outcome>(kOutcomes, required(object, "outcome"));
     one.message = text_of(object, "message");
     for (const Json& kernel : list_of(object, "kernels")) {
@@ -231,6 +292,12 @@ bool RecordReader::read_line(std::string_view line) {
     (open ? *open : outside_cases).kernels.push_back(read_kernel(record, source));
   } else if (event == "profile") {
     add_profile(open ? *open : outside_cases, read_profile(record));
+  } else if (event == "catalogue") {
+    add_catalogue(catalogues_, record);
+  } else if (event == "reached") {
+    add_reached(open ? *open : outside_cases, catalogues_, record);
+  } else if (event == "figure") {
+    add_figure(open ? *open : outside_cases, record);
   } else if (event == "begin") {
     if (open) throw Error("'{}' begins while '{}' is open", required(record, "case"), open->key.name);
     open = Case{.key = {.name = required(record, "case")}};
@@ -256,6 +323,7 @@ void save_run(const Run& run, const fs::path& file) {
     shard["whole"] = run.shard.whole;
   }
   document["cases"] = Json::array();
+  Catalogues catalogues;
   for (const Case& one : run.cases) {
     Json& object = document["cases"].emplace_back();
     object["suite"] = one.key.suite;
@@ -265,10 +333,12 @@ void save_run(const Run& run, const fs::path& file) {
     object["is_benchmark"] = one.is_benchmark;
     for (const CallProfile& call : one.profiles) object["profiles"].push_back(write_profile(call));
     if (!one.samples.times_us.empty()) object["measured"] = write_samples(one.samples);
+    write_reached_and_figures(one, object, catalogues);
     object["outcome"] = kOutcomes.at(static_cast<size_t>(one.outcome));
     object["message"] = one.message;
     for (const Kernel& kernel : one.kernels) object["kernels"].push_back(write_kernel(kernel));
   }
+  for (const auto& [id, catalogue] : catalogues) document["catalogues"].push_back(write_catalogue(*catalogue));
   for (const Problem& problem : run.problems) {
     Json& object = document["problems"].emplace_back();
     object["suite"] = problem.suite;

@@ -7,6 +7,8 @@
 
 namespace kerf::harness {
 
+using Catalogues = std::map<std::string, std::shared_ptr<const Catalogue>>;  // By their ids.
+
 // Follows the record file of a program that is still running.
 class RecordReader {
  public:
@@ -29,6 +31,7 @@ class RecordReader {
   size_t offset_ = 0;
   size_t line_number_ = 0;
   std::string unfinished_line_;
+  Catalogues catalogues_;
 };
 
 // The run's sources must be in the store that `load_run` will get.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "harness/judge/coverage.h"
 #include "harness/system/parallel.h"
 #include "harness/system/text.h"
 
@@ -71,6 +72,11 @@ std::string describe(const Problem& problem) {
                      problem.message);
 }
 
+bool CaseResult::passes_on_both_sides() const {
+  return base != nullptr && head != nullptr && base->outcome == Outcome::kPassed && head->outcome == Outcome::kPassed &&
+         !fails_on_both_sides;
+}
+
 bool CaseResult::is_host_benchmark() const {
   return base != nullptr && head != nullptr && head->is_benchmark && base->kernels.empty() && head->kernels.empty();
 }
@@ -100,12 +106,19 @@ Comparison::Comparison(Run base_run, Run head_run, bool filtered)
     return a.key.suite != b.key.suite ? a.key.suite < b.key.suite : natural_less(a.key.name, b.key.name);
   });
   parallel_for(cases.size(), [&](size_t i) { judge(cases[i]); });
-  // The host is the same whatever the device, so its benchmarks count once.
+  // The host is the same whatever the device, so its benchmarks count once. A CPU's are taken last: it compiles and
+  // launches in ways of its own.
   std::set<std::pair<std::string, std::string>> on_host;
-  std::erase_if(cases, [&](const CaseResult& result) {
-    return result.is_host_benchmark() && result.head->outcome == Outcome::kPassed &&
-           !on_host.emplace(result.key.suite, result.key.name).second;
-  });
+  for (const bool on_cpu : {false, true}) {
+    std::erase_if(cases, [&](const CaseResult& result) {
+      return result.is_on_cpu() == on_cpu && result.is_host_benchmark() && result.head->outcome == Outcome::kPassed &&
+             !on_host.emplace(result.key.suite, result.key.name).second;
+    });
+  }
+
+  Coverage coverage = find_coverage(head.cases);
+  site_count = coverage.site_count;
+  uncovered = std::move(coverage.uncovered);
 
   add_problems(base, "base");
   add_problems(head, "head");

@@ -31,6 +31,8 @@ struct CaseResult {
   bool fails_gate = false;  // It is a reason for exit status 1.
 
   bool differs() const { return status != Status::kIdentical && status != Status::kEquivalent; }
+  bool passes_on_both_sides() const;
+  bool is_on_cpu() const { return key.device == "cpu" || key.device.starts_with("cpu:"); }
   // A benchmark without kernels on both sides. Only timing it tells anything.
   bool is_host_benchmark() const;
   // Where nothing was measured, the same kernels run as fast.
@@ -55,6 +57,8 @@ struct Comparison {
   std::vector<CaseResult> cases;
   std::vector<std::string> problems;  // Why Kerf cannot tell.
   size_t sources_compiled = 0;
+  size_t site_count = 0;        // The head's refusals and branches of decisions. 0 if its programs list none.
+  std::vector<Site> uncovered;  // Those that no case reached on any device, in the order of their files.
 };
 
 std::vector<CaseResult*> select(Comparison& comparison, const std::function<bool(const CaseResult&)>& is_wanted);

@@ -112,14 +112,14 @@ double total_time_us(const std::vector<CallProfile>& calls) {
   return total;
 }
 
-std::optional<std::string> explain_mismatch(const std::vector<CallProfile>& base,
-                                            const std::vector<CallProfile>& head) {
+std::optional<std::string> explain_mismatch(const std::vector<CallProfile>& base, const std::vector<CallProfile>& head,
+                                            bool chooses_tensors) {
   if (total_time_us(base) == 0 || total_time_us(head) == 0) return "it launches nothing that is profiled";
   if (base.size() != head.size()) return fmt::format("the work differs: calls {} -> {}", base.size(), head.size());
   for (size_t i = 0; i < base.size(); ++i) {
     if (base[i].is_estimate != base[0].is_estimate || head[i].is_estimate != base[0].is_estimate)
       return "an estimate cannot be compared with a measurement";
-    if (base[i].ideal_bytes != head[i].ideal_bytes)
+    if (base[i].ideal_bytes != head[i].ideal_bytes && !chooses_tensors)
       return fmt::format("the work differs: ideal bytes {} -> {}", base[i].ideal_bytes, head[i].ideal_bytes);
   }
   return std::nullopt;

@@ -10,8 +10,10 @@ namespace kerf::harness {
 
 double total_time_us(const std::vector<CallProfile>& calls);
 
-// Why the times of these calls cannot be compared. Nothing if they can.
-std::optional<std::string> explain_mismatch(const std::vector<CallProfile>& base, const std::vector<CallProfile>& head);
+// Why the times of these calls cannot be compared. Nothing if they can. `chooses_tensors` says that what the calls read
+// and write is the compiler's choice, so that other sizes are not other work.
+std::optional<std::string> explain_mismatch(const std::vector<CallProfile>& base, const std::vector<CallProfile>& head,
+                                            bool chooses_tensors = false);
 
 // An estimate has no noise, so thresholds alone decide.
 Speed judge_estimate(double base_us, double head_us, const Gate& gate);

@@ -31,11 +31,22 @@ struct Times {
   const char* source() const { return is_estimate ? "estimated" : "measured"; }
 };
 
+// A cost of a call that no kernel shows, such as its allocations.
+struct FigureChange {
+  std::string name;
+  double base = 0;
+  double head = 0;
+
+  bool grew() const { return head > base; }
+  double ratio() const { return head / base; }  // Infinite from 0.
+};
+
 struct Speed {
   Performance performance = Performance::kUndecided;
   std::string cause;  // Of the change in speed, or of the lack of a verdict.
   std::optional<Times> times;
-  std::string excuse;  // Why this regression does not fail the comparison.
+  std::string excuse;                 // Why this regression does not fail the comparison.
+  std::vector<FigureChange> figures;  // They can give a verdict without times.
 };
 
 }  // namespace kerf::harness

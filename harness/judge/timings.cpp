@@ -54,7 +54,7 @@ class Experiment {
     series_.resize(numbers_.size());
   }
 
-  std::vector<Speed> run(TimingRule rule, size_t most_samples) {
+  std::vector<Speed> run(TimingRule rule, size_t most_samples, const std::function<bool()>& is_late) {
     rule.alpha /= kLooks;
     // With fewer, not even samples that never overlap would be a finding.
     size_t samples = kLeastSamples;
@@ -68,7 +68,8 @@ class Experiment {
         if (i >= cases_ || speeds[i].performance == Performance::kUndecided) open.push_back(i);
       }
       if (open.empty() || open[0] >= cases_) break;
-      while (rounds_ < (look == kLooks ? most_samples : std::min(samples, most_samples))) sample_both_sides(open);
+      const size_t wanted = look == kLooks ? most_samples : std::min(samples, most_samples);
+      while (rounds_ < wanted && (look == 1 || !is_late())) sample_both_sides(open);
       speeds = judge_timings({series_.begin(), controls}, {controls, series_.end()}, rule);
     }
     return speeds;
@@ -133,14 +134,15 @@ std::vector<Speed> judge_timings(const std::vector<Series>& cases, const std::ve
 }
 
 std::vector<Speed> sample_and_judge(size_t cases, size_t controls, const Sampler& sampler, const TimingRule& rule,
-                                    size_t most_samples) {
+                                    size_t most_samples, const std::function<bool()>& is_late) {
   const std::vector<size_t> control_numbers = numbers_from(cases, controls);
-  std::vector<Speed> speeds = Experiment(numbers_from(0, cases), control_numbers, sampler).run(rule, most_samples);
+  std::vector<Speed> speeds =
+      Experiment(numbers_from(0, cases), control_numbers, sampler).run(rule, most_samples, is_late);
 
   // A regression fails the comparison, so chance would have to fake it twice.
   std::vector<size_t> suspects = numbers_from(0, cases);
   std::erase_if(suspects, [&](size_t i) { return speeds[i].performance != Performance::kRegressed; });
-  const std::vector<Speed> again = Experiment(suspects, control_numbers, sampler).run(rule, most_samples);
+  const std::vector<Speed> again = Experiment(suspects, control_numbers, sampler).run(rule, most_samples, is_late);
   for (size_t i = 0; i < suspects.size(); ++i) {
     Speed& speed = speeds[suspects[i]] = again[i];
     if (speed.performance == Performance::kRegressed) continue;

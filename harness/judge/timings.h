@@ -28,7 +28,9 @@ enum class Side { kBase, kHead };
 using Sampler = std::function<std::vector<double>(Side side, const std::vector<size_t>& numbers)>;
 
 // Samples the sides in turn, goes on with the undecided cases only, and confirms each regression on fresh samples.
-std::vector<Speed> sample_and_judge(size_t cases, size_t controls, const Sampler& sampler, const TimingRule& rule,
-                                    size_t most_samples);
+// Once `is_late`, it takes only the samples without which there can be no finding.
+std::vector<Speed> sample_and_judge(
+    size_t cases, size_t controls, const Sampler& sampler, const TimingRule& rule, size_t most_samples,
+    const std::function<bool()>& is_late = [] { return false; });
 
 }  // namespace kerf::harness

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "harness/judge/figures.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
@@ -14,35 +16,60 @@ bool fails_gate(Status status, FailOn fail_on) {
   return fail_on == FailOn::kChange && (status == Status::kChanged || status == Status::kRemoved);
 }
 
-// Empty if the regression stands.
-std::string excuse_for(const CaseKey& key, const Times& times, const Gate& gate) {
-  // It exists to reach rare paths with small tensors, and no scheduler is tuned for it.
-  if (times.is_estimate && key.device == "emu:tiny") return "estimates never gate on emu:tiny";
+// Empty if the regression stands. Without a `figure`, the ratio is of times.
+std::string acceptance_of(const CaseKey& key, const std::string& figure, double ratio, const Gate& gate) {
   for (const AcceptedRegression& accepted : gate.accepted) {
     const std::vector<std::string>& devices = accepted.devices;
-    if (times.ratio <= accepted.limit && accepted.cases.accepts(key.name) &&
+    if (accepted.figure == figure && ratio <= accepted.limit && accepted.cases.accepts(key.name) &&
         (devices.empty() || std::find(devices.begin(), devices.end(), key.device) != devices.end())) {
-      return fmt::format("accepted up to {}x: {}", accepted.limit, accepted.reason);
+      return fmt::format("{}{}accepted{}: {}", figure, figure.empty() ? "" : " ",
+                         std::isinf(accepted.limit) ? "" : fmt::format(" up to {}x", accepted.limit), accepted.reason);
     }
   }
   return "";
 }
 
-// "regressed in 3 (estimated, 1 excused)"
+// The time and each figure that regressed needs an excuse of its own.
+void settle_speed(CaseResult& result, const Gate& gate) {
+  Speed& speed = result.speed;
+  std::vector<std::string> excuses;
+  if (speed.performance == Performance::kRegressed && speed.times) {
+    // It exists to reach rare paths with small tensors, and no scheduler is tuned for it.
+    const bool is_tiny = speed.times->is_estimate && result.key.device == "emu:tiny";
+    excuses.push_back(is_tiny ? "estimates never gate on emu:tiny"
+                              : acceptance_of(result.key, "", speed.times->ratio, gate));
+  }
+  judge_figures(result, gate);
+  for (const FigureChange& figure : speed.figures) {
+    if (figure.grew()) excuses.push_back(acceptance_of(result.key, figure.name, figure.ratio(), gate));
+  }
+  result.fails_gate = std::count(excuses.begin(), excuses.end(), "") > 0;
+  if (!result.fails_gate) speed.excuse = join(excuses, "; ");
+}
+
+const char* evidence_of(const Speed& speed) {
+  const bool has_figure = std::any_of(speed.figures.begin(), speed.figures.end(), [&](const FigureChange& figure) {
+    return figure.grew() == (speed.performance == Performance::kRegressed);
+  });
+  return has_figure || !speed.times ? "counted" : speed.times->source();
+}
+
+// "regressed in 3 (estimated, 1 excused)", "regressed in 3 (2 estimated, 1 measured)"
 std::string describe_speeds(const Comparison& comparison, Performance performance) {
-  const size_t count = comparison.count(performance);
-  size_t estimated = 0;
+  std::map<std::string, size_t> evidence;
   size_t excused = 0;
   for (const CaseResult& result : comparison.cases) {
     if (result.performance() != performance) continue;
-    estimated += result.speed.times && result.speed.times->is_estimate ? 1 : 0;
+    ++evidence[evidence_of(result.speed)];
     excused += result.speed.excuse.empty() ? 0 : 1;
   }
-  return fmt::format("{} in {} ({}{})", name_of(performance), with_commas(count),
-                     estimated == 0       ? "measured"
-                     : estimated == count ? "estimated"
-                                          : with_commas(estimated) + " estimated",
-                     excused > 0 ? fmt::format(", {} excused", with_commas(excused)) : "");
+  std::vector<std::string> parts;
+  parts.reserve(evidence.size() + 1);
+  for (const auto& [kind, count] : evidence)
+    parts.push_back(evidence.size() == 1 ? kind : with_commas(count) + " " + kind);
+  if (excused > 0) parts.push_back(with_commas(excused) + " excused");
+  return fmt::format("{} in {} ({})", name_of(performance), with_commas(comparison.count(performance)),
+                     join(parts, ", "));
 }
 
 std::string headline(const Comparison& comparison, size_t kernels_compared) {
@@ -86,10 +113,7 @@ bool has_compared_nothing(const Comparison& comparison, size_t kernels_compared)
 Verdict reach_verdict(Comparison& comparison, FailOn fail_on, const Gate& gate) {
   Verdict verdict;
   for (CaseResult& result : comparison.cases) {
-    if (Speed& speed = result.speed; speed.performance == Performance::kRegressed && speed.times) {
-      speed.excuse = excuse_for(result.key, *speed.times, gate);
-      result.fails_gate = speed.excuse.empty();
-    }
+    settle_speed(result, gate);
     result.fails_gate |= fails_gate(result.status, fail_on);
     if (result.fails_gate) verdict.exit_status = kFail;
     if (result.head == nullptr) continue;

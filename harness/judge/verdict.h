@@ -17,8 +17,8 @@ struct Verdict {
   size_t tests_not_executed = 0;
 };
 
-// Excuses the regressions that do not gate. Adds a problem if the comparison would pass without having compared a
-// kernel or a time.
+// Judges the figures, and excuses the regressions that do not gate. Adds a problem if the comparison would pass without
+// having compared a kernel or a time.
 Verdict reach_verdict(Comparison& comparison, FailOn fail_on, const Gate& gate);
 
 }  // namespace kerf::harness

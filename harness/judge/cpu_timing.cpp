@@ -1,0 +1,130 @@
+#include "harness/judge/cpu_timing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "harness/judge/timing_order.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+// Enough cases to share the start of a process.
+constexpr size_t kCpuBatch = 12;
+constexpr size_t kMostCpuControls = 3;
+// A round is a sample of each side. The first look takes up to ten, and a confirmation or a second look as many.
+constexpr double kUsualRounds = 16;
+// Of the gate's seconds. One large case must not keep all others from being timed.
+constexpr double kMostShareOfCase = 0.25;
+constexpr double kMostShareOfControl = 0.02;
+
+constexpr std::string_view kSpent = "not timed: the gate's cpu_seconds were spent";
+constexpr std::string_view kTooLarge = "not timed: it would take too much of the gate's cpu_seconds";
+
+// Takes each batch to its verdicts before it starts the next, so that running out of time wastes little.
+class CpuTiming {
+ public:
+  CpuTiming(Comparison& comparison, Revision& base, Revision& head)
+      : comparison_(comparison),
+        base_(base),
+        head_(head),
+        gate_(head.config().gate),
+        sampling_(comparison, base, head, &Revision::sample_kernels, "time on CPU") {}
+
+  void run(const Results& changed) {
+    total_ = changed.size();
+    for (CaseResult* result : changed) {
+      if (batch_.size() == kCpuBatch || (!batch_.empty() && threshold_of(*batch_[0]) != threshold_of(*result)) ||
+          !can_afford(batch_seconds_))
+        judge_batch();
+      if (!comparison_.problems.empty()) break;
+      admit(*result);
+    }
+    judge_batch();
+    sampling_.finish(
+        left_out_ > 0 ? fmt::format("; {} not timed within cpu_seconds = {}", with_commas(left_out_), gate_.cpu_seconds)
+                      : "");
+  }
+
+ private:
+  double seconds_spent() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+  bool is_late() const { return seconds_spent() >= gate_.cpu_seconds; }
+  bool can_afford(double seconds_a_round) const {
+    return seconds_spent() + seconds_a_round * kUsualRounds < gate_.cpu_seconds;
+  }
+  double threshold_of(const CaseResult& result) const { return gate_for(result.key, head_.config()).cpu; }
+
+  double seconds_a_round(CaseResult& result) {
+    const double before = seconds_spent();
+    for (Revision* revision : {&base_, &head_}) sampling_.sample(*revision, {&result});
+    return seconds_spent() - before;
+  }
+
+  void leave_out(CaseResult& result, std::string_view why) {
+    result.speed.cause = why;
+    ++left_out_;
+  }
+
+  void admit(CaseResult& result) {
+    if (!can_afford(cheapest_)) return leave_out(result, kSpent);
+    // These runs also compile its kernels, so only the next ones tell what it costs.
+    if (judge_first_profiles(comparison_, base_, head_, &Revision::sample_kernels, {&result}).empty()) return;
+    const double seconds = seconds_a_round(result);
+    if (seconds * kUsualRounds > gate_.cpu_seconds * kMostShareOfCase) return leave_out(result, kTooLarge);
+    if (!can_afford(seconds)) return leave_out(result, kSpent);
+    cheapest_ = cheapest_ > 0 ? std::min(cheapest_, seconds) : seconds;
+    batch_.push_back(&result);
+    batch_seconds_ += seconds;
+  }
+
+  bool is_cheap_control(CaseResult& control) {
+    const auto [known, is_new] = cheap_controls_.try_emplace(&control, false);
+    const auto is_cheap = [&] {
+      return seconds_a_round(control) * kUsualRounds <= gate_.cpu_seconds * kMostShareOfControl;
+    };
+    // The first try may have had to compile it.
+    for (int tries = 0; is_new && !known->second && tries < 2 && !is_late(); ++tries) known->second = is_cheap();
+    return known->second;
+  }
+
+  void judge_batch() {
+    if (batch_.empty() || !comparison_.problems.empty()) return;
+    Results controls = choose_controls(comparison_, batch_, kMostCpuControls);
+    std::erase_if(controls, [&](CaseResult* control) { return !is_cheap_control(*control); });
+    const double alpha = gate_.alpha * static_cast<double>(batch_.size()) / static_cast<double>(total_);
+    sampling_.judge(batch_, controls, {threshold_of(*batch_[0]), alpha}, [&] { return is_late(); });
+    batch_.clear();
+    batch_seconds_ = 0;
+  }
+
+  Comparison& comparison_;
+  Revision& base_;
+  Revision& head_;
+  const Gate& gate_;
+  Sampling sampling_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  size_t total_ = 0;
+  size_t left_out_ = 0;
+  double cheapest_ = 0;
+  Results batch_;
+  double batch_seconds_ = 0;
+  std::map<const CaseResult*, bool> cheap_controls_;
+};
+
+}  // namespace
+
+void time_on_cpu(Comparison& comparison, Revision& base, Revision& head, Results changed) {
+  spread_over_changes(changed);
+  // Tests have the sizes that reach rare paths, and benchmarks those that matter.
+  std::stable_partition(changed.begin(), changed.end(),
+                        [](const CaseResult* result) { return result->head->is_benchmark; });
+  // A side that has answered from the cache so far is built now, before the clock starts.
+  for (Revision* revision : {&base, &head}) revision->sample_kernels({});
+  CpuTiming(comparison, base, head).run(changed);
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,50 @@
+#pragma once
+
+// Asks the revisions' programs for times. A measurement that fails becomes one of the comparison's problems.
+
+#include "harness/collect/revision.h"
+#include "harness/judge/comparison.h"
+#include "harness/judge/timings.h"
+
+namespace kerf::harness {
+
+using Results = std::vector<CaseResult*>;
+using Measurement = Run (Revision::*)(const std::set<CaseKey>&);
+
+bool can_be_profiled(const CaseResult& result);
+
+// With the thresholds of the case's suite.
+Gate gate_for(const CaseKey& key, const Config& config);
+
+// Keeps the cases' profiles, and judges those that are estimates. Returns the cases that have to be sampled.
+Results judge_first_profiles(Comparison& comparison, Revision& base, Revision& head, Measurement measurement,
+                             const Results& results);
+
+// Unchanged cases of the same suites and devices, evenly spread, so that they run in the same processes.
+Results choose_controls(Comparison& comparison, const Results& timed, size_t most);
+
+// One step of a comparison, in which the sides' programs run one at a time.
+class Sampling {
+ public:
+  Sampling(Comparison& comparison, Revision& base, Revision& head, Measurement measurement, std::string title)
+      : comparison_(comparison), base_(base), head_(head), measurement_(measurement), step_(std::move(title)) {}
+
+  // One run of one side: a time for each case, or 0 where there is none.
+  std::vector<double> sample(Revision& revision, const Results& cases);
+  // Gives the cases their verdicts, as sample_and_judge does.
+  void judge(
+      const Results& cases, const Results& controls, const TimingRule& rule,
+      const std::function<bool()>& is_late = [] { return false; });
+  void finish(const std::string& remark = "");
+
+ private:
+  Comparison& comparison_;
+  Revision& base_;
+  Revision& head_;
+  Measurement measurement_;
+  Step step_;
+  size_t runs_ = 0;
+  size_t judged_ = 0;
+};
+
+}  // namespace kerf::harness
