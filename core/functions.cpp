@@ -81,8 +81,8 @@ struct Function {
 
 Value clamp(const Arguments& a) {
   if (!a.has(1) && !a.has(2)) fail("'clamp' needs min, max or both");
-  const Value raised = a.has(1) ? pointwise(Op::kMaximum, {a.value(0), a.value(1)}) : a.value(0);
-  return a.has(2) ? pointwise(Op::kMinimum, {raised, a.value(2)}) : raised;
+  const Value raised = a.has(1) ? clamp_side(Op::kMaximum, a.value(0), a.value(1)) : a.value(0);
+  return a.has(2) ? clamp_side(Op::kMinimum, raised, a.value(2)) : raised;
 }
 
 std::map<std::string_view, Function> make_functions() {

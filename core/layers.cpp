@@ -39,6 +39,16 @@ Axes all_axes_but(Value x, int first, int second) {
 
 }  // namespace
 
+Value clamp_side(Op op, Value x, const Operand& bound) {
+  const Value y = pointwise(op, {x, bound});
+  y.graph->nodes[y.id].constant.integer = 1;
+  return y;
+}
+
+bool is_clamp(const Node& node) {
+  return (node.op == Op::kMaximum || node.op == Op::kMinimum) && node.constant.integer != 0;
+}
+
 Value softmax(Value x, int axis) {
   const Value e = pointwise(Op::kExp, {below_max(x, axis)});
   return e / reduce(Op::kSum, e, {axis}, true);

@@ -5,6 +5,10 @@
 
 namespace kerf {
 
+// One side of a clamp: a kMaximum or kMinimum, marked because its gradient differs at the bound.
+Value clamp_side(Op op, Value x, const Operand& bound);
+bool is_clamp(const Node& node);
+
 Value softmax(Value x, int axis);
 Value log_softmax(Value x, int axis);
 // With erf, or with the tanh approximation.

@@ -14,23 +14,9 @@ namespace {
 // The parser recurses; this keeps it far from the end of the stack.
 constexpr int kMaxNesting = 256;
 
-// Python's order, from the loosest.
+// Two levels of precedence().
 constexpr int kComparison = 1;
 constexpr int kUnary = 8;
-
-int precedence(Op op) {
-  switch (op) {
-    case Op::kOr: return 2;
-    case Op::kXor: return 3;
-    case Op::kAnd: return 4;
-    case Op::kShiftLeft:
-    case Op::kShiftRight: return 5;
-    case Op::kAdd:
-    case Op::kSub: return 6;
-    case Op::kPow: return 9;
-    default: return info(op).typing == Typing::kPredicate ? kComparison : 7;
-  }
-}
 
 std::optional<Op> operator_of(const Token& token, int arity) {
   if (token.kind != Token::Kind::kSymbol) return std::nullopt;
@@ -281,6 +267,22 @@ class Parser {
 };
 
 }  // namespace
+
+int precedence(Op op) {
+  switch (op) {
+    case Op::kOr: return 2;
+    case Op::kXor: return 3;
+    case Op::kAnd: return 4;
+    case Op::kShiftLeft:
+    case Op::kShiftRight: return 5;
+    case Op::kAdd:
+    case Op::kSub: return 6;
+    case Op::kNeg:
+    case Op::kInvert: return kUnary;
+    case Op::kPow: return 9;
+    default: return info(op).typing == Typing::kPredicate ? kComparison : 7;
+  }
+}
 
 Graph parse_fusion(std::string_view text, const std::string& file) {
   Graph graph{.file = file};

@@ -1,10 +1,17 @@
 #include <algorithm>
+#include <bit>
 #include <unordered_set>
 
+#include "core/layers.h"
 #include "core/text.h"
 
 namespace kerf {
 namespace {
+
+// A nested op is at most this long; a longer one gets a line of its own.
+constexpr size_t kMaxNestedLength = 56;
+// Above that of every operator.
+constexpr int kAtomPrecedence = 100;
 
 // An update casts and expands by itself.
 NodeId before_update(const Graph& graph, NodeId id) {
@@ -18,34 +25,101 @@ bool names_a_number(const Graph& graph, const Output& output) {
          std::ranges::count(graph.scalars, output.name, &ScalarInput::name) > 0;
 }
 
-class Printer {
- public:
-  Printer(const Graph& graph, const std::vector<bool>& shown) : graph_(graph), names_(graph.nodes.size()) {
-    std::unordered_set<std::string> taken(graph.symbols.begin(), graph.symbols.end());
-    const auto claim = [&](NodeId id, const std::string& name) {
-      if (!name.empty() && taken.insert(name).second && names_[id].empty()) names_[id] = name;
-    };
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      if (graph[id].op == Op::kInput || graph[id].op == Op::kScalar) claim(id, graph[id].name);
-    }
-    for (const Output& output : graph.outputs) claim(output.value, output.name);
-    for (NodeId id = 0; id < graph.size(); ++id) claim(id, graph[id].name);
-    int unnamed = 0;
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      while (names_[id].empty() && has_statement(id) && shown[id]) claim(id, fmt::format("t{}", unnamed++));
+// The node whose text stands for a result.
+NodeId shown_value(const Graph& graph, const Output& output) {
+  return output.updates >= 0 || names_a_number(graph, output) ? before_update(graph, output.value) : output.value;
+}
+
+// A node's operands without their expands, if it would broadcast them to the same shape by itself.
+std::vector<NodeId> unexpanded_operands(const Graph& graph, const Node& node) {
+  if (!is_pointwise(node.op)) return node.operands;
+  std::vector<NodeId> operands = node.operands;
+  Shape reached;
+  for (NodeId& id : operands) {
+    if (graph[id].op == Op::kExpand && graph[id].name.empty()) id = graph[id].operands[0];
+    const Shape& shape = graph[id].shape;
+    if (shape.size() > reached.size()) reached.insert(reached.begin(), shape.size() - reached.size(), 1);
+    for (int axis = -1; axis >= -std::ssize(shape); --axis) {
+      if (shape.end()[axis] == 1) continue;
+      if (shape.end()[axis] != node.shape.end()[axis]) return node.operands;
+      reached.end()[axis] = shape.end()[axis];
     }
   }
+  return reached == node.shape ? operands : node.operands;
+}
 
-  bool has_statement(NodeId id) const { return graph_[id].op != Op::kLiteral && graph_[id].op != Op::kSize; }
+enum class Style : uint8_t { kEveryNode, kLiveOps, kFormulas };
+
+class Printer {
+ public:
+  Printer(const Graph& graph, Style style)
+      : graph_(graph),
+        style_(style),
+        uses_(graph.nodes.size(), style == Style::kEveryNode ? 1 : 0),
+        names_(graph.nodes.size()),
+        nested_(graph.nodes.size()) {
+    // A result counts twice, so that it is never nested.
+    for (const Output& output : graph.outputs) uses_[shown_value(graph, output)] += 2;
+    for (NodeId id = graph.size() - 1; id >= 0; --id) {
+      if (uses_[id] == 0) continue;
+      for (const NodeId operand : operands_of(graph[id])) ++uses_[operand];
+    }
+    assign_names();
+  }
+
+  bool has_statement(NodeId id) const {
+    return graph_[id].op != Op::kLiteral && graph_[id].op != Op::kSize && nested_[id].empty();
+  }
+
+  std::string file() const {
+    std::string declarations;
+    std::string body;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].op == Op::kInput || graph_[id].op == Op::kScalar) {
+        declarations += statement(id);
+      } else if (uses_[id] > 0 && has_statement(id)) {
+        body += statement(id);
+      }
+    }
+    return declarations + body + results();
+  }
 
   std::string statement(NodeId id) const {
     const Node& node = graph_[id];
     const std::string type = std::string(name_of(node.dtype)) + to_string(node.shape);
-    if (node.op == Op::kInput) return fmt::format("input {}: {}\n", names_[id], type);
+    if (node.op == Op::kInput) {
+      const bool unread = style_ == Style::kFormulas && uses_[id] == 0;
+      return fmt::format("input {}: {}{}\n", names_[id], type, unread ? "  # its values are not read" : "");
+    }
     if (node.op == Op::kScalar) {
       return fmt::format("scalar {}: {}\n", names_[id], name_of(graph_.scalars[node.constant.integer].dtype));
     }
     return fmt::format("{:<63} # {}\n", names_[id] + " = " + expression(node), node.is_number ? "number" : type);
+  }
+
+ private:
+  std::vector<NodeId> operands_of(const Node& node) const {
+    return style_ == Style::kFormulas ? unexpanded_operands(graph_, node) : node.operands;
+  }
+
+  void assign_names() {
+    std::unordered_set<std::string> taken(graph_.symbols.begin(), graph_.symbols.end());
+    const auto claim = [&](NodeId id, const std::string& name) {
+      if (!name.empty() && taken.insert(name).second && names_[id].empty()) names_[id] = name;
+    };
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].op == Op::kInput || graph_[id].op == Op::kScalar) claim(id, graph_[id].name);
+    }
+    for (const Output& output : graph_.outputs) claim(output.value, output.name);
+    for (NodeId id = 0; id < graph_.size(); ++id) claim(id, graph_[id].name);
+    int unnamed = 0;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (uses_[id] == 0 || !names_[id].empty() || !has_statement(id)) continue;
+      if (style_ == Style::kFormulas && uses_[id] == 1) {
+        if (std::string text = expression(graph_[id]); text.size() <= kMaxNestedLength) nested_[id] = std::move(text);
+      }
+      while (names_[id].empty() && has_statement(id)) claim(id, fmt::format("t{}", unnamed++));
+    }
   }
 
   std::string results() const {
@@ -63,10 +137,14 @@ class Printer {
     return text;
   }
 
- private:
-  std::string operand(NodeId id) const {
+  // In brackets, if it is an operator that binds less tightly than `tightness`.
+  std::string operand(NodeId id, int tightness = 0) const {
     if (has_statement(id)) return names_[id];
     const Node& node = graph_[id];
+    if (!nested_[id].empty()) {
+      const int own = info(node.op).symbol.empty() ? kAtomPrecedence : precedence(node.op);
+      return own < tightness ? "(" + nested_[id] + ")" : nested_[id];
+    }
     if (node.op == Op::kSize)
       return node.sizes[0].is_symbol() ? node.sizes[0].text() : "(" + node.sizes[0].text() + ")";
     const std::string text = to_string(node.constant, node.dtype);
@@ -76,12 +154,20 @@ class Printer {
 
   std::string expression(const Node& node) const {
     const OpInfo& op = info(node.op);
+    const std::vector<NodeId> ids = operands_of(node);
+    if (!op.symbol.empty()) {
+      const int level = precedence(node.op);
+      const std::string last = operand(ids.back(), level + 1);
+      if (op.arity == 1) return std::string(op.symbol) + last;
+      const bool chains = node.op != Op::kPow && op.typing != Typing::kPredicate;
+      return fmt::format("{} {} {}", operand(ids[0], chains ? level : level + 1), op.symbol, last);
+    }
     std::vector<std::string> operands;
-    operands.reserve(node.operands.size());
-    for (const NodeId id : node.operands) operands.push_back(operand(id));
-    if (op.symbol.empty()) return fmt::format("{}({})", op.name, arguments(node, operands));
-    if (op.arity == 1) return std::string(op.symbol) + operands[0];
-    return fmt::format("{} {} {}", operands[0], op.symbol, operands[1]);
+    operands.reserve(ids.size());
+    for (const NodeId id : ids) operands.push_back(operand(id));
+    if (is_clamp(node))
+      return fmt::format("clamp({}, {}={})", operands[0], node.op == Op::kMaximum ? "min" : "max", operands[1]);
+    return fmt::format("{}({})", op.name, arguments(node, operands));
   }
 
   std::string arguments(const Node& node, const std::vector<std::string>& operands) const {
@@ -116,33 +202,27 @@ class Printer {
   }
 
   const Graph& graph_;
+  Style style_;
+  std::vector<int> uses_;
   std::vector<std::string> names_;
+  // The text of an op that stands inside its one user.
+  std::vector<std::string> nested_;
 };
 
 }  // namespace
 
-std::string to_string(const Graph& graph) {
-  std::vector<bool> shown = live_nodes(graph);
-  for (const Output& output : graph.outputs) {
-    if (output.updates < 0 && !names_a_number(graph, output)) continue;
-    for (NodeId id = output.value; id != before_update(graph, output.value); id = graph[id].operands[0])
-      shown[id] = false;
-  }
-  const Printer printer(graph, shown);
-  std::string declarations;
-  std::string body;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op == Op::kInput || graph[id].op == Op::kScalar) {
-      declarations += printer.statement(id);
-    } else if (shown[id] && printer.has_statement(id)) {
-      body += printer.statement(id);
-    }
-  }
-  return declarations + body + printer.results();
+std::string to_string(const Graph& graph) { return Printer(graph, Style::kLiveOps).file(); }
+
+std::string to_formulas(const Graph& graph) { return Printer(graph, Style::kFormulas).file(); }
+
+std::string identity_text(const Node& node) {
+  return fmt::format("{} {} {} {} {} {} {}", static_cast<int>(node.op), name_of(node.dtype), to_string(node.shape),
+                     fmt::join(node.operands, ","), fmt::join(node.axes, ","), to_string(node.sizes),
+                     std::bit_cast<int64_t>(node.constant));
 }
 
 std::vector<std::string> statements_of(const Graph& graph) {
-  const Printer printer(graph, std::vector<bool>(graph.nodes.size(), true));
+  const Printer printer(graph, Style::kEveryNode);
   std::vector<std::string> statements(graph.nodes.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (printer.has_statement(id)) statements[id] = printer.statement(id);

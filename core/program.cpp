@@ -1,9 +1,10 @@
 #include "core/program.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <unordered_map>
+
+#include "core/text.h"
 
 namespace kerf {
 namespace {
@@ -74,10 +75,7 @@ class Specializer {
   }
 
   NodeId add(Node node) {
-    const std::string key = fmt::format("{} {} {} {} {} {} {}", static_cast<int>(node.op), name_of(node.dtype),
-                                        to_string(node.shape), fmt::join(node.operands, ","), fmt::join(node.axes, ","),
-                                        to_string(node.sizes), std::bit_cast<int64_t>(node.constant));
-    const auto [entry, is_new] = known_.emplace(key, graph_.size());
+    const auto [entry, is_new] = known_.emplace(identity_text(node), graph_.size());
     if (is_new) return append(std::move(node));
     if (std::string& name = graph_.nodes[entry->second].name; name.empty()) name = node.name;
     return entry->second;

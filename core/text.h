@@ -14,6 +14,15 @@ Graph parse_fusion(std::string_view text, const std::string& file = "<fusion>");
 // One op a line, with its type in a comment. Parsing the result gives the same ops.
 std::string to_string(const Graph& graph);
 
+// The same fusion as a person would write it: unnamed ops nest, and operators broadcast by themselves.
+std::string to_formulas(const Graph& graph);
+
+// Two nodes of a graph have the same text exactly if they are the same op on the same operands.
+std::string identity_text(const Node& node);
+
+// How tightly an operator binds. It is Python's order, from the loosest.
+int precedence(Op op);
+
 // The line that computes each node. Literals and sizes have none.
 std::vector<std::string> statements_of(const Graph& graph);
 

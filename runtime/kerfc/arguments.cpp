@@ -33,6 +33,21 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
+void add_grad(CLI::App& app, Request& request, CallFlags& call) {
+  CLI::App& grad = add_command(app, "grad", "Differentiate a fusion, and choose what its forward pass saves",
+                               "kerfc grad norm.fusion --size M=8192,N=768 --wrt x,w --out step", request, call);
+  GradFlags& flags = request.grad;
+  add_list(grad, "--wrt", flags.wrt, "x,w", "The inputs whose gradients the backward pass yields");
+  grad.get_option("--wrt")->required();
+  grad.add_option("--policy", flags.policy, "min-cut (the default), save-all or recompute-all")->type_name("P");
+  add_list(grad, "--allow", flags.allowed, "OP,...", "Ops that the backward pass may compute again, such as sum");
+  add_list(grad, "--ban", flags.banned, "OP,...", "Ops that it may not, such as rand");
+  grad.add_option("--budget", flags.budget, "The most bytes to save, such as 65536, 64KiB or 2MB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("B");
+  grad.add_option("--out", call.out, "Write forward.fusion and backward.fusion")->type_name("DIR")->required();
+}
+
 // Flags that are not a call's own may stand in any call. Says whether there is more to do.
 bool parse_call(std::vector<std::string> words, Request& request) {
   CallFlags& call = request.calls.emplace_back();
@@ -59,10 +74,11 @@ bool parse_call(std::vector<std::string> words, Request& request) {
       ->required()
       ->check(CLI::IsMember({"graph", "segments", "kernel", "schedule", "loops", "source", "ptx"}));
   emit.add_option("--out", call.out, "Write a file for each kernel")->type_name("DIR");
+  add_grad(app, request, call);
 
   if (!words.empty() && !words[0].starts_with('-') &&
       app.get_subcommands([&](CLI::App* command) { return command->check_name(words[0]); }).empty()) {
-    fail("unknown command '{}'; kerfc has run, profile, explain and emit", words[0]);
+    fail("unknown command '{}'; kerfc has run, profile, explain, emit and grad", words[0]);
   }
   std::ranges::reverse(words);
   try {
@@ -73,7 +89,8 @@ bool parse_call(std::vector<std::string> words, Request& request) {
   } catch (const CLI::ParseError& error) {
     fail("{}; see kerfc --help", error.what());
   }
-  if (app.get_subcommands().size() != 1) fail("give one command: run, profile, explain or emit; see kerfc --help");
+  if (app.get_subcommands().size() != 1)
+    fail("give one command: run, profile, explain, emit or grad; see kerfc --help");
   request.command = app.get_subcommands()[0]->get_name();
   return true;
 }

@@ -5,6 +5,7 @@
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "runtime/host_call.h"
+#include "runtime/kerfc/grad.h"
 #include "runtime/kerfc/request.h"
 #include "runtime/npy.h"
 #include "runtime/nvrtc.h"
@@ -147,6 +148,10 @@ int carry_out(const Request& request) {
   if (request.stage == "graph") {
     flags.out.empty() ? fmt::print("{}", to_string(graph))
                       : write_file(path(flags.out) / "graph.fusion", to_string(graph));
+    return 0;
+  }
+  if (request.command == "grad") {
+    write_training_step(graph, resolve(graph, spec_of(graph, flags)).symbols, request);
     return 0;
   }
   Executor executor = make_executor(std::move(graph), request);

@@ -1,6 +1,7 @@
 // What kerfc was asked to do.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,15 @@ struct CallFlags {
   std::string out;
 };
 
+struct GradFlags {
+  // Each may hold several names, separated by commas.
+  std::vector<std::string> wrt;
+  std::vector<std::string> allowed;
+  std::vector<std::string> banned;
+  std::string policy = "min-cut";
+  std::optional<int64_t> budget;
+};
+
 struct Request {
   std::string command;
   std::string file;
@@ -24,6 +34,7 @@ struct Request {
   std::string scheduler;
   std::vector<std::string> settings;
   std::string schedule_file;
+  GradFlags grad;
   std::optional<double> tolerance;
   bool check = false;
   bool json = false;

@@ -1,0 +1,282 @@
+#include "core/gradients/rules.h"
+
+#include <algorithm>
+#include <numbers>
+
+#include "core/gradients/cancellation.h"
+#include "core/layers.h"
+
+namespace kerf {
+namespace {
+
+using enum Op;
+using Shares = std::vector<Share>;
+
+// A slice's gradient is padded to a multiple of the step, so the step must not dwarf the tensor.
+constexpr int64_t kMaxPaddedStep = 1 << 16;
+
+// y = op(a, ..., b), and g is the gradient of y.
+struct Site {
+  Value g, y, a, b;
+};
+
+Value operand(Value y, size_t which) { return {y.graph, y.node().operands[which]}; }
+Value call(Op op, const Operand& a) { return pointwise(op, {a}); }
+Value call(Op op, const Operand& a, const Operand& b) { return pointwise(op, {a, b}); }
+
+// Left alone, a function of a number or an integer would be an f32 whatever the type of `y`.
+Value in_type_of(Value y, Value x) {
+  const DType type = computed_as(y.dtype());
+  return x.node().is_number || computed_as(x.dtype()) != type ? cast(x, type) : x;
+}
+
+// The gradient of `x`, if `g` is that of its broadcast. Leading axes aside, it has x's axes.
+Value summed_to(Value x, Value g) {
+  const int gained = g.rank() - x.rank();
+  Axes axes = all_axes(g);
+  std::erase_if(axes, [&](int axis) {
+    return axis >= gained && (x.node().shape[axis - gained] != 1 || g.node().shape[axis] == 1);
+  });
+  if (!axes.empty()) g = reduce(kSum, g, axes, /*keepdim=*/axes.back() >= gained);
+  return g.shape() == x.shape() ? g : reshape(g, x.shape());
+}
+
+// Something of the shape of the reduction `y`, at each element that was reduced.
+Value spread(Value y, Value reduced) {
+  const Shape shape = operand(y, 0).shape();
+  const Axes axes = y.node().axes;
+  Shape kept = shape;
+  for (const int axis : axes) kept[axis] = 1;
+  const bool lines_up = reduced.shape() == kept || axes.back() < std::ssize(axes);
+  return expand(lines_up ? reduced : reshape(reduced, kept), shape);
+}
+
+Value reduced_like(Value y, Op op, Value x) { return reduce(op, x, Axes(y.node().axes), y.rank() == x.rank()); }
+
+Shares product_rule(const Site& site) {
+  const auto [g, y, a, b] = site;
+  if (a.id == b.id) return {{a, 2 * g * a}};
+  return {{a, g * b}, {b, g * a}};
+}
+
+Shares quotient_rule(const Site& site) {
+  const auto [g, y, a, b] = site;
+  if (b.node().op != kExpand) return {{a, g / b}, {b, -(g / b) * y}};
+  // One division a row instead of two an element.
+  const Value divisor = operand(b, 0);
+  const Value inverse = call(kReciprocal, in_type_of(y, divisor));
+  return {{a, g * inverse}, {divisor, -summed_to(divisor, g * inverse * a) * inverse}};
+}
+
+Shares power_rule(const Site& site) {
+  const auto [g, y, a, b] = site;
+  if (b.node().op == kLiteral) {
+    const double exponent = convert(b.node().constant, b.dtype(), DType::kF64).real;
+    if (exponent == 0) return {};
+    return {{a, exponent == 1 ? g : g * b * (exponent == 2 ? a : call(kPow, a, b - 1))}};
+  }
+  const Value base = in_type_of(y, a);
+  const Value exponent = in_type_of(y, b);
+  const Value is_flat = call(kAnd, call(kEqual, base, 0), call(kGreaterEqual, exponent, 0));
+  return {{a, where(call(kEqual, exponent, 0), 0, g * exponent * call(kPow, base, exponent - 1))},
+          {b, g * where(is_flat, 0, y * call(kLog, base))}};
+}
+
+// A tie splits the gradient, but at the bound of a clamp all of it goes to the clamped value.
+Shares extremum_rule(const Site& site) {
+  const auto [g, y, a, b] = site;
+  const bool larger = y.node().op == kMaximum;
+  const Value a_loses = call(larger ? kLess : kGreater, a, b);
+  if (is_clamp(y.node()))
+    return {{a, where(call(larger ? kGreaterEqual : kLessEqual, a, b), g, 0)}, {b, where(a_loses, g, 0)}};
+  const Value won = where(call(kEqual, a, b), 0.5 * g, g);
+  return {{a, where(a_loses, 0, won)}, {b, where(call(larger ? kGreater : kLess, a, b), 0, won)}};
+}
+
+Shares angle_rule(const Site& site) {
+  const auto [g, y, a, b] = site;
+  const Value rise = in_type_of(y, a);
+  const Value run = in_type_of(y, b);
+  const Value squared = rise * rise + run * run;
+  const Value scaled = where(call(kEqual, squared, 0), 0, g / squared);
+  return {{a, scaled * run}, {b, -scaled * rise}};
+}
+
+Shares where_rule(const Site& site) {
+  const auto [g, y, condition, b] = site;
+  return {{operand(y, 1), where(condition, g, 0)}, {b, where(condition, 0, g)}};
+}
+
+Shares sum_rule(const Site& site) {
+  const std::optional<Value> deviation = deviation_squared_by(site.y);
+  if (!deviation) return {{site.a, spread(site.y, site.g)}};
+  return {{operand(*deviation, 0), spread(site.y, 2 * site.g) * *deviation}};
+}
+
+// The product of the other elements is 0, unless none of them is.
+Shares prod_rule(const Site& site) {
+  const auto [g, y, x, same] = site;
+  const Value is_zero = call(kEqual, x, 0);
+  const Value factor = where(is_zero, 1, x);
+  const Value others_are_not = call(kEqual, spread(y, reduced_like(y, kSum, is_zero)), is_zero);
+  return {{x, where(others_are_not, spread(y, g * reduced_like(y, kProd, factor)) / factor, 0)}};
+}
+
+// The elements that tie share the gradient evenly.
+Shares extreme_rule(const Site& site) {
+  const auto [g, y, x, same] = site;
+  const Value wins = call(kEqual, x, spread(y, y));
+  return {{x, spread(y, g / in_type_of(y, reduced_like(y, kSum, wins))) * wins}};
+}
+
+Shares permute_rule(const Site& site) {
+  Axes inverse = all_axes(site.y);
+  for (const int axis : all_axes(site.y)) inverse[site.y.node().axes[axis]] = axis;
+  return {{site.a, permute(site.g, inverse)}};
+}
+
+// The language has no scatter. So each position along the axis sums the elements of `g` that were picked from it.
+Shares lookup_rule(const Site& site) {
+  const auto [g, y, x, index] = site;
+  const int axis = y.node().axes[0];
+  const int picked_axes = y.rank() - x.rank() + 1;
+  const auto lined_up = [](Value value, int rank) {
+    Shape shape = value.shape();
+    shape.resize(rank, 1);
+    return shape == value.shape() ? value : reshape(value, shape);
+  };
+  const Value positions = lined_up(iota(*y.graph, Size(x.node().shape[axis])), y.rank() + 1 - axis);
+  const Value picks = y.node().op == kGather ? unsqueeze(index, axis) : lined_up(index, y.rank() - axis);
+  const Value terms = where(call(kEqual, positions, picks), unsqueeze(g, axis), 0);
+  Axes axes = all_axes(terms);
+  std::erase_if(axes, [&](int other) { return other <= axis || other > axis + picked_axes; });
+  return {{x, axes.empty() ? terms : reduce(kSum, terms, axes)}};
+}
+
+Shares slice_rule(const Site& site) {
+  const Node y = site.y.node();
+  const int axis = y.axes[0];
+  const Size extent = site.a.node().shape[axis];
+  const Size& start = y.sizes[0];
+  const Size& step = y.sizes[1];
+  Graph& graph = *site.y.graph;
+  Value g = site.g;
+  if (step.is_constant() && step.value() > kMaxPaddedStep) {
+    // Each position looks up its element of g, or a zero behind the last.
+    const Value offset = iota(graph, extent) - number(graph, start);
+    const Value taken = call(kAnd, call(kGreaterEqual, offset, 0), call(kEqual, call(kMod, offset, step.value()), 0));
+    const Value count = number(graph, y.shape[axis]);
+    const Value index = where(taken, call(kMinimum, call(kFloorDiv, offset, step.value()), count), count);
+    return {{site.a, index_select(pad(g, axis, 0, 1), axis, index)}};
+  }
+  Shape spaced = y.shape;
+  spaced[axis] = spaced[axis] * step;
+  if (step != 1) g = reshape(pad(unsqueeze(g, axis + 1), axis + 1, 0, step - 1), spaced);
+  return {{site.a, pad(g, axis, start, extent - start - spaced[axis])}};
+}
+
+Shares pad_rule(const Site& site) {
+  const auto [g, y, x, filling] = site;
+  const int axis = y.node().axes[0];
+  const Size before = y.node().sizes[0];
+  const Size after = y.node().sizes[1];
+  const Value is_filled = pad(full(*y.graph, x.shape(), false, DType::kBool), axis, before, after, true);
+  return {{x, pad(g, axis, 0 - before, 0 - after)}, {filling, where(is_filled, g, 0)}};
+}
+
+Shares concat_rule(const Site& site) {
+  const Node y = site.y.node();
+  Shares shares;
+  Size start = 0;
+  for (const NodeId id : y.operands) {
+    const Value part{site.y.graph, id};
+    const Size stop = start + part.node().shape[y.axes[0]];
+    shares.push_back({part, slice(site.g, y.axes[0], start, stop)});
+    start = stop;
+  }
+  return shares;
+}
+
+// For a source, a step function, and an op whose result is no float.
+Shares flat(const Site& /*site*/) { return {}; }
+
+struct Rule {
+  Op op;
+  Shares (*shares)(const Site&);
+};
+
+#define SHARES(...)                                  \
+  [](const Site& site) -> Shares {                   \
+    [[maybe_unused]] const auto [g, y, a, b] = site; \
+    return {__VA_ARGS__};                            \
+  }
+
+// clang-format off
+constexpr Rule kRules[] = {
+  {kInput, flat}, {kScalar, flat}, {kLiteral, flat}, {kSize, flat}, {kIota, flat}, {kRand, flat},
+  {kFull, SHARES({a, g})},
+
+  {kAdd, SHARES({a, g}, {b, g})},
+  {kSub, SHARES({a, g}, {b, -g})},
+  {kMul, product_rule},
+  {kDiv, quotient_rule},
+  {kMod, SHARES({a, g}, {b, -g * call(kFloorDiv, a, b)})},
+  {kFmod, SHARES({a, g}, {b, -g * call(kDivTrunc, in_type_of(y, a), b)})},
+  {kPow, power_rule},
+  {kNeg, SHARES({a, -g})},
+
+  {kLess, flat}, {kLessEqual, flat}, {kGreater, flat}, {kGreaterEqual, flat}, {kEqual, flat}, {kNotEqual, flat},
+  {kAnd, flat}, {kOr, flat}, {kXor, flat}, {kInvert, flat}, {kShiftLeft, flat}, {kShiftRight, flat},
+  {kFloorDiv, flat}, {kDivTrunc, flat}, {kFloor, flat}, {kCeil, flat}, {kRound, flat}, {kTrunc, flat}, {kSign, flat},
+  {kIsNan, flat}, {kIsInf, flat}, {kIsFinite, flat},
+
+  {kAbs, SHARES({a, g * call(kSign, a)})},
+  {kExp, SHARES({a, g * y})},
+  {kExp2, SHARES({a, g * y * std::numbers::ln2})},
+  {kExpm1, SHARES({a, g * (y + 1)})},
+  {kLog, SHARES({a, g / a})},
+  {kLog2, SHARES({a, g / (a * std::numbers::ln2)})},
+  {kLog1p, SHARES({a, g / (a + 1)})},
+  {kSqrt, SHARES({a, g / (2 * y)})},
+  {kRsqrt, SHARES({a, -0.5 * g * y * y * y})},
+  {kReciprocal, SHARES({a, -g * y * y})},
+  {kSin, SHARES({a, g * call(kCos, a)})},
+  {kCos, SHARES({a, -g * call(kSin, a)})},
+  {kTan, SHARES({a, g * (1 + y * y)})},
+  {kTanh, SHARES({a, g * (1 - y * y)})},
+  {kErf, SHARES({a, g * (2 * std::numbers::inv_sqrtpi) * call(kExp, -(a * a))})},
+  {kSigmoid, SHARES({a, g * (y * (1 - y))})},
+  {kRelu, SHARES({a, where(call(kLessEqual, y, 0), 0, g)})},
+
+  {kMaximum, extremum_rule}, {kMinimum, extremum_rule},
+  {kAtan2, angle_rule},
+  {kWhere, where_rule},
+  {kCast, SHARES({a, g})},
+
+  {kSum, sum_rule}, {kProd, prod_rule}, {kMax, extreme_rule}, {kMin, extreme_rule},
+  {kAny, flat}, {kAll, flat}, {kArgMax, flat}, {kArgMin, flat},
+
+  {kReshape, SHARES({a, reshape(g, a.shape())})},
+  {kPermute, permute_rule},
+  {kExpand, SHARES({a, summed_to(a, g)})},
+  {kSlice, slice_rule}, {kPad, pad_rule}, {kConcat, concat_rule},
+  {kIndexSelect, lookup_rule}, {kGather, lookup_rule},
+  {kMaterialize, SHARES({a, g})},
+};
+// clang-format on
+
+#undef SHARES
+
+}  // namespace
+
+bool has_gradient_rule(Op op) { return std::ranges::count(kRules, op, &Rule::op) > 0; }
+
+std::vector<Share> shares_of(Value y, Value g) {
+  const Op op = y.node().op;
+  if (!has_gradient_rule(op)) fail("'{}' has no gradient", info(op).name);
+  const size_t operands = y.node().operands.size();
+  if (operands == 0) return {};
+  return std::ranges::find(kRules, op, &Rule::op)->shares({g, y, operand(y, 0), operand(y, operands - 1)});
+}
+
+}  // namespace kerf

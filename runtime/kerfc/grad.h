@@ -1,0 +1,11 @@
+// kerfc grad: a fusion's forward and backward passes, as files.
+#pragma once
+
+#include "core/graph.h"
+#include "runtime/kerfc/request.h"
+
+namespace kerf::cli {
+
+void write_training_step(const Graph& fusion, const SymbolValues& symbols, const Request& request);
+
+}  // namespace kerf::cli
