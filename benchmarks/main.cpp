@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
     benchmark::AddCustomContext("toolkit", kerf::toolkit_for(device.target()).identity);
     benchmark::AddCustomContext("time_source", device.is_emulated() ? "estimated" : "measured");
     kerf::bench::add_kernel_benchmarks();
+    kerf::bench::add_training_benchmarks();
     kerf::bench::add_host_benchmarks();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "kerf_bench: error: %s\n", error.what());

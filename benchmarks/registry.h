@@ -22,6 +22,7 @@ struct Case {
 
 void add(const Case& benchmark_case);
 void add_kernel_benchmarks();
+void add_training_benchmarks();
 void add_host_benchmarks();
 
 bool any_failed();

@@ -61,14 +61,17 @@ std::filesystem::path source_folder() {
   return given.empty() ? kSourceFolder : given;
 }
 
-std::vector<Workload> load_workloads() {
+std::vector<Workload> load_workloads(std::string_view folder) {
   std::vector<Workload> workloads;
-  for (const auto& entry : std::filesystem::directory_iterator(source_folder() / "benchmarks/workloads")) {
+  for (const auto& entry : std::filesystem::directory_iterator(source_folder() / "benchmarks" / folder)) {
     if (entry.path().extension() != ".fusion") continue;
     const std::string text = read_file(entry.path());
     const std::vector<std::string> types = directives_of(text, "types");
-    const Workload family{"", "", calls_of(text, "sizes"), calls_of(text, "check"),
-                          fmt::to_string(fmt::join(directives_of(text, "scalars"), " "))};
+    Workload family{"", "", calls_of(text, "sizes"), calls_of(text, "check"),
+                    fmt::to_string(fmt::join(directives_of(text, "scalars"), " "))};
+    for (const std::string& names : directives_of(text, "wrt")) {
+      for (const std::string_view name : split(names, ',')) family.wrt.emplace_back(trimmed(name));
+    }
     if (types.size() != 1 || family.sizes.empty() || family.checks.empty()) {
       fail("{} needs one '# types:' line, and '# sizes:' and '# check:' lines", entry.path().string());
     }

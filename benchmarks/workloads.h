@@ -4,6 +4,7 @@
 //   # sizes: M=8192,16384 H=W=7,14      every combination is a case; a file may have many such lines
 //   # check: M=5 H=W=3                  a small size at which the tests check the values
 //   # scalars: eps=1e-5                 for every call
+//   # wrt: x,w                          for a training step: the inputs to differentiate by
 #pragma once
 
 #include <filesystem>
@@ -19,12 +20,13 @@ struct Workload {
   std::vector<std::string> sizes;
   std::vector<std::string> checks;
   std::string scalars;
+  std::vector<std::string> wrt;
 };
 
 // The checkout that holds the workloads and the tests' case files: KERF_SOURCE, or the one that was built.
 std::filesystem::path source_folder();
 
-// Sorted by name.
-std::vector<Workload> load_workloads();
+// Those of a folder under benchmarks/, sorted by name.
+std::vector<Workload> load_workloads(std::string_view folder = "workloads");
 
 }  // namespace kerf::bench

@@ -66,9 +66,9 @@ def read_cases(records: Path) -> Iterator[Case]:
             name, kernels = record["case"].removesuffix("/manual_time"), []
         elif record["event"] == "kernel":
             kernels.append(record)
-        elif record["event"] == "profile":
+        elif record["event"] == "profile" and not name.startswith("training/"):
             yield Case(name, kernels, record)
-        elif record["outcome"] == "failed":
+        elif record.get("outcome") == "failed":
             sys.exit(f"error: {name} failed: {record['message']}")
 
 
