@@ -30,7 +30,7 @@ recomputation_repeated() {
 }
 
 fusion_split() {
-  edit schedulers/inner_outer_persistent.cpp 's/^  if \(!rows.inner\) return refuse/  if (rows.length > 0) return refuse/'
+  edit schedulers/inner_outer_persistent.cpp 's/if \(with_buffers == 0 && without == 0\)/if (rows.length > 0)/'
   slows '^layer_norm_backward/f16/M=8192/N=(1024|4096)' 'launches 1 -> 2'
 }
 

@@ -62,7 +62,6 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
   OrRefusal<Rows> found = rows_of(kernel, 2);
   if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
   Rows& rows = std::get<Rows>(found);
-  if (!rows.inner) return refuse<"the innermost axis is not reduced">();
 
   const int lanes = rows.reduced.vector = choose_vector_width(kernel, rows.reduced.axes, decisions);
   const int64_t vectors = rows.length / lanes;

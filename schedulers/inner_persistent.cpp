@@ -98,9 +98,11 @@ Schedule reload(const Problem& problem, Rows& rows, Decisions& decisions) {
                                        "online", because<"it saves a read of the row">(), {"two_pass"}) == "online";
   const int64_t steps = ceil_div(rows.length, int64_t{kStreamingThreads} * rows.reduced.vector);
   const int64_t spare = problem.target.multiprocessors / rows.count;
-  const int blocks =
-      decisions.choose("blocks per row", std::max<int64_t>(std::min(spare, steps / 4), 1),
-                       because<"{} rows for {} multiprocessors">(rows.count, problem.target.multiprocessors));
+  const int64_t wanted = std::max<int64_t>(std::min(spare, steps / 4), 1);
+  const int blocks = decisions.choose(
+      "blocks per row", wanted,
+      wanted > 1 ? because<"{} rows would not fill {} multiprocessors">(rows.count, problem.target.multiprocessors)
+                 : because<"{} rows for {} multiprocessors">(rows.count, problem.target.multiprocessors));
   Schedule schedule = stream(problem.form(online), rows, blocks, decisions);
   schedule.online = online;
   schedule.blocks_per_sm = blocks > 1 ? 1 : 0;
@@ -124,8 +126,10 @@ OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions&
   const int64_t bytes = buffers.total_bytes() * rows.length;
   const int64_t room = problem.target.shared_per_block - kScratchBytes;
   const int64_t blocks = unroll > 0 ? 1 : blocks_to_hold(rows, registers);
-  const Reason why = because<"a row takes the registers of {} block{}, or {} of {} bytes of shared memory">(
-      blocks, blocks == 1 ? "" : "s", bytes, room);
+  const Reason why =
+      blocks == 1
+          ? because<"a row takes the registers of 1 block, or {} of {} bytes of shared memory">(bytes, room)
+          : because<"a row takes the registers of {} blocks, or {} of {} bytes of shared memory">(blocks, bytes, room);
   const bool fits_block = bytes <= room;
   // Rows that share their sectors must run side by side, which rows that take turns do not.
   const bool own_sectors = kernel.axes.back().value() * widest_element(major_accesses(kernel)) >= kSectorBytes;

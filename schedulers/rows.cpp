@@ -45,9 +45,11 @@ void spread_over_blocks(Rows& rows, int64_t needed, int64_t useful, const Target
   // Rounding the steps up may leave blocks without any, and those are dropped.
   const int64_t steps = ceil_div(rows.length, int64_t{rows.reduced.threads} * rows.reduced.vector);
   const int64_t busy = ceil_div(steps, ceil_div(steps, std::max(needed, spread)));
-  rows.reduced.blocks = decisions.choose("blocks per row", needed == 1 ? 1 : busy,
-                                         because<"each of {} tiles needs {} blocks, and there are {} multiprocessors">(
-                                             tiles, needed, target.multiprocessors));
+  Reason why = needed == 1 ? because<"each of {} tiles fits one block">(tiles)
+               : turns > 1 ? because<"each of {} tiles needs {} blocks, so they take turns">(tiles, needed)
+                           : because<"each of {} tiles needs {} blocks, and there are {} multiprocessors">(
+                                 tiles, needed, target.multiprocessors);
+  rows.reduced.blocks = decisions.choose("blocks per row", needed == 1 ? 1 : busy, std::move(why));
   const int64_t step = rows.reduced.blocks * rows.reduced.threads * rows.reduced.vector;
   rows.reduced.unroll = decisions.choose("unroll", std::min<int64_t>(ceil_div(rows.length, step), 1 << 20),
                                          because<"what is left for each thread">());

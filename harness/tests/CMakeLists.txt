@@ -24,3 +24,8 @@ add_test(NAME end_to_end
   COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/end_to_end.sh" "${PROJECT_SOURCE_DIR}" $<TARGET_FILE:kerf> $<TARGET_FILE:kerf_nvrtc_spy>)
 set_tests_properties(end_to_end PROPERTIES
   ENVIRONMENT "KERF_WERROR=${KERF_WERROR};CUDA_HOME=${KERF_CUDA_ROOT}" SKIP_RETURN_CODE 77 PROCESSORS 2)
+
+add_executable(kerf_uncovered uncovered.cpp)
+target_link_libraries(kerf_uncovered PRIVATE kerf_harness)
+kerf_test_options(kerf_uncovered)
+add_test(NAME uncovered COMMAND kerf_uncovered "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")

@@ -44,8 +44,8 @@ std::vector<std::string> texts_of(const Coverage& coverage) {
 TEST_F(Sites, AreCoveredByAnyCaseOfAnyProgram) {
   // The first case starts a second program between two calls of its own.
   const harness::Run run{.cases = read({catalogue("tests", {"a", "b", "c", "d", "e"}), kBegin, reached("tests", "0"),
-                               catalogue("tool", {"c", "f"}), reached("tool", "0"), reached("tests", "1"), kPassed, kBegin,
-                               reached("tests", "3"), kSkipped})};
+                                        catalogue("tool", {"c", "f"}), reached("tool", "0"), reached("tests", "1"),
+                                        kPassed, kBegin, reached("tests", "3"), kSkipped})};
   const Coverage coverage = find_coverage(run.cases);
   EXPECT_EQ(coverage.site_count, 6);
   EXPECT_EQ(texts_of(coverage), (std::vector<std::string>{"d", "e", "f"}));

@@ -113,10 +113,10 @@ TEST_F(OnCpu, ChangedKernelsAreTimedOneProgramAtATime) {
   write("cases/slower", "value=2 time=120");
   const Result result = compare();
   EXPECT_EQ(result.exit_status, 1) << result.errors;
-  EXPECT_EQ(result.performances, (Statuses{{"control@cpu", "same"},
-                                           {"level@cpu", "same"},
-                                           {"skipped@cpu", "undecided"},
-                                           {"slower@cpu", "regressed"}}));
+  EXPECT_EQ(
+      result.performances,
+      (Statuses{
+          {"control@cpu", "same"}, {"level@cpu", "same"}, {"skipped@cpu", "undecided"}, {"slower@cpu", "regressed"}}));
   EXPECT_CONTAINS(result.summary, "regressed in 1 (measured)");
   EXPECT_CONTAINS(result.summary, "not timed: the head skips it on this machine");
 

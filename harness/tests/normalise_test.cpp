@@ -192,23 +192,27 @@ TEST(Normalise, PtxInstructionsCount) {
 }
 
 TEST(Normalise, ReadsVectorExtensionsAndOpenMp) {
-  const std::string source = R"cc(typedef float f32x8 __attribute__((vector_size(32), aligned(4)));
-using i32x8 [[gnu::vector_size(32)]] = int;
-typedef double spare __attribute__((vector_size(64)));
-static inline __attribute__((always_inline)) f32x8 reversed(f32x8 v) { return __builtin_shuffle(v, i32x8{7, 6, 5, 4, 3, 2, 1, 0}); }
-extern "C" __attribute__((target("avx2"))) void scale(const float* __restrict in, float* __restrict out, long rows, int team) {
-  float total = 0;
-#pragma omp parallel for schedule(static) num_threads(team) if(rows > 64) reduction(+ : total)
-  for (long row = 0; row < rows; ++row) {
-    alignas(64) f32x8 held[2];
+  const std::string source =
+      R"cc(typedef float f32x8 __attribute__((vector_size(32), aligned(4)));
+           using i32x8 [[gnu::vector_size(32)]] = int;
+           typedef double spare __attribute__((vector_size(64)));
+           static inline __attribute__((always_inline)) f32x8 reversed(f32x8 v) {
+             return __builtin_shuffle(v, i32x8{7, 6, 5, 4, 3, 2, 1, 0});
+           }
+           extern "C" __attribute__((target("avx2"))) void scale(const float* __restrict in, float* __restrict out,
+                                                                 long rows, int team) {
+             float total = 0;
+#pragma omp parallel for schedule(static) num_threads(team) if (rows > 64) reduction(+ : total)
+             for (long row = 0; row < rows; ++row) {
+               alignas(64) f32x8 held[2];
 #pragma GCC unroll 2
-    for (int step = 0; step < 2; ++step) held[step] = *(const f32x8*)(in + row * 16 + step * 8);
-    const f32x8 larger = held[0] > held[1] ? held[0] : held[1];
-    total += reversed(__builtin_convertvector((i32x8)larger, f32x8))[0];
-  }
-  *out = total;
-}
-)cc";
+               for (int step = 0; step < 2; ++step) held[step] = *(const f32x8*)(in + row * 16 + step * 8);
+               const f32x8 larger = held[0] > held[1] ? held[0] : held[1];
+               total += reversed(__builtin_convertvector((i32x8)larger, f32x8))[0];
+             }
+             *out = total;
+           }
+      )cc";
   EXPECT_EQ(kernel_names(source, Language::kCpp), std::vector<std::string>{"scale"});
   expect_each(true, source, Language::kCpp,
               {{{"f32x8", "floats"}, {"i32x8", "ints"}},

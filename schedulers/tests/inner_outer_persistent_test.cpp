@@ -32,6 +32,23 @@ TEST(InnerOuterPersistent, ReadsEachInputOnce) {
 
 TEST(InnerOuterPersistent, BuffersInSharedMemory) { check(kRmsBackward, sizes(19, 1024), "placement=shared"); }
 
+TEST(InnerOuterPersistent, LongRowsLeaveTheRegistersToTheSums) {
+  EXPECT_EQ(check(kRmsBackward, sizes(3, 20480)).decision("placement"), "shared");
+}
+
+TEST(InnerOuterPersistent, BuffersThatOutgrowSharedMemoryLeadToACut) {
+  std::string text = "input x: f32[M, N]\nc = sum(x, [0])\nr = sum(x, [1], true)\noutput c\n";
+  std::string total = "r";
+  for (int at = 0; at < 4; ++at) {
+    text += fmt::format("input x{0}: f32[M, N]\n", at);
+    total += fmt::format(" + sum(x{0}, [1], true)", at);
+  }
+  const Outcome outcome = plan(text + "y = (" + total + ") * x * x0 * x1 * x2 * x3\noutput y", sizes(512, 16384));
+  EXPECT_GT(outcome.kernel_count(), 1);
+  EXPECT_THAT(outcome.call.plan->refusals,
+              testing::Contains(testing::Field(&Site::file, testing::StrEq("core/verify.cpp"))));
+}
+
 TEST(InnerOuterPersistent, MoreBlocksThanRows) { check(kRmsBackward, sizes(2, 4096), "blocks=4"); }
 
 TEST(InnerOuterPersistent, RowAndColumnSumsAlone) {

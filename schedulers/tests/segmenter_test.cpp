@@ -110,6 +110,13 @@ TEST(Update, AfterEveryReadOfALaterKernel) {
   check("input x: f32[N]\nupdate x = x + 1\ny = x * materialize(sum(x + 1))\nold = x\noutput y, old", "N=300");
 }
 
+TEST(Update, WaitsForALaterKernelThatReadsTheOldValue) {
+  const Outcome outcome =
+      check("input x: f32[M]\ninput m: f32[M, N]\ns = sum(m, [1])\nupdate x = s\ny = x * materialize(max(s))\noutput y",
+            sizes(30, 40));
+  EXPECT_EQ(outcome.call.plan->cuts.back().why, "a later kernel still reads 'x'");
+}
+
 TEST(Update, Swap) { check("input a: f32[N]\ninput b: f16[N]\nupdate a = b\nupdate b = a", "N=300"); }
 
 TEST(Update, ARowThatIsReadAgain) {
