@@ -40,7 +40,7 @@ edit() {
 compare() {
   local status=0
   if $only_check || [[ -n $fault ]]; then return 1; fi
-  "$KERF" compare --base HEAD --device emu:h100 --fail-on "$2" --filter "$3" --out "$out/$name" \
+  "$KERF" compare --base HEAD --device "$device" --fail-on "$2" --filter "$3" --out "$out/$name" \
     >"$out/$name.log" 2>&1 || status=$?
   ((status != $1)) || return 0
   fault="--fail-on $2 gave exit status $status, not $1; see $out/$name.log"
@@ -79,7 +79,7 @@ fi
 
 misses=0
 for name in "${names[@]}"; do
-  fault='' seen='' started=$SECONDS
+  fault='' seen='' device=emu:h100 started=$SECONDS
   "$name"
   $only_check || git checkout --quiet -- .
   if [[ -n $fault ]]; then
