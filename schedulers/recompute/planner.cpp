@@ -1,6 +1,7 @@
 #include "schedulers/recompute/planner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "schedulers/recompute/costs.h"
@@ -18,12 +19,14 @@ using Bars = std::vector<std::string_view>;
 struct Prices {
   Capacity traffic = 0;
   Capacity saved = 0;
+
+  bool operator==(const Prices&) const = default;
 };
 
-// Above any plan's traffic and saved bytes, so that the other price only breaks ties.
-constexpr Capacity kDecisive = Capacity{4} * kMaxTotalBytes;
-constexpr Prices kLeastTraffic = {kDecisive, 1};
-constexpr Prices kLeastSaved = {1, kDecisive};
+// Memory has a small price, so that a whole tensor is not saved to spare the read of a few values a row.
+constexpr Prices kUsualPrices = {8, 1};
+// A saved byte outweighs any plan's traffic.
+constexpr Prices kLeastSaved = {1, Capacity{4} * kMaxTotalBytes};
 
 Capacity price_of(const Choice& choice, Prices prices) {
   return prices.traffic * choice.traffic_bytes + prices.saved * choice.saved_bytes;
@@ -118,7 +121,7 @@ class Planner {
     const std::vector<bool> side = sink_side(sink + 1, edges, source, sink);
     std::vector<bool> computed(count_);
     for (size_t at = 0; at < computed.size(); ++at) computed[at] = side[2 * at];
-    return outcome(computed, bars, prices.traffic == kDecisive ? "" : "the saved bytes must stay within their limit");
+    return outcome(computed, bars, prices == kUsualPrices ? "" : "the saved bytes must stay within their limit");
   }
 
   // What follows if the backward pass computes these values when it needs them, and reads the others.
@@ -162,12 +165,12 @@ class Planner {
     if (values_[at].op_class == kView) return "a view shares its operand's storage";
     if (values_[at].permission == Permission::kAllowed) return "its op is allowed";
     if (!general.empty()) return general;
-    return bar_of_class(at).empty() ? "that moves fewer bytes than keeping it" : "the budget has no room for it";
+    return bar_of_class(at).empty() ? "that costs less than keeping it" : "the budget has no room for it";
   }
 
   // Walks along the convex hull of the cuts, between one that fits and one that moves less, to where the limit is.
   std::optional<Choice> best_within(const Bars& bars, int64_t limit) const {
-    Choice large = cut(bars, kLeastTraffic);
+    Choice large = cut(bars, kUsualPrices);
     if (large.saved_bytes <= limit) return large;
     Choice small = cut(bars, kLeastSaved);
     if (small.saved_bytes > limit) return std::nullopt;
@@ -199,34 +202,22 @@ class Planner {
     return bars;
   }
 
-  // Whether each value is saved, or recomputed from one that is.
-  std::vector<bool> resting_on_saved(const Choice& choice) const {
-    std::vector<bool> rests(count_);
-    for (int at = 0; at < count_; ++at) {
-      const Fate fate = choice.verdicts[at].fate;
-      rests[at] =
-          fate == Fate::kSaved || (fate == Fate::kRecomputed &&
-                                   std::ranges::any_of(values_[at].operands, [&](int from) { return rests[from]; }));
-    }
-    return rests;
-  }
-
-  // A cut may lower the traffic by saving the source of a slice, gather or transpose. That must not take more memory.
+  // A cut trades traffic against memory. Recomputing a slice, gather or transpose must lose in neither.
   Choice without_costly_movements(Choice choice, Bars bars, int64_t limit) const {
-    std::vector<bool> rests = resting_on_saved(choice);
-    for (int at = 0; at < count_; ++at) {
-      if (values_[at].op_class != kMovement || !is_left_to_its_class(at) || !rests[at] ||
-          choice.verdicts[at].fate != Fate::kRecomputed) {
-        continue;
-      }
-      bars[at] = "recomputing it would raise the saved bytes or the traffic";
-      const std::optional<Choice> trial = best_within(bars, limit);
-      if (trial && (trial->saved_bytes < choice.saved_bytes || trial->traffic_bytes < choice.traffic_bytes)) {
-        choice = *trial;
-        rests = resting_on_saved(choice);
-        at = -1;  // the new cut may recompute earlier ones
-      } else {
-        bars[at] = "";
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (int at = 0; at < count_; ++at) {
+        if (values_[at].op_class != kMovement || !is_left_to_its_class(at) ||
+            choice.verdicts[at].fate != Fate::kRecomputed) {
+          continue;
+        }
+        bars[at] = "recomputing it would raise the saved bytes or the traffic";
+        const std::optional<Choice> trial = best_within(bars, limit);
+        if (trial && (trial->saved_bytes < choice.saved_bytes || trial->traffic_bytes < choice.traffic_bytes)) {
+          choice = *trial;
+          changed = true;
+        } else {
+          bars[at] = "";
+        }
       }
     }
     return choice;
