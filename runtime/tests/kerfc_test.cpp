@@ -100,6 +100,22 @@ TEST_F(Kerfc, ProfilesWithALabelledTime) {
   EXPECT_THAT(out_, HasSubstr("us estimated, bound by"));
 }
 
+TEST_F(Kerfc, WritesATrainingStep) {
+  const std::string grad = "grad f.fusion --size M=64,N=40 --wrt x,k --out step ";
+  ASSERT_EQ(kerfc(grad), 0) << err_;
+  EXPECT_THAT(out_, testing::ContainsRegex("saved_max +max +f32.M, 1. +256 +saved +a reduction is not recomputed"));
+  ASSERT_EQ(kerfc("run step/forward.fusion --size M=3,N=5 --check"), 0) << err_;
+  ASSERT_EQ(kerfc(grad + "--budget 0KiB --ban rand,tanh"), 0) << err_;
+  EXPECT_THAT(out_, HasSubstr("saves 0 bytes"));
+  ASSERT_EQ(kerfc("run step/backward.fusion --size M=3,N=5 --check --out gradients"), 0) << err_;
+  EXPECT_THAT(parse_npy(read_file(folder_ / "gradients/grad_x.npy"), "").shape, testing::ElementsAre(3, 5));
+
+  for (const char* flags : {"--policy save-all --budget 1", "--policy best", "--budget -1", "--budget much"})
+    EXPECT_EQ(kerfc(grad + flags), 2) << flags;
+  EXPECT_EQ(kerfc("grad step/forward.fusion --size M=3,N=5 --wrt x --out step"), 2);
+  EXPECT_THAT(err_, HasSubstr("would be overwritten"));
+}
+
 TEST_F(Kerfc, PrintsEveryStage) {
   for (const auto& [stage, sample] :
        std::vector<std::pair<std::string, std::string>>{{"graph", "output y"},
