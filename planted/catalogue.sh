@@ -79,6 +79,11 @@ wide_indices_everywhere() {
   slows '^(rotary_embedding|broadcast_inner)/f16/(B=16|R=16384)' '(instructions|registers)'
 }
 
+sum_is_recomputable() {
+  edit schedulers/recompute/training.cpp 's/if \(is_reduction\(node.op\)/& \&\& node.op != Op::kSum/'
+  slows '^training/(gelu_layer_norm|gated_rms_norm)/f32/.*/min-cut' '(DRAM bytes|instructions)'
+}
+
 # Pure refactorings.
 
 function_renamed() {
