@@ -23,15 +23,15 @@ struct Surroundings {
 
 class CppOutliner {
  public:
-  explicit CppOutliner(Outline& outline) : outline_(outline), tokens_(outline.tokens) {}
+  explicit CppOutliner(Outline& outline) : outline_(outline), tokens_(outline.tokens), scope_ends_(tokens_.size()) {}
 
   void run(Language language) {
-    read_directives();
     split_declarations();
-    if (outline_.depth == Outline::kMeanings) {
-      for (Declaration& declaration : outline_.declarations) bind_words(declaration);
-    }
     auto& all = outline_.declarations;
+    for (size_t i = 0; i < outline_.through_last_include; ++i) {
+      // The header may read it.
+      if (is_directive(all[i].begin, {"define"})) all[i].always_used = all[i].keeps_name = true;
+    }
     if (language == Language::kCpp && std::none_of(all.begin(), all.end(), [](auto& d) { return d.is_kernel; })) {
       for (const size_t index : extern_c_functions_.empty() ? exported_functions_ : extern_c_functions_) {
         all[index].is_kernel = true;
@@ -50,12 +50,25 @@ class CppOutliner {
     return tokens_.text(define + 3) == "(" && tokens_.text(define + 3).data() == name.data() + name.size();
   }
 
-  void read_directives() {
-    for (int i = 0; i < tokens_.size(); ++i) {
-      if (is_directive(i, {"include"})) last_include_ = i;
-      if (is_directive(i, {"if", "ifdef", "ifndef", "undef"})) outline_.order_matters = true;
-      if (is_directive(i, {"pragma"}) && tokens_[i].enclosing < 0) outline_.order_matters = true;
-      if (is_directive(i, {"define"})) read_macro(i);
+  bool has_role(WordRoles::Role role, std::string_view word) const { return outline_.roles.has(role, word); }
+  void add_role(WordRoles::Role role, std::string_view word) {
+    outline_.roles.add(role, word, outline_.declarations.size());
+  }
+  // `__global__`, or a macro that stands for it.
+  bool marks_kernel(int i) const {
+    return tokens_.is_word(i) && (tokens_.text(i) == "__global__" || has_role(WordRoles::kKernelMark, tokens_.text(i)));
+  }
+
+  void read_directives(Declaration& declaration) {
+    for (int i = declaration.begin; i < declaration.end; ++i) {
+      if (tokens_[i].kind != Token::kDirectiveStart) continue;
+      if (is_directive(i, {"include"})) outline_.through_last_include = outline_.declarations.size() + 1;
+      declaration.fixes_order |= is_directive(i, {"if", "ifdef", "ifndef", "undef"}) ||
+                                 (is_directive(i, {"pragma"}) && tokens_[i].enclosing < 0);
+      if (!is_directive(i, {"define"})) continue;
+      // A second definition applies only from there on.
+      declaration.fixes_order |= has_role(WordRoles::kMacro, tokens_.text(i + 2));
+      read_macro(i);
     }
   }
 
@@ -64,11 +77,16 @@ class CppOutliner {
     Words parameters;
     for (int i = define + 3; i < body; ++i) parameters.insert(tokens_.text(i));
     for (int i = body; i < tokens_.skip(define); ++i) {
-      if (tokens_.is_word(i) && !parameters.contains(tokens_.text(i))) macro_words_.insert(tokens_.text(i));
-      if (kernel_marks_.contains(tokens_.text(i))) kernel_marks_.insert(tokens_.text(define + 2));
+      if (tokens_.is_word(i) && !parameters.contains(tokens_.text(i))) add_role(WordRoles::kInMacro, tokens_.text(i));
+      if (marks_kernel(i)) add_role(WordRoles::kKernelMark, tokens_.text(define + 2));
     }
-    // A second definition applies only from there on.
-    if (!macros_.insert(tokens_.text(define + 2)).second) outline_.order_matters = true;
+    add_role(WordRoles::kMacro, tokens_.text(define + 2));
+  }
+
+  void add(Declaration declaration) {
+    read_directives(declaration);
+    if (outline_.depth == Outline::kMeanings) bind_words(declaration);
+    outline_.declarations.push_back(std::move(declaration));
   }
 
   void split_declarations() {
@@ -104,7 +122,7 @@ class CppOutliner {
     for (int i = start + 1; i < brace; ++i) {
       if (!tokens_.is_word(i) || tokens_.text(i) == "namespace") continue;
       inner.namespaces.push_back(tokens_.text(i));
-      own_names_.insert(tokens_.text(i));
+      add_role(WordRoles::kDeclared, tokens_.text(i));
     }
     return inner;
   }
@@ -113,9 +131,9 @@ class CppOutliner {
     Declaration directive{.begin = start, .end = tokens_.skip(start), .always_used = true};
     if (is_directive(start, {"define"})) {
       directive.names = {tokens_.text(start + 2)};
-      directive.always_used = directive.keeps_name = start < last_include_;  // The header may read it.
+      directive.always_used = false;
     }
-    if (!is_directive(start, {"line"})) outline_.declarations.push_back(directive);
+    if (!is_directive(start, {"line"})) add(directive);
     return directive.end;
   }
 
@@ -124,14 +142,14 @@ class CppOutliner {
     const Declarators found = parse_declarators(tokens_, start, Place::kTypeOrNamespace);
     Declaration declaration{.begin = start, .end = end, .namespaces = around.namespaces};
     for (const int name : found.names) declaration.names.push_back(tokens_.text(name));
-    own_names_.insert(declaration.names.begin(), declaration.names.end());
+    for (const std::string_view name : declaration.names) add_role(WordRoles::kDeclared, name);
     declaration.always_used = !found.complete || found.names.empty();
 
     const bool has_body = tokens_.text(end - 1) == "}";
     bool is_internal = around.is_internal;
     bool is_extern_c = around.is_extern_c;
     for (int i = start; i < end; i = tokens_.skip(i)) {
-      declaration.is_kernel |= has_body && kernel_marks_.contains(tokens_.text(i));
+      declaration.is_kernel |= has_body && marks_kernel(i);
       is_internal |= is_one_of(tokens_.text(i), {"static", "inline", "constexpr", "template"});
       is_extern_c |= tokens_.text(i) == "\"C\"";
       // A prototype may stand for a library's function, and an extern variable for another file's.
@@ -147,7 +165,7 @@ class CppOutliner {
     if (has_body && !is_internal) {
       (is_extern_c ? extern_c_functions_ : exported_functions_).push_back(outline_.declarations.size());
     }
-    outline_.declarations.push_back(std::move(declaration));
+    add(std::move(declaration));
     return end;
   }
 
@@ -157,7 +175,7 @@ class CppOutliner {
     std::unordered_set<int> type_bodies;
     for (int i = declaration.begin; i < declaration.end; ++i) {
       const int enclosing = tokens_[i].enclosing;
-      const bool among_declarations = enclosing == outside || type_bodies.contains(enclosing);
+      const bool among_declarations = enclosing == outside || (!type_bodies.empty() && type_bodies.contains(enclosing));
       if (is_directive(i, {"define"}) && has_parameters(i)) declare_macro_parameters(i);
       if (tokens_.text(i) == "template" && tokens_.text(i + 1) == "<") declare_template_parameters(i);
       if (tokens_.text(i) == "(") declare_in_parentheses(i, among_declarations);
@@ -222,44 +240,57 @@ class CppOutliner {
   }
 
   void bind_words(Declaration& declaration) {
-    scope_ends_.clear();
+    struct LocalName {
+      std::vector<int> bindings;  // Those in scope, innermost last.
+      bool occurs_unbound = false;
+    };
     find_inner_names(declaration);
     const bool is_macro = tokens_[declaration.begin].kind == Token::kDirectiveStart;
-    std::unordered_map<std::string_view, std::vector<int>> in_scope;
-    Words unbound;
+    std::unordered_map<std::string_view, LocalName> locals;
+    for (int i = declaration.begin; i < declaration.end; ++i) {
+      const std::string_view word = tokens_.text(i);
+      // A macro may use a local by name, or replace it.
+      if (scope_ends_[i] != 0 &&
+          (is_macro || (!has_role(WordRoles::kInMacro, word) && !has_role(WordRoles::kMacro, word)))) {
+        locals[word];
+      }
+    }
     for (int i = declaration.begin; i < declaration.end; ++i) {
       if (is_directive(i, {"line"})) ignore_directive(i);
       if (!tokens_.is_word(i) || outline_.meanings[i].kind == Meaning::kIgnored || is_directive_keyword(i)) continue;
       Meaning& meaning = outline_.meanings[i];
       const std::string_view word = tokens_.text(i);
-      if (is_one_of(tokens_.text(i - 1), {".", "->"})) {
-        meaning.kind = macros_.contains(word) ? Meaning::kGlobal : Meaning::kMember;
+      const std::string_view before = tokens_.text(i - 1);
+      if (before == "." || before == "->") {
+        meaning.kind = has_role(WordRoles::kMacro, word) ? Meaning::kGlobal : Meaning::kMember;
         continue;
       }
-      if (tokens_.text(i - 1) == "::") {
-        meaning.kind = is_foreign_scope(i - 2) ? Meaning::kFixed : Meaning::kGlobal;
-        continue;
-      }
-      std::vector<int>& bindings = in_scope[word];
+      meaning.kind = before == "::" && is_foreign_scope(i - 2) ? Meaning::kFixed : Meaning::kGlobal;
+      const auto local = before == "::" ? locals.end() : locals.find(word);
+      if (local == locals.end()) continue;
+      std::vector<int>& bindings = local->second.bindings;
       while (!bindings.empty() && scope_ends_[bindings.back()] <= i) bindings.pop_back();
-      // A macro may use a local by name, or replace it.
-      const bool may_bind = is_macro || (!macro_words_.contains(word) && !macros_.contains(word));
-      if (may_bind && scope_ends_.contains(i)) bindings.push_back(i);
-      meaning.kind = bindings.empty() ? Meaning::kGlobal : Meaning::kLocal;
-      meaning.local = bindings.empty() ? 0 : bindings.back();
-      if (bindings.empty() && !own_names_.contains(word)) unbound.insert(word);
+      if (scope_ends_[i] != 0) bindings.push_back(i);
+      if (!bindings.empty()) {
+        meaning.kind = Meaning::kLocal;
+        meaning.local = bindings.back();
+      } else if (!has_role(WordRoles::kDeclared, word)) {
+        local->second.occurs_unbound = true;
+      }
     }
     // A local's name that also occurs outside its scope may mean that the scope was misread, so it stays as written.
-    for (const std::string_view member : declaration.members) unbound.erase(member);
-    for (int i = declaration.begin; i < declaration.end; ++i) {
+    for (const std::string_view member : declaration.members) locals.erase(member);
+    std::erase_if(locals, [](const auto& local) { return !local.second.occurs_unbound; });
+    for (int i = declaration.begin; i < declaration.end && !locals.empty(); ++i) {
       Meaning& meaning = outline_.meanings[i];
-      if (meaning.kind == Meaning::kLocal && unbound.contains(tokens_.text(i))) meaning.kind = Meaning::kGlobal;
+      if (meaning.kind == Meaning::kLocal && locals.contains(tokens_.text(i))) meaning.kind = Meaning::kGlobal;
     }
   }
 
   // As `std` in `std::max`.
   bool is_foreign_scope(int i) const {
-    return is_one_of(tokens_.text(i), {"std", "cub", "cuda", "thrust"}) && !own_names_.contains(tokens_.text(i));
+    return is_one_of(tokens_.text(i), {"std", "cub", "cuda", "thrust"}) &&
+           !has_role(WordRoles::kDeclared, tokens_.text(i));
   }
 
   bool is_directive_keyword(int i) const {
@@ -273,14 +304,9 @@ class CppOutliner {
 
   Outline& outline_;
   const Tokens& tokens_;
-  int last_include_ = -1;
-  Words macros_;
-  Words macro_words_;
-  Words kernel_marks_ = {"__global__"};  // It, and the macros that stand for it.
-  Words own_names_;
   std::vector<size_t> extern_c_functions_;
   std::vector<size_t> exported_functions_;
-  std::unordered_map<int, int> scope_ends_;  // From the token that declares a local to the end of its scope.
+  std::vector<int> scope_ends_;  // For a token that declares a local, the end of its scope; else 0.
 };
 
 }  // namespace

@@ -1,27 +1,17 @@
 #include "harness/syntax/normalise.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
-#include "harness/syntax/outline.h"
+#include "harness/syntax/parsed_source.h"
 #include "harness/system/digest.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
-
-Outline::Outline(std::string_view source, Language language, Depth wanted)
-    : depth(wanted), tokens(source, language), meanings(tokens.size()) {
-  if (language == Language::kPtx) {
-    outline_ptx(*this);
-  } else {
-    outline_cpp(*this, language);
-  }
-}
-
 namespace {
 
-constexpr std::string_view kUnnamedKernel = "(unnamed)";
+using Abstracts = std::vector<const Abstract*>;
+using Words = std::unordered_set<std::string_view>;
 
 // A file may overload these, and still mean the built-in where it uses the name. Replacing `max` with `min`
 // throughout is then no renaming.
@@ -42,170 +32,171 @@ bool may_be_built_in(std::string_view name) {
 // These are members of built-in types too: `threadIdx.x`.
 bool may_be_built_in_member(std::string_view name) { return is_one_of(name, {"x", "y", "z", "w", "first", "second"}); }
 
-std::string_view kernel_name(const Declaration& kernel) {
-  return kernel.names.empty() ? kUnnamedKernel : kernel.names[0];
-}
-
-std::vector<std::string> kernel_names(const Outline& outline) {
+std::vector<std::string> kernel_names(const ParsedSource& parsed) {
   std::vector<std::string> names;
-  std::unordered_set<std::string_view> seen;
-  for (const Declaration& declaration : outline.declarations) {
-    if (declaration.is_kernel && seen.insert(kernel_name(declaration)).second)
-      names.emplace_back(kernel_name(declaration));
+  Words seen;
+  for (const Abstract* declaration : parsed.declarations()) {
+    if (declaration->is_kernel && seen.insert(declaration->names[0]).second) names.emplace_back(declaration->names[0]);
   }
-  if (names.empty() && outline.tokens.size() > 0) names.emplace_back();
+  if (names.empty() && parsed.has_code()) names.emplace_back();
   return names;
 }
 
-class Normaliser {
+// The declarations that one kernel reaches, and what they hash to.
+class Reach {
  public:
-  Normaliser(std::string_view source, const Outline& outline) : source_(source), outline_(outline) {
-    for (const Declaration& declaration : outline.declarations) {
-      for (const std::string_view name : declaration.names) by_name_[name].push_back(&declaration);
-      if (declaration.names.empty() && declaration.is_kernel) by_name_[kUnnamedKernel].push_back(&declaration);
-      if (declaration.always_used) always_used_.push_back(&declaration);
+  Reach(const ParsedSource& parsed, std::string_view kernel) : parsed_(parsed), kernel_(kernel) {
+    use_named(kernel);
+    for (const Abstract* declaration : parsed.declarations()) {
+      if (declaration->always_used) use(declaration);
+      order_matters_ |= declaration->fixes_order;
     }
+    // In the order of first mention, which moving a helper does not change.
+    for (size_t next = 0; next < used_.size(); ++next) follow(*used_[next]);  // NOLINT(modernize-loop-convert): grows.
+    find_pasting_macros();
   }
 
-  NormalForm normal_form(const std::string& name) const {
-    if (name.empty() || !outline_.tokens.balanced()) return as_written(name);
-    const Declarations& entries = by_name_.at(name);
-    const Declarations in_order_of_use = used_by(entries);
-    if (pastes_tokens(in_order_of_use)) return as_written(name);
-    Declarations in_file_order = in_order_of_use;
-    std::sort(in_file_order.begin(), in_file_order.end());
-    return {name, fingerprint(outline_.order_matters ? in_file_order : in_order_of_use), lines_of(in_file_order),
-            vocabulary_of(entries)};
+  NormalForm normal_form(std::string_view source) const {
+    Abstracts in_file_order = used_;
+    std::sort(in_file_order.begin(), in_file_order.end(),
+              [](const Abstract* a, const Abstract* b) { return a->first_offset < b->first_offset; });
+    NormalForm form{.name = std::string(kernel_),
+                    .fingerprint = fingerprint(order_matters_ ? in_file_order : used_),
+                    .body_fingerprint = fingerprint(parsed_.named(kernel_)),
+                    .spans = lines_of(in_file_order, source)};
+    for (const Abstract* entry : parsed_.named(kernel_))
+      form.vocabulary.insert(form.vocabulary.end(), entry->vocabulary.begin(), entry->vocabulary.end());
+    std::sort(form.vocabulary.begin(), form.vocabulary.end());
+    form.vocabulary.erase(std::unique(form.vocabulary.begin(), form.vocabulary.end()), form.vocabulary.end());
+    return form;
   }
 
  private:
-  using Declarations = std::vector<const Declaration*>;
-
-  NormalForm as_written(const std::string& name) const {
-    Digest all;
-    for (int i = 0; i < outline_.tokens.size(); ++i) all.add(outline_.tokens.text(i)).add(outline_.meanings[i].detail);
-    return {name, all.finish(), {{0, source_.size()}}};
+  void use(const Abstract* declaration) {
+    if (seen_.insert(declaration).second) used_.push_back(declaration);
   }
 
-  // Pasting makes names that no token shows.
-  bool pastes_tokens(const Declarations& declarations) const {
-    for (const Declaration* declaration : declarations) {
-      for (int i = declaration->begin; i < declaration->end; ++i) {
-        if (outline_.tokens.text(i) == "##") return true;
+  void use_named(std::string_view name) {
+    if (!followed_.insert(name).second) return;
+    for (const Abstract* declaration : parsed_.named(name)) use(declaration);
+  }
+
+  void follow(const Abstract& declaration) {
+    for (const Mention& mention : declaration.mentions) {
+      // In a macro, what looks like a member may be a macro that is defined later.
+      if (mention.kind == Mention::kName || (mention.kind == Mention::kMember && !declaration.macros.empty()))
+        use_named(mention.word);
+    }
+    // Pasting makes names that no token shows. Only their start is known.
+    for (const std::string_view start : declaration.pasted_starts) {
+      if (!pasted_starts_.insert(start).second) continue;
+      for (const Abstract* other : parsed_.declarations()) {
+        for (const std::string_view name : other->names) {
+          if (name.starts_with(start) && !other->is_kernel) use(other);
+        }
       }
     }
-    return false;
   }
 
-  // In the order of first mention, which moving a helper does not change.
-  Declarations used_by(const Declarations& entries) const {
-    Declarations used;
-    std::unordered_set<const Declaration*> seen;
-    const auto use = [&](const Declarations& declarations) {
-      for (const Declaration* declaration : declarations) {
-        if (seen.insert(declaration).second) used.push_back(declaration);
+  bool pastes(const Abstract& declaration) const {
+    return !pasted_starts_.empty() &&
+           (!declaration.pasted_starts.empty() ||
+            std::any_of(declaration.mentions.begin(), declaration.mentions.end(),
+                        [&](const Mention& mention) { return pasting_macros_.contains(mention.word); }));
+  }
+
+  void find_pasting_macros() {
+    for (size_t known = SIZE_MAX; known != pasting_macros_.size();) {
+      known = pasting_macros_.size();
+      for (const Abstract* one : used_) {
+        if (!one->macros.empty() && pastes(*one)) pasting_macros_.insert(one->macros.begin(), one->macros.end());
       }
+    }
+  }
+
+  bool may_be_pasted(std::string_view name) const {
+    return name != kernel_ && std::any_of(pasted_starts_.begin(), pasted_starts_.end(),
+                                          [&](std::string_view start) { return name.starts_with(start); });
+  }
+
+  // Hashes the declarations, with each name that they are free to choose replaced by its rank of first appearance.
+  std::string fingerprint(const Abstracts& declarations) const {
+    struct FreeName {
+      bool is_member = false;
+      uint32_t rank = 0;
     };
-    use(entries);
-    use(always_used_);
-    for (size_t next = 0; next < used.size(); ++next) {  // NOLINT(modernize-loop-convert): `used` grows.
-      for (int i = used[next]->begin; i < used[next]->end; ++i) {
-        if (outline_.meanings[i].kind != Meaning::kGlobal) continue;
-        if (const auto found = by_name_.find(outline_.tokens.text(i)); found != by_name_.end()) use(found->second);
-      }
+    std::unordered_map<std::string_view, FreeName> free_names;
+    for (const Abstract* declaration : declarations) {
+      for (const std::string_view name : declaration->namespaces) free_names[name];
+      for (const std::string_view name : declaration->members) free_names[name].is_member = true;
+      if (declaration->keeps_name) continue;
+      for (const std::string_view name : declaration->names) free_names[name];
     }
-    return used;
-  }
-
-  // Hashes the tokens, with each name that the file is free to choose replaced by its rank of first appearance.
-  std::string fingerprint(const Declarations& declarations) const {
-    std::unordered_set<std::string_view> free_names;
-    std::unordered_set<std::string_view> free_members;
-    for (const Declaration* declaration : declarations) {
-      free_names.insert(declaration->namespaces.begin(), declaration->namespaces.end());
-      if (!declaration->keeps_name) free_names.insert(declaration->names.begin(), declaration->names.end());
-      free_members.insert(declaration->members.begin(), declaration->members.end());
-    }
-    free_names.insert(free_members.begin(), free_members.end());
-    std::erase_if(free_names, [&](std::string_view name) {
-      return may_be_built_in(name) || (free_members.contains(name) && may_be_built_in_member(name));
+    std::erase_if(free_names, [&](const auto& entry) {
+      return may_be_built_in(entry.first) || may_be_pasted(entry.first) ||
+             (entry.second.is_member && may_be_built_in_member(entry.first));
     });
 
     Digest stream;
-    std::unordered_map<std::string_view, size_t> global_ranks;
-    std::unordered_map<int, size_t> local_ranks;
-    const auto add_global = [&](std::string_view name) {
-      if (!free_names.contains(name)) {
-        stream.add(name);
-      } else {
-        stream.add(" global " + std::to_string(global_ranks.emplace(name, global_ranks.size()).first->second));
-      }
-    };
-    for (const Declaration* declaration : declarations) {
-      std::for_each(declaration->namespaces.begin(), declaration->namespaces.end(), add_global);
-      for (int i = declaration->begin; i < declaration->end; ++i) {
-        const Meaning& meaning = outline_.meanings[i];
-        const std::string_view text = outline_.tokens.text(i);
-        if (meaning.kind == Meaning::kLocal) {
-          stream.add(" local " + std::to_string(local_ranks.emplace(meaning.local, local_ranks.size()).first->second));
-        } else if (meaning.kind == Meaning::kGlobal ||
-                   (meaning.kind == Meaning::kMember && free_members.contains(text))) {
-          add_global(text);
-        } else if (meaning.kind != Meaning::kIgnored) {
-          stream.add(text);
+    uint32_t ranked = 0;
+    for (const Abstract* declaration : declarations) {
+      stream.add(declaration->shape);
+      if (pastes(*declaration)) stream.add(declaration->local_names);
+      for (const Mention& mention : declaration->mentions) {
+        const auto found = free_names.find(mention.word);
+        if (found == free_names.end() || (mention.kind == Mention::kMember && !found->second.is_member)) {
+          stream.add(mention.word);
+          continue;
         }
-        if (!meaning.detail.empty()) stream.add(meaning.detail);
+        if (found->second.rank == 0) found->second.rank = ++ranked;
+        stream.add(found->second.rank);
       }
     }
     return stream.finish();
   }
 
-  std::vector<std::pair<size_t, size_t>> lines_of(const Declarations& declarations) const {
+  static std::vector<std::pair<size_t, size_t>> lines_of(const Abstracts& declarations, std::string_view source) {
     std::vector<std::pair<size_t, size_t>> spans;
     size_t covered = 0;
-    for (const Declaration* declaration : declarations) {
-      const size_t first = outline_.tokens.text(declaration->begin).data() - source_.data();
-      const size_t last = outline_.tokens.text(declaration->end - 1).data() - source_.data();
-      const size_t begin = std::max(covered, source_.rfind('\n', first) + 1);
-      covered = std::min(source_.find('\n', last), source_.size() - 1) + 1;
+    for (const Abstract* declaration : declarations) {
+      const size_t begin = std::max(covered, source.rfind('\n', declaration->first_offset) + 1);
+      covered = std::min(source.find('\n', declaration->last_offset), source.size() - 1) + 1;
       if (covered > begin) spans.emplace_back(begin, covered - begin);
     }
     return spans;
   }
 
-  std::vector<std::string> vocabulary_of(const Declarations& declarations) const {
-    std::vector<std::string> words;
-    for (const Declaration* declaration : declarations) {
-      for (int i = declaration->begin; i < declaration->end; ++i) {
-        const Meaning::Kind kind = outline_.meanings[i].kind;
-        const std::string_view text = outline_.tokens.text(i);
-        if (kind != Meaning::kLocal && kind != Meaning::kIgnored && !contains("()[]{},;", text))
-          words.emplace_back(text);
-      }
-    }
-    std::sort(words.begin(), words.end());
-    words.erase(std::unique(words.begin(), words.end()), words.end());
-    return words;
-  }
-
-  std::string_view source_;
-  const Outline& outline_;
-  std::unordered_map<std::string_view, Declarations> by_name_;
-  Declarations always_used_;
+  const ParsedSource& parsed_;
+  std::string_view kernel_;
+  Abstracts used_;
+  std::unordered_set<const Abstract*> seen_;
+  Words followed_;
+  Words pasted_starts_;
+  Words pasting_macros_;
+  bool order_matters_ = false;
 };
+
+NormalForm as_written(const std::string& name, std::string_view source, Language language) {
+  const Outline outline(source, language, Outline::kMeanings);
+  Digest all;
+  for (int i = 0; i < outline.tokens.size(); ++i) all.add(outline.tokens.text(i)).add(outline.meanings[i].detail);
+  return {name, all.finish(), all.finish(), {{0, source.size()}}};
+}
 
 }  // namespace
 
 std::vector<NormalForm> normalise(std::string_view source, Language language) {
-  const Outline outline(source, language, Outline::kMeanings);
-  const Normaliser normaliser(source, outline);
+  const std::shared_ptr<const ParsedSource> parsed = ParsedSource::of(source, language, Outline::kMeanings);
   std::vector<NormalForm> forms;
-  for (const std::string& name : kernel_names(outline)) forms.push_back(normaliser.normal_form(name));
+  for (const std::string& name : kernel_names(*parsed)) {
+    const bool is_understood = !name.empty() && parsed->is_balanced();
+    forms.push_back(is_understood ? Reach(*parsed, name).normal_form(source) : as_written(name, source, language));
+  }
   return forms;
 }
 
 std::vector<std::string> kernel_names(std::string_view source, Language language) {
-  return kernel_names(Outline(source, language, Outline::kDeclarations));
+  return kernel_names(*ParsedSource::of(source, language, Outline::kDeclarations));
 }
 
 }  // namespace kerf::harness

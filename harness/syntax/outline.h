@@ -2,9 +2,12 @@
 
 // As much of a source file's structure as the normaliser needs: its top-level declarations, and what each word refers
 // to. Whatever is not understood stays as written, so a gap in the parsing can report a renaming as a change, but
-// does not hide a change.
+// does not hide a change. What is found of a C++ declaration depends only on the text up to its end, so that an outline
+// can go on from the middle of another.
 
+#include <array>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "harness/syntax/tokens.h"
@@ -18,6 +21,7 @@ struct Declaration {
   std::vector<std::string_view> members;
   std::vector<std::string_view> namespaces;  // Outermost first.
   bool is_kernel = false;
+  bool fixes_order = false;  // As conditional compilation does: it gives the positions of all others a meaning.
   bool always_used = false;  // It may matter though nothing names it, as an operator or an #include does.
   bool keeps_name = false;   // It is defined elsewhere, so the name is its meaning.
 };
@@ -36,18 +40,41 @@ struct Meaning {
   std::string_view detail;  // What counts beside the text, such as the type of a register.
 };
 
+// What the declarations so far have made of each word.
+class WordRoles {
+ public:
+  enum Role { kDeclared, kMacro, kInMacro, kKernelMark, kRoleCount };
+
+  WordRoles() = default;
+  // Starts with what the first `declarations` of `earlier` gave. That must outlive this.
+  WordRoles(const WordRoles& earlier, size_t declarations) : earlier_(&earlier), earlier_declarations_(declarations) {}
+
+  void add(Role role, std::string_view word, size_t declaration) { since_[role].emplace(word, declaration); }
+  bool has(Role role, std::string_view word, size_t before = SIZE_MAX) const {
+    const auto found = since_[role].find(word);
+    return (found != since_[role].end() && found->second < before) ||
+           (earlier_ != nullptr && earlier_->has(role, word, earlier_declarations_));
+  }
+
+ private:
+  std::array<std::unordered_map<std::string_view, size_t>, kRoleCount> since_;
+  const WordRoles* earlier_ = nullptr;
+  size_t earlier_declarations_ = 0;
+};
+
 struct Outline {
   // Binding the words is most of the work, and listing the kernels does not need it.
   enum Depth { kDeclarations, kMeanings };
 
-  Outline(std::string_view source, Language language, Depth wanted);
+  Outline(std::string_view source, Language language, Depth wanted, WordRoles earlier = {});
 
   Depth depth;
 
   Tokens tokens;
-  std::vector<Meaning> meanings;  // One for each token.
+  std::vector<Meaning> meanings;  // One for each token, at that depth.
   std::vector<Declaration> declarations;
-  bool order_matters = false;  // Conditional compilation gives positions a meaning.
+  WordRoles roles;
+  size_t through_last_include = 0;  // The number of declarations up to and with the last #include.
 };
 
 // The parts of the constructor.

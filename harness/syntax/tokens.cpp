@@ -16,10 +16,6 @@ constexpr std::string_view kOperators[] = {"<<<", "<<=", ">>=", "<=>", "...", "-
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-bool is_word_character(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || is_digit(c) || c == '_' || c == '$' || (c & 0x80) != 0;
-}
-
 class Lexer {
  public:
   Lexer(std::string_view source, Language language) : source_(source), is_ptx_(language == Language::kPtx) {

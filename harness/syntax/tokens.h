@@ -8,6 +8,11 @@ namespace kerf::harness {
 
 enum class Language : uint8_t { kCuda, kCpp, kPtx };
 
+inline bool is_word_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '$' ||
+         (c & 0x80) != 0;
+}
+
 struct Token {
   enum Kind : uint8_t { kWord, kLiteral, kPunctuation, kDirectiveStart, kDirectiveEnd };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,8 @@ std::string digest(std::string_view bytes);
 class Digest {
  public:
   Digest& add(std::string_view field);
+  // A number below 2^31, which no text is mistaken for.
+  Digest& add(uint32_t number);
   std::string finish() const { return digest(fields_); }
 
  private:

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <random>
 
@@ -30,18 +31,36 @@ int create_file(const fs::path& path) {
   return file;
 }
 
+// Returns the number of bytes read. The buffer only grows.
+size_t read_into(std::string& buffer, const fs::path& path, size_t offset) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail("read", path);
+  const size_t expected = std::max<size_t>(status.st_size, offset) - offset;
+  if (buffer.size() <= expected) buffer.resize(expected + 1);
+  size_t size = 0;
+  while (const ssize_t count = pread(file.get(), buffer.data() + size, buffer.size() - size, offset + size)) {
+    if (count < 0) fail("read", path);
+    size += count;
+    if (size == buffer.size()) buffer.resize(2 * size);
+  }
+  return size;
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path, size_t offset) {
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (file.get() < 0) fail("read", path);
   std::string content;
-  char buffer[1 << 16];
-  while (const ssize_t count = pread(file.get(), buffer, sizeof buffer, offset + content.size())) {
-    if (count < 0) fail("read", path);
-    content.append(buffer, count);
-  }
+  content.resize(read_into(content, path, offset));
   return content;
+}
+
+void scan_file(const fs::path& path, const std::function<void(std::string_view)>& use) {
+  thread_local std::string spare;
+  std::string buffer = std::move(spare);  // `use` may scan another file.
+  const size_t size = read_into(buffer, path, 0);
+  use({buffer.data(), size});
+  spare = std::move(buffer);
 }
 
 void write_file(const fs::path& path, std::string_view content) {

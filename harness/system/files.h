@@ -12,6 +12,8 @@ namespace fs = std::filesystem;
 
 // What the file holds from `offset` on.
 std::string read_file(const fs::path& path, size_t offset = 0);
+// Calls `use` with the whole file, in a buffer that is reused. For many large files, this is several times faster.
+void scan_file(const fs::path& path, const std::function<void(std::string_view)>& use);
 
 // Replaces the file in one step, so that a reader or a kill never meets half of it. Makes missing folders.
 void write_file(const fs::path& path, std::string_view content);

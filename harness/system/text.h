@@ -8,7 +8,13 @@
 namespace kerf::harness {
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);
+// Inline, so that the parsers' lists of keywords become comparisons with constants.
+inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  for (const std::string_view one : words) {
+    if (one.size() == word.size() && (one.empty() || one[0] == word[0]) && one == word) return true;
+  }
+  return false;
+}
 
 std::string_view trim(std::string_view text);
 // The pieces between separators. Empty ones are left out.

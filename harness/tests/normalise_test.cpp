@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "harness/system/text.h"
+
 namespace kerf::harness {
 namespace {
 
@@ -161,6 +163,38 @@ TEST(Normalise, LookalikesOfARenamingCount) {
       {"__global__ void k(int* p) { *p = 1; }", "__global__ void k(int* p) { *p = 1;"},
       {"__device__ int only() { return 1; }", "__device__ int only() { return 2; }"}};
   for (const auto& [base, head] : pairs) EXPECT_NE(fingerprints(base), fingerprints(head)) << head;
+}
+
+TEST(Normalise, PastingKeepsOnlyTheNamesThatItCanMake) {
+  const std::string source =
+      "#define GET(n) FIELD(n)\n#define FIELD(n) val##n\n__device__ int spare() { return 1; }\n"
+      "__device__ int second(int val0, int val1) { return GET(1); }\n"
+      "__global__ void k9(int* p, int i) { *p = second(i, 2); }";
+  expect_each(true, source, Language::kCuda,
+              {{{"return 1", "return 2"}}, {{"k9", "k10"}, {"*p", "*q"}, {"int* p", "int* q"}}});
+  expect_each(false, source, Language::kCuda, {{{"int val0, int val1", "int val1, int val0"}}});
+}
+
+// A source that starts with a long text is parsed only from where it departs from an earlier one.
+TEST(Normalise, ASharedPreambleChangesNoResult) {
+  std::string filler;
+  for (int i = 0; i < 500; ++i) filler += "__device__ int filler" + std::to_string(i) + "(int a) { return a; }\n";
+  const size_t after_include = kCuda.find("typedef");
+  const auto described = [](const std::string& source) {
+    std::string all;
+    for (const NormalForm& form : normalise(source, Language::kCuda)) {
+      if (form.spans[0].second == source.size()) return form.name + " as written";
+      all += form.name + form.fingerprint + join(form.vocabulary, " ");
+      for (const auto& [offset, length] : form.spans) all += source.substr(offset, length);
+    }
+    return all;
+  };
+  for (size_t at = after_include; at < kCuda.size(); at = kCuda.find_first_of(" \n", at + 1)) {
+    for (const char* insertion : {" 1 ", "\n#define i n\n", "\n#include <a>\n", "; int n;"}) {
+      const std::string edited = std::string(kCuda).insert(at, insertion);
+      EXPECT_EQ(described(std::string(edited).insert(after_include, filler)), described(edited)) << edited;
+    }
+  }
 }
 
 TEST(Normalise, PtxNamesAndDebuggingDoNotCount) {
