@@ -15,24 +15,28 @@ git_oid parse_id(const std::string& id) {
   return parsed;
 }
 
-TreeFile stored_file(const std::string& path, unsigned mode, const git_oid* id) {
-  if (mode == GIT_FILEMODE_COMMIT) throw Error("{} is a submodule, and Kerf cannot check submodules out", path);
+TreeFile stored_file(unsigned mode, const git_oid* id) {
   return {mode == GIT_FILEMODE_LINK              ? TreeFile::kLink
           : mode == GIT_FILEMODE_BLOB_EXECUTABLE ? TreeFile::kExecutable
                                                  : TreeFile::kPlain,
           git_oid_tostr_s(id)};
 }
 
-void add_files(git_repository* repository, const git_oid* id, const std::string& prefix, Tree& into) {
-  const auto tree = git_make("read a tree", git_tree_free, git_tree_lookup, repository, id);
-  for (size_t i = 0; i < git_tree_entrycount(tree.get()); ++i) {
-    const git_tree_entry* entry = git_tree_entry_byindex(tree.get(), i);
-    const std::string path = prefix + git_tree_entry_name(entry);
-    if (git_tree_entry_type(entry) == GIT_OBJECT_TREE) {
-      add_files(repository, git_tree_entry_id(entry), path + "/", into);
-    } else {
-      into.files[path] = stored_file(path, git_tree_entry_filemode(entry), git_tree_entry_id(entry));
-    }
+// Lets `repository` read the objects in this folder too. Only this process knows of that.
+void borrow_objects(git_repository* repository, const fs::path& git_folder) {
+  const auto database = git_make("open the repository's objects", git_odb_free, git_repository_odb, repository);
+  check_git(git_odb_add_disk_alternate(database.get(), (git_folder / "objects").c_str()), "read a submodule");
+}
+
+// Git keeps a submodule's repository in modules/NAME even after it is gone from the checkout. A name may hold slashes.
+void borrow_modules(git_repository* repository, const fs::path& folder) {
+  if (fs::is_regular_file(folder / "HEAD") && fs::is_directory(folder / "objects")) {
+    borrow_objects(repository, folder);
+    return borrow_modules(repository, folder / "modules");
+  }
+  if (!fs::is_directory(folder)) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (!entry.is_symlink()) borrow_modules(repository, entry.path());
   }
 }
 
@@ -109,17 +113,58 @@ std::optional<Commit> Repository::merge_base(const Commit& a, const Commit& b) c
 }
 
 Tree Repository::tree_of(const Commit& commit) const {
-  const git_oid id = parse_id(commit.id);
-  const auto object = git_make("read a commit", git_commit_free, git_commit_lookup, repository_.get(), &id);
   Tree tree;
-  add_files(repository_.get(), git_commit_tree_id(object.get()), "", tree);
+  add_stored_files(commit.id, "", tree);
   return tree;
+}
+
+void Repository::add_stored_files(const std::string& commit_or_tree, const std::string& prefix, Tree& into) const {
+  const git_oid id = parse_id(commit_or_tree);
+  const std::string action = "read the files in /" + prefix;
+  const auto object = git_make(action, git_object_free, git_object_lookup, repository_.get(), &id, GIT_OBJECT_ANY);
+  const auto peeled = git_make(action, git_object_free, git_object_peel, object.get(), GIT_OBJECT_TREE);
+  const auto* tree = reinterpret_cast<const git_tree*>(peeled.get());
+  for (size_t i = 0; i < git_tree_entrycount(tree); ++i) {
+    const git_tree_entry* entry = git_tree_entry_byindex(tree, i);
+    const std::string path = prefix + git_tree_entry_name(entry);
+    const TreeFile file = stored_file(git_tree_entry_filemode(entry), git_tree_entry_id(entry));
+    if (git_tree_entry_type(entry) == GIT_OBJECT_TREE) {
+      add_stored_files(file.blob, path + "/", into);
+    } else if (git_tree_entry_type(entry) == GIT_OBJECT_COMMIT) {
+      add_stored_submodule(path, file.blob, into);
+    } else {
+      into.files[path] = file;
+    }
+  }
+}
+
+std::optional<Repository> Repository::open_submodule(const std::string& path) const {
+  if (!fs::exists(root_ / path / ".git")) return std::nullopt;
+  Repository submodule(root_ / path);
+  if (submodule.root_ == root_) return std::nullopt;
+  borrow_objects(repository_.get(), git_repository_commondir(submodule.repository_.get()));
+  return submodule;
+}
+
+void Repository::add_stored_submodule(const std::string& path, const std::string& commit, Tree& into) const {
+  if (!find(commit)) {
+    open_submodule(path);
+    borrow_modules(repository_.get(), fs::path(git_repository_path(repository_.get())) / "modules");
+    borrow_modules(repository_.get(), fs::path(git_repository_commondir(repository_.get())) / "modules");
+  }
+  if (!find(commit)) {
+    throw Error(
+        "{} is a submodule whose commit {:.8} is not in this clone, and Kerf fetches nothing. Run `git "
+        "submodule update --init --recursive` with the revision that needs it checked out",
+        path, commit);
+  }
+  add_stored_files(commit, path + "/", into);
 }
 
 std::vector<std::string> Repository::untracked_paths() const {
   git_diff_options options;
   git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
-  options.flags = GIT_DIFF_INCLUDE_UNTRACKED | GIT_DIFF_RECURSE_UNTRACKED_DIRS;
+  options.flags = GIT_DIFF_INCLUDE_UNTRACKED | GIT_DIFF_RECURSE_UNTRACKED_DIRS | GIT_DIFF_IGNORE_SUBMODULES;
   const auto diff =
       git_make("list untracked files", git_diff_free, git_diff_index_to_workdir, repository_.get(), nullptr, &options);
   std::vector<std::string> paths;
@@ -148,14 +193,29 @@ std::optional<TreeFile> Repository::snapshot(const std::string& path) const {
 
 Tree Repository::working_tree(const std::vector<fs::path>& left_out) const {
   Tree tree;
+  add_working_files(*this, "", left_out, tree);
+  return tree;
+}
+
+void Repository::add_working_files(const Repository& top, const std::string& prefix,
+                                   const std::vector<fs::path>& left_out, Tree& tree) const {
   const auto index = git_make("read the index", git_index_free, git_repository_index, repository_.get());
   for (size_t i = 0; i < git_index_entrycount(index.get()); ++i) {
     const git_index_entry* entry = git_index_get_byindex(index.get(), i);
-    const TreeFile staged = stored_file(entry->path, entry->mode, &entry->id);
+    const std::string path = prefix + entry->path;
+    const TreeFile staged = stored_file(entry->mode, &entry->id);
+    if (entry->mode == GIT_FILEMODE_COMMIT) {
+      if (const std::optional<Repository> submodule = top.open_submodule(path)) {
+        submodule->add_working_files(top, path + "/", left_out, tree);
+      } else {
+        top.add_stored_submodule(path, staged.blob, tree);
+      }
+      continue;
+    }
     std::optional<TreeFile> file = snapshot(entry->path);
     if (!file) {
       const bool is_outside_sparse_checkout = (entry->flags_extended & GIT_INDEX_ENTRY_SKIP_WORKTREE) != 0;
-      if (is_outside_sparse_checkout) tree.files[entry->path] = staged;
+      if (is_outside_sparse_checkout) tree.files[path] = staged;
       continue;
     }
     // Converted line ends are no edit. An empty file may be only an intent to add, which stores nothing.
@@ -166,14 +226,13 @@ Tree Repository::working_tree(const std::vector<fs::path>& left_out) const {
          (file->mode != TreeFile::kLink &&
           git_repository_hashfile(&filtered, repository_.get(), entry->path, GIT_OBJECT_BLOB, nullptr) == 0 &&
           git_oid_equal(&filtered, &entry->id) != 0));
-    tree.files[entry->path] = is_as_staged ? TreeFile{file->mode, staged.blob} : std::move(*file);
+    tree.files[path] = is_as_staged ? TreeFile{file->mode, staged.blob} : std::move(*file);
   }
   for (const std::string& path : untracked_paths()) {
     const auto covers = [&](const fs::path& output) { return path_within(output, root_ / path).has_value(); };
     if (std::any_of(left_out.begin(), left_out.end(), covers)) continue;
-    if (std::optional<TreeFile> file = snapshot(path)) tree.files[path] = std::move(*file);
+    if (std::optional<TreeFile> file = snapshot(path)) tree.files[prefix + path] = std::move(*file);
   }
-  return tree;
 }
 
 std::string Repository::read(const TreeFile& file) const {

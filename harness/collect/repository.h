@@ -54,12 +54,20 @@ class Repository {
   std::optional<Commit> merge_base(const Commit& a, const Commit& b) const;
   bool is_shallow() const;
 
+  // In both trees, a submodule is a folder like any other. One whose files are not in this clone is an error.
   Tree tree_of(const Commit& commit) const;
   // Tracked files as they are now, and untracked ones that are neither ignored nor at or under a path in `left_out`.
   Tree working_tree(const std::vector<fs::path>& left_out) const;
   std::string read(const TreeFile& file) const;
 
  private:
+  void add_stored_files(const std::string& commit_or_tree, const std::string& prefix, Tree& into) const;
+  void add_stored_submodule(const std::string& path, const std::string& commit, Tree& into) const;
+  // `top` is this repository, or the outermost one that it is a submodule of, at `prefix`.
+  void add_working_files(const Repository& top, const std::string& prefix, const std::vector<fs::path>& left_out,
+                         Tree& tree) const;
+  // Nothing unless it is checked out. From then on, `read` finds its files.
+  std::optional<Repository> open_submodule(const std::string& path) const;
   std::optional<TreeFile> snapshot(const std::string& path) const;
   std::vector<std::string> untracked_paths() const;
   std::vector<std::string> ancestors(const Commit& commit) const;

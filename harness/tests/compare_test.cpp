@@ -193,7 +193,7 @@ TEST_F(Compare, RefusesBadCallsBeforeBuilding) {
     write("kerf.toml", config);
     EXPECT_CANNOT_TELL(kerf("compare"), cause);
   }
-  shell("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),vendor/library");
+  shell("git update-index --add --cacheinfo 160000,$(printf %040d 1),vendor/library");
   EXPECT_CANNOT_TELL(kerf("compare"), "vendor/library is a submodule");
   EXPECT_EQ(builds(), "");
 }
