@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "harness/collect/nvfuser_folder.h"
 #include "harness/collect/run_format.h"
 #include "harness/syntax/normalise.h"
 #include "harness/system/digest.h"
@@ -28,17 +29,13 @@ std::optional<Language> language_of(const fs::path& file) {
 }
 
 std::vector<Kernel> read_kernels(const fs::path& file, Language language) {
-  if (!fs::is_regular_file(file)) throw Error("{} is neither a file nor a link to one", file.string());
-  const std::string text = read_file(file);
-  const size_t first_nul = text.find('\0');
-  if (first_nul != std::string::npos && text.find_first_not_of({"\0\r\n", 3}, first_nul) != std::string::npos) {
-    throw Error("{} holds NUL bytes: it is damaged, or is UTF-16 and must be saved as UTF-8", file.string());
-  }
-  const Source source{digest(text), fs::absolute(file), language};
   std::vector<Kernel> kernels;
-  for (std::string& name : kernel_names(text, language)) {
-    kernels.push_back({.name = std::move(name), .source = source, .file = printable(file.filename().native())});
-  }
+  scan_source(file, [&](std::string_view text) {
+    const Source source{digest(text), fs::absolute(file), language};
+    for (std::string& name : kernel_names(text, language)) {
+      kernels.push_back({.name = std::move(name), .source = source, .file = printable(file.filename().native())});
+    }
+  });
   return kernels;
 }
 
@@ -54,7 +51,22 @@ void find_sources(const fs::path& folder, std::set<fs::path> ancestors, std::vec
   }
 }
 
+std::string_view kind_of(const fs::path& folder) {
+  return is_run_folder(folder) ? "a captured run" : is_nvfuser_folder(folder) ? "a run of nvFuser" : "a plain dump";
+}
+
 }  // namespace
+
+void scan_source(const fs::path& file, const std::function<void(std::string_view)>& use) {
+  if (!fs::is_regular_file(file)) throw Error("{} is missing, or is neither a file nor a link to one", file.string());
+  scan_file(file, [&](std::string_view text) {
+    const size_t first_nul = text.find('\0');
+    if (first_nul != std::string::npos && text.find_first_not_of({"\0\r\n", 3}, first_nul) != std::string::npos) {
+      throw Error("{} holds NUL bytes: it is damaged, or is UTF-16 and must be saved as UTF-8", file.string());
+    }
+    use(text);
+  });
+}
 
 std::vector<Case> read_dump(const fs::path& root) {
   std::vector<std::string> files;
@@ -87,10 +99,20 @@ Run read_folder(const fs::path& folder) {
     run.label = fmt::format("{}: {}", folder.string(), run.label);
     return run;
   }
+  if (is_nvfuser_folder(folder)) return read_nvfuser_folder(folder);
   Run run{.label = folder, .cases = read_dump(folder)};
   if (run.cases.empty()) throw Error("nothing to compare: {} holds no .cu, .ptx or .cpp file", folder.string());
   for (Case& one : run.cases) one.key.suite = "dump";
   return run;
+}
+
+std::pair<Run, Run> read_folders(const fs::path& base, const fs::path& head) {
+  std::pair<Run, Run> runs{read_folder(base), read_folder(head)};
+  if (kind_of(base) != kind_of(head)) {
+    throw Error("{} is {} and {} {}; give two of a kind", base.string(), kind_of(base), head.string(), kind_of(head));
+  }
+  if (is_nvfuser_folder(base)) drop_one_sided_facts(runs.first, runs.second);
+  return runs;
 }
 
 void prepare_run_folder(const fs::path& folder) {

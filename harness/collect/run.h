@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -35,6 +36,10 @@ struct Launch {
   bool cooperative = false;
 
   bool operator==(const Launch&) const = default;
+  bool operator<(const Launch& other) const {
+    return std::tie(block, grid, shared_bytes, cooperative) <
+           std::tie(other.block, other.grid, other.shared_bytes, other.cooperative);
+  }
 };
 
 // One launch of a recorded kernel, or one kernel of a dumped file. docs/records.md describes the fields.
@@ -50,6 +55,12 @@ struct Kernel {
   std::string compiler;
   std::vector<Decision> decisions;
   std::optional<Launch> launch;
+
+  // Only nvFuser's folders give these. Where an unnamed hash is equal, the kernels differ in nothing but their names.
+  std::string unnamed_hash;
+  std::optional<Source> ptx;
+  std::string unnamed_ptx_hash;
+  std::string ptxas_log;
 
   bool is_dumped() const { return !file.empty(); }
 };
@@ -123,6 +134,7 @@ struct Case {
   bool is_benchmark = false;  // It can be timed.
   std::vector<CallProfile> profiles;
   Samples samples;
+  std::set<Launch> other_launches;  // Those in nvFuser's log of which the kernel is not known.
   std::vector<ReachedSites> reached;
   std::map<std::string, std::vector<double>> figures;  // Costs that no kernel shows, by name: a value for each call.
 };

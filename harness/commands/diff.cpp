@@ -1,5 +1,6 @@
 #include "harness/collect/benchmark_json.h"
 #include "harness/collect/folders.h"
+#include "harness/collect/nvfuser_folder.h"
 #include "harness/collect/toolchain.h"
 #include "harness/commands/steps.h"
 #include "harness/judge/compile.h"
@@ -37,12 +38,7 @@ int diff(const Options& options) {
   const Output output(options.out.value_or(kDefaultOutput));
   if (fs::is_regular_file(*options.base) || fs::is_regular_file(*options.head))
     return diff_benchmark_files(options, output);
-  Run base = read_folder(*options.base);
-  Run head = read_folder(*options.head);
-  if (is_run_folder(*options.base) != is_run_folder(*options.head)) {
-    throw Error("of {} and {}, one is a captured run and the other a plain dump; give two of a kind", *options.base,
-                *options.head);
-  }
+  auto [base, head] = read_folders(*options.base, *options.head);
   const Environment environment = current_environment();
   if (options.compile) {
     assume_compiler(base, environment);
@@ -52,7 +48,10 @@ int diff(const Options& options) {
   comparison.invocation = {
       .subcommand = "diff", .base = *options.base, .head = *options.head, .compile = options.compile};
   if (options.compile) compile_changes(comparison, Cache(environment));
-  return conclude(comparison, Gate(), options, output);
+  if (!is_nvfuser_folder(*options.head)) return conclude(comparison, Gate(), options, output);
+  const Gate gate = local_gate();
+  judge_stored_times(comparison, gate);
+  return conclude(comparison, gate, options, output);
 }
 
 }  // namespace kerf::harness

@@ -29,10 +29,14 @@ void judge(CaseResult& result) {
     result.status = result.base != nullptr   ? Status::kRemoved
                     : result.head != nullptr ? Status::kAdded
                                              : Status::kIdentical;
-  } else if (!are_identical(result.base->kernels, result.head->kernels)) {
+    return;
+  }
+  const bool same_launches = result.base->other_launches == result.head->other_launches;
+  if (!same_launches || !are_identical(result.base->kernels, result.head->kernels)) {
     result.pairs = pair_kernels(result.base->kernels, result.head->kernels);
-    const bool is_equivalent = std::all_of(result.pairs.begin(), result.pairs.end(),
-                                           [](const KernelPair& pair) { return pair.is_equivalent(); });
+    const bool is_equivalent =
+        same_launches && std::all_of(result.pairs.begin(), result.pairs.end(),
+                                     [](const KernelPair& pair) { return pair.is_equivalent(); });
     result.status = is_equivalent ? Status::kEquivalent : Status::kChanged;
   }
 }

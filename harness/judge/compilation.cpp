@@ -68,7 +68,7 @@ void add_symbols(const Elf& elf, const Elf64_Shdr& table, Digest& code) {
 Figures parse_figures(std::string_view log, const std::string& kernel_name) {
   const std::string mangled = std::to_string(kernel_name.size()) + kernel_name;
   Figures figures;
-  bool is_in_kernel = false;
+  bool is_in_kernel = !contains(log, "Function properties for ");
   // A template may have several instances. The largest figures stand for them all.
   for (const std::string& line : split(log, '\n')) {
     if (contains(line, "Function properties for ")) {

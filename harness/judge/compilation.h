@@ -20,7 +20,7 @@ struct Compilation {
   std::string ptx_file;  // What NVRTC made of it, in the cache. Empty if there is none.
 };
 
-// From the output of `ptxas -v`. The name may be mangled there.
+// From the output of `ptxas -v`. The name may be mangled there. A log that names no function is all about this one.
 Figures parse_figures(std::string_view log, const std::string& kernel_name);
 
 // Covers code, constants and attributes, but not names or debugging data. Empty for what is no cubin.

@@ -32,7 +32,8 @@ struct Unit {
 };
 
 bool can_compile(const Kernel& kernel) {
-  return !kernel.name.empty() && !kernel.compiler.empty() && kernel.source.language != Language::kCpp;
+  return !kernel.name.empty() && !kernel.compiler.empty() && kernel.source.language != Language::kCpp &&
+         kernel.ptxas_log.empty();  // The figures of its own compilation are the better ones.
 }
 
 std::string unit_key(const Kernel& kernel) {
@@ -132,7 +133,8 @@ void for_each_differing_kernel(Comparison& comparison, const Visitor& visit) {
 
 void judge_again(CaseResult& result) {
   const auto& pairs = result.pairs;
-  if (std::all_of(pairs.begin(), pairs.end(), [](const KernelPair& pair) { return pair.is_equivalent(); })) {
+  if (result.base->other_launches == result.head->other_launches &&
+      std::all_of(pairs.begin(), pairs.end(), [](const KernelPair& pair) { return pair.is_equivalent(); })) {
     result.status = Status::kEquivalent;
   }
   // A dump may need headers or options that Kerf does not have. It then only lacks figures.

@@ -1,5 +1,6 @@
 #include "harness/judge/kernel_forms.h"
 
+#include <algorithm>
 #include <mutex>
 #include <unordered_map>
 
@@ -23,16 +24,32 @@ SourceForms& forms_of(const Source& source) {
   return all[source.hash + std::to_string(static_cast<int>(source.language))];
 }
 
+std::vector<NormalForm> read_forms(const Source& source) {
+  std::vector<NormalForm> forms;
+  scan_file(source.path, [&](std::string_view text) {
+    if (digest(text) != source.hash) throw Error("{} changed while Kerf was reading it", source.path);
+    forms = normalise(text, source.language);
+  });
+  return forms;
+}
+
 }  // namespace
+
+bool have_same_ptx(const Kernel& a, const Kernel& b) {
+  if (a.unnamed_ptx_hash == b.unnamed_ptx_hash) return true;
+  const std::vector<NormalForm> of_a = read_forms(a.ptx.value_or(Source()));
+  const std::vector<NormalForm> of_b = read_forms(b.ptx.value_or(Source()));
+  return std::equal(of_a.begin(), of_a.end(), of_b.begin(), of_b.end(),
+                    [](const NormalForm& x, const NormalForm& y) { return x.fingerprint == y.fingerprint; });
+}
 
 const NormalForm& normal_form(const Kernel& kernel) {
   SourceForms& forms = forms_of(kernel.source);
   const std::lock_guard lock(forms.mutex);
   if (!forms.as_written) {
-    const std::string text = read_file(kernel.source.path);
-    if (digest(text) != kernel.source.hash) throw Error("{} changed while Kerf was reading it", kernel.source.path);
-    for (const NormalForm& form : normalise(text, kernel.source.language)) forms.by_name.emplace(form.name, form);
-    forms.as_written = NormalForm{.fingerprint = kernel.source.hash, .spans = {{0, text.size()}}};
+    const Source& source = kernel.source;
+    for (NormalForm& form : read_forms(source)) forms.by_name[form.name] = std::move(form);
+    forms.as_written = NormalForm{"", source.hash, source.hash, {{0, fs::file_size(source.path)}}};
   }
   const auto form = forms.by_name.find(kernel.name);
   return form != forms.by_name.end() ? form->second : *forms.as_written;

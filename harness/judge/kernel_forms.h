@@ -8,4 +8,7 @@ namespace kerf::harness {
 // The kernel's normal form. Each distinct source is read and normalised once. Safe from any thread.
 const NormalForm& normal_form(const Kernel& kernel);
 
+// Whether two kernels that both come with their PTX have the same, names and comments apart.
+bool have_same_ptx(const Kernel& a, const Kernel& b);
+
 }  // namespace kerf::harness

@@ -72,6 +72,7 @@ void judge_stored_times(Comparison& comparison, const Gate& gate) {
   for (CaseResult* result : select(comparison, &CaseResult::passes_on_both_sides)) {
     const Samples& base = result->base->samples;
     const Samples& head = result->head->samples;
+    if (!result->head->is_benchmark && base.times_us.empty() && head.times_us.empty()) continue;
     if (base.is_estimate != head.is_estimate) {
       result->speed = {.cause = "an estimate cannot be compared with a measurement"};
     } else if (base.is_divided_by_threads != head.is_divided_by_threads) {

@@ -47,6 +47,39 @@ std::string launch_key(const Kernel& kernel) {
                      launch.block[1], launch.block[2], launch.shared_bytes, launch.cooperative);
 }
 
+// Of nvFuser's kernels, this is the index type.
+std::string decisions_key(const Kernel& kernel) {
+  std::string key;
+  for (const Decision& decision : kernel.decisions) key += decision.value + "\n";
+  return key;
+}
+
+bool may_agree(const Figures& a, const Figures& b) {
+  const auto agree = [&](std::optional<int> Figures::*figure) {
+    return !(a.*figure) || !(b.*figure) || a.*figure == b.*figure;
+  };
+  return agree(&Figures::registers) && agree(&Figures::spill_bytes) && agree(&Figures::shared_bytes);
+}
+
+Compilation stored_compilation(const Kernel* kernel) {
+  if (kernel == nullptr) return {};
+  return {.figures = parse_figures(kernel->ptxas_log, kernel->name), .ptx_file = kernel->ptx ? kernel->ptx->path : ""};
+}
+
+// What the kernels were compiled to may differ though their sources do not.
+void weigh_stored_results(KernelPair& pair) {
+  pair.base_compiled = stored_compilation(pair.base);
+  pair.head_compiled = stored_compilation(pair.head);
+  if (!pair.has_both()) return;
+  const Kernel& base = *pair.base;
+  const Kernel& head = *pair.head;
+  pair.same_figures = may_agree(pair.base_compiled.figures, pair.head_compiled.figures);
+  pair.same_meaning &= decisions_key(base) == decisions_key(head);
+  if (!pair.same_meaning || !base.ptx || !head.ptx) return;
+  pair.same_ptx = have_same_ptx(base, head);
+  if (!pair.same_ptx) pair.same_meaning = normal_form(base).fingerprint == normal_form(head).fingerprint;
+}
+
 class Matcher {
  public:
   Matcher(const std::vector<Kernel>& base, const std::vector<Kernel>& head) {
@@ -55,22 +88,28 @@ class Matcher {
   }
 
   std::vector<KernelPair> run() {
-    // The first pass reads no source, and usually leaves little.
+    // The first two passes read no source, and usually leave little.
     pair_equal([](const Kernel& k) { return k.source.hash + k.name + launch_key(k); });
+    pair_equal([](const Kernel& k) { return k.unnamed_hash.empty() ? "" : k.unnamed_hash + launch_key(k); });
     pair_equal([](const Kernel& k) { return normal_form(k).fingerprint + launch_key(k); });
     pair_equal([](const Kernel& k) { return normal_form(k).fingerprint; });
+    // What it uses has changed, and its PTX tells whether that matters.
+    pair_equal([](const Kernel& k) { return k.ptx ? normal_form(k).body_fingerprint : ""; });
     pair_similar();
     for (const Kernel* removed : unpaired_base_) pairs_.push_back({.base = removed});
     for (KernelPair& pair : pairs_) {
       if (!pair.has_both()) pair.part_of = find_whole(pair);
+      if (!pair.either().unnamed_hash.empty()) weigh_stored_results(pair);
     }
     return std::move(pairs_);
   }
 
  private:
+  // An empty key is equal to none.
   void pair_equal(const std::function<std::string(const Kernel&)>& key_of) {
     std::unordered_map<std::string, std::deque<size_t>> waiting;
     for (size_t i = 0; i < unpaired_base_.size(); ++i) waiting[key_of(*unpaired_base_[i])].push_back(i);
+    waiting.erase("");
     for (KernelPair& pair : pairs_) {
       if (pair.base != nullptr || waiting.empty()) continue;
       const auto equal = waiting.find(key_of(*pair.head));
@@ -139,14 +178,16 @@ class Matcher {
 
 bool KernelPair::is_equivalent() const {
   if (!has_both() || !same_launch()) return false;
-  return (same_meaning && same_compiler()) ||
+  return (same_meaning && same_compiler() && same_ptx && same_figures) ||
          (!base_compiled.machine_code.empty() && base_compiled.machine_code == head_compiled.machine_code);
 }
 
 bool are_identical(const std::vector<Kernel>& base, const std::vector<Kernel>& head) {
   return std::equal(base.begin(), base.end(), head.begin(), head.end(), [](const Kernel& a, const Kernel& b) {
     const KernelPair pair{&a, &b};
-    return a.source.hash == b.source.hash && a.name == b.name && pair.same_launch() && pair.same_compiler();
+    return a.source.hash == b.source.hash && a.name == b.name && pair.same_launch() && pair.same_compiler() &&
+           (!a.ptx || !b.ptx || a.unnamed_ptx_hash == b.unnamed_ptx_hash) &&
+           (a.ptxas_log == b.ptxas_log || may_agree(stored_compilation(&a).figures, stored_compilation(&b).figures));
   });
 }
 

@@ -10,6 +10,9 @@ struct KernelPair {
   const Kernel* base = nullptr;
   const Kernel* head = nullptr;
   bool same_meaning = false;  // Their normal forms are equal.
+  // False only where both come with PTX, or with a log of ptxas, and those differ.
+  bool same_ptx = true;
+  bool same_figures = true;
   // For a kernel without a counterpart: the other side's kernel that holds its ops, after a merge or before a split.
   const Kernel* part_of = nullptr;
   Compilation base_compiled;

@@ -77,6 +77,28 @@ void add_launch(const Launch& base, const Launch& head, ChangeList& list) {
       {Change::kLaunch, "cooperative launch", base.cooperative ? "yes" : "no", head.cooperative ? "yes" : "no"});
 }
 
+// Only where one launch takes the place of another is it known what changed in it.
+void add_other_launches(const Case& base, const Case& head, ChangeList& list) {
+  const std::set<Launch>& before = base.other_launches;
+  const std::set<Launch>& after = head.other_launches;
+  std::vector<Launch> gone;
+  std::vector<Launch> come;
+  std::set_difference(before.begin(), before.end(), after.begin(), after.end(), std::back_inserter(gone));
+  std::set_difference(after.begin(), after.end(), before.begin(), before.end(), std::back_inserter(come));
+  if (gone.size() == 1 && come.size() == 1) return add_launch(gone[0], come[0], list);
+  if (before != after) list.add({Change::kLaunch, "launches changed"});
+}
+
+void add_figures(const KernelPair& pair, ChangeList& list) {
+  for (const auto& [subject, figure] :
+       {std::pair("registers", &Figures::registers), std::pair("spill bytes", &Figures::spill_bytes),
+        std::pair("static shared bytes", &Figures::shared_bytes)}) {
+    const std::optional<int> base = pair.base_compiled.figures.*figure;
+    const std::optional<int> head = pair.head_compiled.figures.*figure;
+    if (base && head) list.add_if_different({Change::kCode, subject, std::to_string(*base), std::to_string(*head)});
+  }
+}
+
 }  // namespace
 
 std::vector<Change> changes_of(const KernelPair& pair) {
@@ -93,6 +115,8 @@ std::vector<Change> changes_of(const KernelPair& pair) {
   if (list.empty() && !pair.same_meaning) {
     list.add({Change::kCode, head.decisions.empty() ? "code changed" : "code changed under the same decisions"});
   }
+  if (pair.same_meaning && !pair.same_ptx) list.add({Change::kCode, "PTX changed under the same source"});
+  if (pair.same_meaning && !pair.same_figures) add_figures(pair, list);
   list.add_if_different({Change::kCompiler, "toolkit", base.toolkit, head.toolkit});
   if (base.options != head.options) {
     const Change options{Change::kCompiler, "compile options", only_in(base.options, head.options),
@@ -104,8 +128,10 @@ std::vector<Change> changes_of(const KernelPair& pair) {
 }
 
 std::vector<Change> changes_of(const CaseResult& result) {
-  if (result.pairs.empty() || (result.status != Status::kChanged && result.status != Status::kFailed)) return {};
+  if (result.base == nullptr || (result.status != Status::kChanged && result.status != Status::kFailed)) return {};
   ChangeList list;
+  if (result.status == Status::kChanged) add_other_launches(*result.base, *result.head, list);
+  if (result.pairs.empty()) return std::move(list).sorted();
   list.add_if_different({Change::kKernels, "kernels", std::to_string(count_kernels(*result.base)),
                          std::to_string(count_kernels(*result.head))});
   for (const KernelPair& pair : result.pairs) {

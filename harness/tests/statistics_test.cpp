@@ -93,6 +93,11 @@ TEST(Timings, AThousandBenchmarksRaiseNoAlarmAndHideNoSlowdown) {
   }
 }
 
+TEST(Timings, APValueThatUnderflowsStillDecides) {
+  const std::vector<Speed> speeds = judge_timings({{counting(10'000, 1500), counting(20'000, 1500)}}, {}, kRule);
+  EXPECT_EQ(speeds[0].performance, Performance::kRegressed);
+}
+
 TEST(Timings, TooFewSamplesDecideNothing) {
   for (const Series& series : {Series{{5}, {5}}, Series{{5, 5, 5}, {5, 5, 5}}, Series{{5, 5, 5}, {50, 50, 50}}}) {
     const Speed speed = judge_timings({series}, {}, kRule)[0];
