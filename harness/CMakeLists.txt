@@ -1,14 +1,16 @@
 pkg_check_modules(libgit2 REQUIRED IMPORTED_TARGET libgit2)
 pkg_check_modules(tomlplusplus REQUIRED IMPORTED_TARGET tomlplusplus)
+find_package(ZLIB REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
 list(FILTER sources EXCLUDE REGEX "/harness/(main\\.cpp|(tests|benchmarks)/[^/]*)$")
-add_library(kerf_harness STATIC ${sources})
+include(report/page/embed.cmake)
+add_library(kerf_harness STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp")
 kerf_expose_headers(kerf_harness harness)
 target_link_libraries(kerf_harness
   PUBLIC fmt::fmt
   PRIVATE cuda_headers nlohmann_json::nlohmann_json PkgConfig::libgit2 PkgConfig::tomlplusplus PkgConfig::xxhash
-          Threads::Threads ${CMAKE_DL_LIBS})
+          Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 set_source_files_properties(build_facts.cpp PROPERTIES COMPILE_DEFINITIONS
   "KERF_VERSION=\"${PROJECT_VERSION}\";KERF_NVRTC_LIBRARY=\"${KERF_NVRTC_LIBRARY}\"")
 

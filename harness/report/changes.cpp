@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "harness/system/text.h"
@@ -12,6 +13,7 @@ namespace kerf::harness {
 namespace {
 
 constexpr const char* kAbsent = "none";
+constexpr size_t kValuesPerSubject = 3;
 
 std::string extent_text(const std::array<int64_t, 3>& extent) {
   if (extent[2] != 1) return fmt::format("{}x{}x{}", extent[0], extent[1], extent[2]);
@@ -128,23 +130,34 @@ std::vector<Change> changes_of(const KernelPair& pair) {
 }
 
 std::vector<Change> changes_of(const CaseResult& result) {
-  if (result.base == nullptr || (result.status != Status::kChanged && result.status != Status::kFailed)) return {};
+  if (result.status != Status::kChanged && result.status != Status::kFailed) return {};
+  std::vector<const KernelPair*> pairs(result.pairs.size());
+  std::iota(pairs.begin(), pairs.end(), result.pairs.data());
+  if (result.status == Status::kChanged) pairs.push_back(nullptr);
+  return changes_of(result, pairs);
+}
+
+std::vector<Change> changes_of(const CaseResult& result, const std::vector<const KernelPair*>& pairs) {
   ChangeList list;
-  if (result.status == Status::kChanged) add_other_launches(*result.base, *result.head, list);
-  if (result.pairs.empty()) return std::move(list).sorted();
-  list.add_if_different({Change::kKernels, "kernels", std::to_string(count_kernels(*result.base)),
-                         std::to_string(count_kernels(*result.head))});
-  for (const KernelPair& pair : result.pairs) {
-    for (Change& change : changes_of(pair)) list.add(std::move(change));
+  for (const KernelPair* pair : pairs) {
+    if (pair == nullptr) {
+      add_other_launches(*result.base, *result.head, list);
+      continue;
+    }
+    if (!pair->has_both()) {
+      list.add_if_different({Change::kKernels, "kernels", std::to_string(count_kernels(*result.base)),
+                             std::to_string(count_kernels(*result.head))});
+    }
+    for (Change& change : changes_of(*pair)) list.add(std::move(change));
   }
   return std::move(list).sorted();
 }
 
-std::vector<CountedChange> count_changes(const Comparison& comparison) {
+std::vector<CountedChange> count_changes(const std::vector<std::vector<Change>>& cases) {
   std::map<std::string, CountedChange> by_text;
   std::map<std::string, size_t> by_subject;
-  for (const CaseResult& result : comparison.cases) {
-    for (const Change& change : changes_of(result)) {
+  for (const std::vector<Change>& changes : cases) {
+    for (const Change& change : changes) {
       ++by_text.try_emplace(change.text(), CountedChange{change}).first->second.cases;
       ++by_subject[change.subject];
     }
@@ -157,6 +170,26 @@ std::vector<CountedChange> count_changes(const Comparison& comparison) {
            std::tie(b.change.kind, by_subject[a.change.subject], b.change.subject, a.cases);
   });
   return counts;
+}
+
+std::vector<std::string> describe(const std::vector<CountedChange>& changes) {
+  std::vector<std::string> lines;
+  for (auto first = changes.begin(); first != changes.end();) {
+    const std::string& subject = first->change.subject;
+    const auto last =
+        std::find_if(first, changes.end(), [&](const CountedChange& c) { return c.change.subject != subject; });
+    const size_t values = last - first;
+    // Launches follow the sizes, so a few of many values would say nothing.
+    const size_t samples = first->change.kind == Change::kLaunch ? 0 : kValuesPerSubject;
+    const size_t shown = values <= kValuesPerSubject + 1 ? values : samples;
+    for (auto one = first; one != first + shown; ++one)
+      lines.push_back(fmt::format("{} in {}", one->change.text(), counted(one->cases, "case")));
+    if (shown < values)
+      lines.push_back(
+          fmt::format("{} changed in {}", subject, counted(values - shown, shown > 0 ? "other way" : "way")));
+    first = last;
+  }
+  return lines;
 }
 
 }  // namespace kerf::harness

@@ -23,13 +23,18 @@ struct Change {
 std::vector<Change> changes_of(const KernelPair& pair);
 // Without repeats. Nothing unless the case is changed, or failed after changing.
 std::vector<Change> changes_of(const CaseResult& result);
+// Of these of its pairs only. A null stands for the launches whose kernels are not known.
+std::vector<Change> changes_of(const CaseResult& result, const std::vector<const KernelPair*>& pairs);
 
 struct CountedChange {
   Change change;
   size_t cases = 0;
 };
 
-// By kind, then by subject with the most frequent first.
-std::vector<CountedChange> count_changes(const Comparison& comparison);
+// From a list for each case. By kind, then by subject with the most frequent first.
+std::vector<CountedChange> count_changes(const std::vector<std::vector<Change>>& cases);
+
+// "vector width 8 -> 4 in 3 cases", and so on. Of a subject with many values, only the most frequent.
+std::vector<std::string> describe(const std::vector<CountedChange>& changes);
 
 }  // namespace kerf::harness

@@ -7,6 +7,8 @@
 
 #include "harness/report/changes.h"
 #include "harness/report/document.h"
+#include "harness/report/reproduction.h"
+#include "harness/report/scope.h"
 #include "harness/report/speeds.h"
 #include "harness/system/text.h"
 
@@ -15,8 +17,9 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-constexpr size_t kValuesPerSubject = 3;
+constexpr size_t kProblemLines = 60;
 constexpr size_t kMessageLines = 12;
+constexpr size_t kLinesPerFinding = 10;
 constexpr size_t kChangesPerRow = 2;
 
 // Each side's figures. Shared memory is static and dynamic together.
@@ -76,21 +79,25 @@ void merge_devices(std::vector<Row>& rows) {
 
 class Composer {
  public:
-  Composer(const Comparison& comparison, const Limits& limits) : comparison_(comparison), limits_(limits) {}
+  Composer(const Comparison& comparison, const Analysis& analysis, const Limits& limits)
+      : comparison_(comparison), analysis_(analysis), limits_(limits) {}
 
-  Document run(const Verdict& verdict, const std::vector<KernelDiff>& diffs) {
-    add(Block::kLines, fmt::format("base: {}\nhead: {}", comparison_.base.label, comparison_.head.label));
+  Document run(const Verdict& verdict) {
+    add_sides();
     add_problems();
     add_totals(verdict);
+    add_gaps(verdict);
     add_messages("Failed", Status::kFailed);
     add_messages("Unstable", Status::kUnstable);
-    add_speeds();
-    add_changes();
+    add_speed_table("Regressed", Performance::kRegressed, /*excused=*/false);
+    add_findings();
+    add_other_speeds();
     add_changed_kernels();
     add_one_sided("Removed", Status::kRemoved);
     add_one_sided("Added", Status::kAdded);
     add_old_failures();
-    add_diffs(diffs);
+    add_diffs();
+    add_uncovered();
     return {verdict, std::move(blocks_)};
   }
 
@@ -113,11 +120,22 @@ class Composer {
     add_left_out(total, limits_.rows, "row", "summary.json");
   }
 
+  void add_sides() {
+    std::vector<std::string> lines = {"base: " + comparison_.base.label, "head: " + comparison_.head.label};
+    for (const Variable& variable : recorded_variables(comparison_)) {
+      if (variable.base != variable.head)
+        lines.push_back(fmt::format("{}: {} -> {}", variable.name, variable.base.value_or("unset"),
+                                    variable.head.value_or("unset")));
+    }
+    add(Block::kLines, join(lines, "\n"));
+  }
+
   void add_problems() {
     const std::vector<std::string>& problems = comparison_.problems;
     if (problems.empty()) return;
     add(Block::kHeading, "Why Kerf cannot tell");
-    for (size_t i = 0; i < std::min(problems.size(), limits_.rows); ++i) add(Block::kLog, problems[i]);
+    for (size_t i = 0; i < std::min(problems.size(), limits_.rows); ++i)
+      add(Block::kLog, first_lines(problems[i], kProblemLines));
     add_left_out(problems.size(), limits_.rows, "problem", "summary.json");
   }
 
@@ -133,10 +151,24 @@ class Composer {
         row.push_back(comparison_.count(status) > 0 ? with_commas(counts[status]) : "");
     }
     add_table(std::move(rows));
-    if (verdict.tests_executed + verdict.tests_not_executed == 0) return;
-    add(Block::kLines, fmt::format("{} executed, {} not executed{}", counted(verdict.tests_executed, "test"),
-                                   with_commas(verdict.tests_not_executed),
-                                   verdict.tests_not_executed > 0 ? " (kerf compare --run-all executes them)" : ""));
+    if (verdict.tests_executed > 0 && verdict.tests_not_executed == 0)
+      add(Block::kLines, counted(verdict.tests_executed, "test") + " executed, 0 not executed");
+  }
+
+  void add_gaps(const Verdict& verdict) {
+    const std::vector<std::string> gaps = gaps_of(comparison_, verdict);
+    if (gaps.empty()) return;
+    add(Block::kHeading, "What this does not cover");
+    add(Block::kLines, join(gaps, "\n"));
+  }
+
+  void add_uncovered() {
+    // Whoever chose a few cases knows that they reach little.
+    if (comparison_.uncovered.empty() || comparison_.is_filtered) return;
+    std::vector<Row> rows = {{"file", "kind", "text"}};
+    for (const Site& site : comparison_.uncovered) rows.push_back({site.file, site.kind, site.text});
+    add(Block::kHeading, "Decisions and refusals that no case reached");
+    add_table(std::move(rows));
   }
 
   // Cases with the same message share one entry.
@@ -159,46 +191,33 @@ class Composer {
     add_left_out(entries.size(), most, "message", "summary.json");
   }
 
-  void add_speed_table(const char* heading, std::vector<Row> rows) {
+  void add_speed_table(const char* heading, Performance performance, bool excused) {
+    std::vector<Row> rows = speed_rows(comparison_, analysis_, performance, excused);
     if (rows.size() == 1) return;
     merge_devices(rows);
     add(Block::kHeading, heading);
     add_table(std::move(rows));
   }
 
-  void add_speeds() {
-    add_speed_table("Regressed", speed_rows(comparison_, Performance::kRegressed, /*excused=*/false));
-    add_speed_table("Regressed, but excused", speed_rows(comparison_, Performance::kRegressed, /*excused=*/true));
-    add_speed_table("Improved", speed_rows(comparison_, Performance::kImproved, /*excused=*/false));
-    add_speed_table("Undecided", speed_rows(comparison_, Performance::kUndecided, /*excused=*/false));
+  void add_other_speeds() {
+    add_speed_table("Regressed, but excused", Performance::kRegressed, /*excused=*/true);
+    add_speed_table("Improved", Performance::kImproved, /*excused=*/false);
+    add_speed_table("Undecided", Performance::kUndecided, /*excused=*/false);
     std::vector<Row> totals = total_rows(comparison_);
     if (totals.size() == 1) return;
     add(Block::kHeading, "Speed of the cases with a time on both sides");
     add_table(std::move(totals));
   }
 
-  void add_changes() {
-    const std::vector<CountedChange> changes = count_changes(comparison_);
-    std::vector<std::string> lines;
-    for (auto first = changes.begin(); first != changes.end();) {
-      const std::string& subject = first->change.subject;
-      const auto last =
-          std::find_if(first, changes.end(), [&](const CountedChange& c) { return c.change.subject != subject; });
-      const size_t values = last - first;
-      // Launches follow the sizes, so a few of many values would say nothing.
-      const size_t samples = first->change.kind == Change::kLaunch ? 0 : kValuesPerSubject;
-      const size_t shown = values <= kValuesPerSubject + 1 ? values : samples;
-      for (auto one = first; one != first + shown; ++one) {
-        lines.push_back(fmt::format("{} in {}", one->change.text(), counted(one->cases, "case")));
-      }
-      if (shown < values)
-        lines.push_back(
-            fmt::format("{} changed in {}", subject, counted(values - shown, shown > 0 ? "other way" : "way")));
-      first = last;
+  void add_findings() {
+    const std::vector<Finding>& findings = analysis_.findings;
+    if (findings.empty()) return;
+    add(Block::kHeading, "What changed: " + counted(findings.size(), "finding"));
+    for (size_t i = 0; i < std::min(findings.size(), limits_.rows); ++i) {
+      add(Block::kSubheading, fmt::format("{}. {} ({})", i + 1, findings[i].title, findings[i].extent()));
+      add(Block::kLines, first_lines(join(findings[i].changes, "\n"), std::min(limits_.rows, kLinesPerFinding)));
     }
-    if (lines.empty()) return;
-    add(Block::kHeading, "What changed");
-    add(Block::kLines, first_lines(join(lines, "\n"), 2 * limits_.rows));
+    add_left_out(findings.size(), limits_.rows, "finding", "report.html");
   }
 
   static Row kernel_row(const CaseResult& result, const KernelPair& pair) {
@@ -264,12 +283,14 @@ class Composer {
     add_table(std::move(rows));
   }
 
-  void add_diff(const DiffGroup& group) {
-    const KernelDiff& diff = *group.smallest;
-    const KernelPair& pair = *diff.pair;
+  void add_diff(size_t finding, const Finding::Member& example, size_t cases) {
+    const KernelPair& pair = *example.pair;
+    // Under the same source, the PTX is all that there is to see.
+    const std::string hunks =
+        pair.same_meaning ? diff_ptx(pair).value_or(TextDiff()).hunks : analysis_.diffs.of(pair).source.hunks;
     add(Block::kSubheading,
-        fmt::format("{}, {}{}", case_title(diff.cases[0]->key), kernel_title(pair),
-                    group.cases > 1 ? fmt::format(" (and {} like it)", counted(group.cases - 1, "case")) : ""));
+        fmt::format("Finding {}: {}, {}{}", finding + 1, case_title(example.result->key), kernel_title(pair),
+                    cases > 1 ? fmt::format(" (and {} like it)", counted(cases - 1, "case")) : ""));
     std::vector<std::string> lines;
     for (const Change& change : changes_of(pair)) {
       if (change.kind != Change::kCode)
@@ -286,38 +307,44 @@ class Composer {
         lines.push_back(fmt::format("the {} did not compile: {}", side, split(compiled->error, '\n')[0]));
     }
     if (!lines.empty()) add(Block::kLines, join(lines, "\n"));
-    if (!diff.hunks.empty()) add(Block::kDiff, first_lines(diff.hunks, limits_.diff_lines));
+    if (!hunks.empty()) add(Block::kDiff, first_lines(hunks, limits_.diff_lines));
+    const std::string command = reproducing_command(comparison_.invocation, example.result->key);
+    if (!command.empty() && comparison_.invocation.subcommand == "compare") add(Block::kLog, command);
   }
 
-  void add_diffs(const std::vector<KernelDiff>& diffs) {
-    if (diffs.empty() || limits_.diffs == 0) return;
-    add(Block::kHeading, "Diffs");
+  void add_diffs() {
+    const Diffs& diffs = analysis_.diffs;
+    const std::vector<Finding>& findings = analysis_.findings;
+    if (findings.empty() || diffs.all.empty() || limits_.diffs == 0) return;
     // Where all fit, none has to stand for others.
-    std::vector<DiffGroup> groups;
-    if (diffs.size() > limits_.diffs) {
-      groups = group_diffs(diffs);
-    } else {
-      for (const KernelDiff& diff : diffs) groups.push_back({&diff, diff.cases.size()});
+    const bool all_fit = diffs.all.size() <= limits_.diffs;
+    add(Block::kHeading, all_fit ? "Diffs" : "The smallest diff of each finding");
+    std::set<const KernelDiff*> shown;
+    for (size_t i = 0; i < std::min(findings.size(), limits_.diffs); ++i) {
+      for (const Finding::Member& member : findings[i].members) {
+        if (member.pair == nullptr) continue;
+        const KernelDiff& diff = diffs.of(*member.pair);
+        if (shown.insert(&diff).second || &member == &findings[i].members[0])
+          add_diff(i, member, all_fit ? diff.cases.size() : findings[i].cases.size());
+        if (!all_fit) break;
+      }
     }
-    const size_t shown = std::min(groups.size(), limits_.diffs);
-    for (size_t i = 0; i < shown; ++i) add_diff(groups[i]);
-    const auto has_hunks = [](const KernelDiff& diff) { return !diff.hunks.empty(); };
-    add_left_out(
-        std::count_if(diffs.begin(), diffs.end(), has_hunks),
-        std::count_if(groups.begin(), groups.begin() + shown, [&](auto& group) { return has_hunks(*group.smallest); }),
-        "diff", "changes.diff");
+    const auto is_left_out = [&](const KernelDiff& diff) {
+      return !diff.source.hunks.empty() && !shown.contains(&diff);
+    };
+    add_left_out(std::count_if(diffs.all.begin(), diffs.all.end(), is_left_out), 0, "diff", "changes.diff");
   }
 
   const Comparison& comparison_;
+  const Analysis& analysis_;
   Limits limits_;
   std::vector<Block> blocks_;
 };
 
 }  // namespace
 
-Document compose(const Comparison& comparison, const Verdict& verdict, const std::vector<KernelDiff>& diffs,
-                 const Limits& limits) {
-  return Composer(comparison, limits).run(verdict, diffs);
+Document compose(const Comparison& comparison, const Verdict& verdict, const Analysis& analysis, const Limits& limits) {
+  return Composer(comparison, analysis, limits).run(verdict);
 }
 
 }  // namespace kerf::harness

@@ -1,27 +1,43 @@
 #pragma once
 
 #include "harness/judge/comparison.h"
+#include "harness/report/edit_pattern.h"
+#include "harness/report/excerpts.h"
 
 namespace kerf::harness {
 
-// One difference between two texts, with all the cases that show it.
+// In unified format, with the base's names aligned to the head's.
+struct TextDiff {
+  std::string hunks;
+  std::string wide_hunks;  // With context that a reader can unfold.
+  size_t renamed = 0;
+  EditPattern pattern;
+};
+
+TextDiff diff_code(const Excerpt& base, const Excerpt& head, Language language);
+TextDiff diff_text(std::string_view base, std::string_view head);
+// Of what the kernels were compiled to. Nothing unless each of them has PTX.
+std::optional<TextDiff> diff_ptx(const KernelPair& pair);
+
+// One difference between two sources, with all the cases that show it.
 struct KernelDiff {
   const KernelPair* pair = nullptr;  // Of the first case.
   std::vector<const CaseResult*> cases;
-  std::string hunks;  // Unified format. Empty if only the launch or the compiler differs.
+  TextDiff source;  // Empty if only the launch or the compiler differs.
 };
 
-// Each distinct diff, in the order of the cases.
-std::vector<KernelDiff> collect_diffs(const Comparison& comparison);
+// The diffs of the kernels that differ, each made once.
+struct Diffs {
+  explicit Diffs(const Comparison& comparison);
 
-// Diffs with one cause: the same decisions changed, or else the same edit was made.
-struct DiffGroup {
-  const KernelDiff* smallest = nullptr;
-  size_t cases = 0;
+  const KernelDiff& of(const KernelPair& pair) const { return all[positions.at(&pair)]; }
+  std::string_view hunks_of(const KernelPair* pair) const {
+    return pair != nullptr ? of(*pair).source.hunks : std::string_view();
+  }
+
+  std::vector<KernelDiff> all;  // In the order of the cases.
+  std::map<const KernelPair*, size_t> positions;
 };
-
-// The group with most cases first.
-std::vector<DiffGroup> group_diffs(const std::vector<KernelDiff>& diffs);
 
 // "softmax" or "kernel_1.cu: softmax"; "a -> b" if the two sides' differ.
 std::string kernel_title(const KernelPair& pair);
@@ -29,6 +45,6 @@ std::string kernel_title(const KernelPair& pair);
 std::string case_title(const CaseKey& key);
 
 // All diffs in full, for a pager.
-std::string render_diff_file(const std::vector<KernelDiff>& diffs);
+std::string render_diff_file(const Diffs& diffs);
 
 }  // namespace kerf::harness

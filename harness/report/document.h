@@ -3,7 +3,7 @@
 // A report as plain data. It is composed once, and each output format only lays it out.
 
 #include "harness/judge/verdict.h"
-#include "harness/report/diffs.h"
+#include "harness/report/findings.h"
 
 namespace kerf::harness {
 
@@ -27,10 +27,10 @@ struct Limits {
   size_t diff_lines = 0;
 };
 
-Document compose(const Comparison& comparison, const Verdict& verdict, const std::vector<KernelDiff>& diffs,
-                 const Limits& limits);
+Document compose(const Comparison& comparison, const Verdict& verdict, const Analysis& analysis, const Limits& limits);
 
 std::string render_terminal(const Document& document, bool in_colour);
-std::string render_markdown(const Document& document);
+// Leaves out the blocks that would take it beyond `most_bytes`, and says so.
+std::string render_markdown(const Document& document, size_t most_bytes = SIZE_MAX);
 
 }  // namespace kerf::harness

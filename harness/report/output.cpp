@@ -5,6 +5,8 @@
 #include <cstdlib>
 
 #include "harness/report/document.h"
+#include "harness/report/junit.h"
+#include "harness/report/page.h"
 #include "harness/report/summary.h"
 #include "harness/system/error.h"
 #include "harness/system/text.h"
@@ -14,20 +16,25 @@ namespace {
 
 constexpr const char* kSummaryFile = "summary.json";
 constexpr const char* kReportFile = "report.md";
+constexpr const char* kPageFile = "report.html";
+constexpr const char* kJunitFile = "junit.xml";
 constexpr const char* kDiffFile = "changes.diff";
 
 constexpr Limits kTerminalLimits = {.rows = 16, .diffs = 4, .diff_lines = 60};
-constexpr Limits kMarkdownLimits = {.rows = 200, .diffs = 20, .diff_lines = 200};
+constexpr Limits kMarkdownLimits = {.rows = 40, .diffs = 20, .diff_lines = 200};
 constexpr size_t kCommentCharacters = 65'536;  // What a pull-request comment holds.
 constexpr size_t kScreenLines = 24;
 
-std::string markdown_report(const Comparison& comparison, const Verdict& verdict,
-                            const std::vector<KernelDiff>& diffs) {
+std::string markdown_report(const Comparison& comparison, const Verdict& verdict, const Analysis& analysis) {
   const auto halved = [](size_t limit) { return std::max<size_t>(limit / 2, 1); };
   for (Limits limits = kMarkdownLimits;;
        limits = {halved(limits.rows), halved(limits.diffs), halved(limits.diff_lines)}) {
-    std::string text = render_markdown(compose(comparison, verdict, diffs, limits));
-    if (text.size() <= kCommentCharacters || limits.rows == 1) return text;
+    Document document = compose(comparison, verdict, analysis, limits);
+    if (!analysis.findings.empty())
+      document.blocks.push_back(
+          {Block::kLines, "Left to report.html: each case's counters, its PTX and schedule diffs, and the plots."});
+    std::string text = render_markdown(document, limits.rows == 1 ? kCommentCharacters : SIZE_MAX);
+    if (text.size() <= kCommentCharacters) return text;
   }
 }
 
@@ -52,24 +59,27 @@ Output::Output(const fs::path& folder) : folder_(fs::weakly_canonical(fs::absolu
 }
 
 std::vector<fs::path> Output::files() const {
-  return {folder_ / kSummaryFile, folder_ / kReportFile, folder_ / kDiffFile};
+  return {folder_ / kSummaryFile, folder_ / kReportFile, folder_ / kPageFile, folder_ / kJunitFile,
+          folder_ / kDiffFile};
 }
 
 void Output::publish(const Comparison& comparison, const Verdict& verdict, bool is_quiet) const {
-  const std::vector<KernelDiff> diffs = collect_diffs(comparison);
+  const Analysis analysis(comparison);
   Limits limits = kTerminalLimits;
   if (is_quiet) limits.diffs = 0;
-  const std::string report = render_terminal(compose(comparison, verdict, diffs, limits), wants_colour());
+  const std::string report = render_terminal(compose(comparison, verdict, analysis, limits), wants_colour());
 
   // The files come first: a pager that is closed early ends this process.
   make_ignored_folder(folder_);
-  write_file(folder_ / kReportFile, markdown_report(comparison, verdict, diffs));
-  if (const std::string text = render_diff_file(diffs); !text.empty()) write_file(folder_ / kDiffFile, text);
-  write_file(folder_ / kSummaryFile, render_summary(comparison, verdict));
+  write_file(folder_ / kReportFile, markdown_report(comparison, verdict, analysis));
+  if (const std::string text = render_diff_file(analysis.diffs); !text.empty()) write_file(folder_ / kDiffFile, text);
+  write_file(folder_ / kPageFile, render_page(comparison, verdict, analysis));
+  write_file(folder_ / kJunitFile, render_junit(comparison, verdict));
+  write_file(folder_ / kSummaryFile, render_summary(comparison, verdict, analysis));
 
   // After a long report, the verdict has scrolled away.
   const bool is_long = split(report, '\n').size() > kScreenLines;
-  const fs::path shown = path_within(fs::current_path(), folder_ / kReportFile).value_or(folder_ / kReportFile);
+  const fs::path shown = path_within(fs::current_path(), folder_ / kPageFile).value_or(folder_ / kPageFile);
   fmt::print("{}\n{}Report: {}\n", report, is_long ? render_terminal({verdict}, wants_colour()) : "",
              printable(shown.native()));
 }

@@ -52,7 +52,7 @@ class Terminal {
       const bool stands_apart =
           block.kind == Block::kHeading || block.kind == Block::kSubheading || block.kind == Block::kTable;
       if (stands_apart && !follows_heading) text_ += '\n';
-      add(block);
+      add(block, previous != nullptr && previous->kind == Block::kSubheading ? 4 : 2);
       previous = &block;
     }
     return text_;
@@ -73,7 +73,7 @@ class Terminal {
     text_ += in_colour_ && style != nullptr ? fmt::format("\033[{}m{}\033[0m\n", style, text) : text + '\n';
   }
 
-  void add(const Block& block) {
+  void add(const Block& block, size_t margin) {
     if (block.kind == Block::kTable) add_table(block.rows);
     for (const std::string& text : lines_of(block.text)) {
       switch (block.kind) {
@@ -83,7 +83,7 @@ class Terminal {
           line(text, 2, text[0] == '+' ? kGreen : text[0] == '-' ? kRed : text[0] == '@' ? kCyan : nullptr);
           break;
         case Block::kLog: line(text, 4); break;
-        default: line(text, 2);
+        default: line(text, margin);
       }
     }
   }
@@ -108,7 +108,15 @@ class Terminal {
   std::string text_;
 };
 
-std::string escaped(const std::string& text) {
+// GitHub and GitLab find mentions, references and links after they have undone escapes.
+bool would_be_linked(std::string_view before, std::string_view after) {
+  if (before.empty()) return false;
+  const bool starts_word = std::isalnum(static_cast<unsigned char>(after[0])) != 0;
+  return (starts_word && contains("@#!", before.substr(before.size() - 1))) ||
+         (before.ends_with(':') && after.starts_with("//")) || (before.ends_with("www") && after[0] == '.');
+}
+
+std::string escaped(std::string_view text) {
   std::string result;
   const auto is_alphanumeric = [&](size_t i) {
     return i < text.size() && std::isalnum(static_cast<unsigned char>(text[i])) != 0;
@@ -116,10 +124,12 @@ std::string escaped(const std::string& text) {
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     const bool is_inner_underscore = c == '_' && is_alphanumeric(i - 1) && is_alphanumeric(i + 1);
+    if (would_be_linked(text.substr(0, i), text.substr(i))) result += "&#8288;";  // The invisible word joiner.
     if (c == '<' || c == '&') {
       result += c == '<' ? "&lt;" : "&amp;";
     } else {
-      if ((contains("\\`*_[]|~$#@", {&c, 1}) && !is_inner_underscore) || (i == 0 && contains(">-+=", {&c, 1})))
+      // GitLab takes a line that starts with a slash for a command.
+      if ((contains("\\`*_[]|~$#@", {&c, 1}) && !is_inner_underscore) || (i == 0 && contains(">-+=/", {&c, 1})))
         result += '\\';
       result += c;
     }
@@ -163,9 +173,14 @@ std::string markdown_of(const Block& block) {
 
 std::string render_terminal(const Document& document, bool in_colour) { return Terminal(in_colour).render(document); }
 
-std::string render_markdown(const Document& document) {
+std::string render_markdown(const Document& document, size_t most_bytes) {
+  constexpr std::string_view kCut = "\n... and the rest, which did not fit, in report.html\n";
   std::string text = "# " + escaped(document.verdict.headline) + "\n";
-  for (const Block& block : document.blocks) text += "\n" + markdown_of(block) + "\n";
+  for (const Block& block : document.blocks) {
+    const std::string more = "\n" + markdown_of(block) + "\n";
+    if (text.size() + more.size() + kCut.size() > most_bytes) return text.append(kCut);
+    text += more;
+  }
   return text;
 }
 

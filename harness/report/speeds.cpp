@@ -18,18 +18,6 @@ constexpr std::array kPerformances = {Performance::kRegressed, Performance::kImp
 
 std::string percent(double ratio) { return fmt::format("{:+.1f}%", 100 * (ratio - 1)); }
 
-// Both in the unit that suits the smaller.
-std::string times_text(const Times& times) {
-  const double least = std::min(times.base_us, times.head_us);
-  const auto [scale, unit] = least < 1     ? std::pair(1e3, "ns")
-                             : least < 1e3 ? std::pair(1.0, "us")
-                             : least < 1e6 ? std::pair(1e-3, "ms")
-                                           : std::pair(1e-6, "s");
-  const int digits = least * scale < 9.995 ? 2 : least * scale < 99.95 ? 1 : 0;
-  return fmt::format("{:.{}f} -> {:.{}f} {} {}", times.base_us * scale, digits, times.head_us * scale, digits, unit,
-                     times.source());
-}
-
 std::string ratio_text(const Times& times) {
   if (!times.interval) return percent(times.ratio);
   return fmt::format("{} ({} to {})", percent(times.ratio), percent(times.interval->low),
@@ -41,6 +29,17 @@ double size_of_change(const CaseResult* result) {
 }
 
 }  // namespace
+
+std::string times_text(const Times& times) {
+  const double least = std::min(times.base_us, times.head_us);
+  const auto [scale, unit] = least < 1     ? std::pair(1e3, "ns")
+                             : least < 1e3 ? std::pair(1.0, "us")
+                             : least < 1e6 ? std::pair(1e-3, "ms")
+                                           : std::pair(1e-6, "s");
+  const int digits = least * scale < 9.995 ? 2 : least * scale < 99.95 ? 1 : 0;
+  return fmt::format("{:.{}f} -> {:.{}f} {} {}", times.base_us * scale, digits, times.head_us * scale, digits, unit,
+                     times.source());
+}
 
 std::string cause_of(const CaseResult& result) {
   const Speed& speed = result.speed;
@@ -69,7 +68,8 @@ std::vector<SpeedTotal> total_speeds(const Comparison& comparison) {
   return totals;
 }
 
-std::vector<Row> speed_rows(const Comparison& comparison, Performance performance, bool excused) {
+std::vector<Row> speed_rows(const Comparison& comparison, const Analysis& analysis, Performance performance,
+                            bool excused) {
   std::vector<const CaseResult*> results;
   for (const CaseResult& result : comparison.cases) {
     // Without a cause, the case's status already says why it is undecided.
@@ -79,13 +79,16 @@ std::vector<Row> speed_rows(const Comparison& comparison, Performance performanc
   }
   std::stable_sort(results.begin(), results.end(),
                    [](auto* a, auto* b) { return size_of_change(a) > size_of_change(b); });
-  std::vector<Row> rows = {{"case", "device", "time", "change", "verdict", "excuse"}};
+  std::vector<Row> rows = {{"case", "device", "time", "change", "finding", "verdict", "excuse"}};
   for (const CaseResult* result : results) {
     const std::optional<Times>& times = result->speed.times;
     const std::string cause = cause_of(*result);
-    rows.push_back(
-        {result->key.name, result->key.device, times ? times_text(*times) : "", times ? ratio_text(*times) : "",
-         fmt::format("{}{}{}", name_of(performance), cause.empty() ? "" : ": ", cause), result->speed.excuse});
+    std::vector<std::string> findings;
+    for (const size_t place : analysis.findings_of(*result)) findings.push_back(std::to_string(place + 1));
+    rows.push_back({result->key.name, result->key.device, times ? times_text(*times) : "",
+                    times ? ratio_text(*times) : "", join(findings, ","),
+                    fmt::format("{}{}{}", name_of(performance), cause.empty() ? "" : ": ", cause),
+                    result->speed.excuse});
   }
   return rows;
 }

@@ -2,18 +2,59 @@
 
 #include <nlohmann/json.hpp>
 
-#include "harness/report/changes.h"
+#include "harness/report/scope.h"
 #include "harness/report/speeds.h"
+#include "harness/system/parallel.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr int kSummaryFormat = 1;
 
 Json number_or_null(std::optional<int> figure) { return figure ? Json(*figure) : Json(); }
+
+void describe_speed(const CaseResult& result, Json& object) {
+  const Speed& speed = result.speed;
+  object["performance"] = name_of(result.performance());
+  object["ratio"] = speed.times ? Json(speed.times->ratio) : Json();
+  object["time_source"] = speed.times ? Json(speed.times->source()) : Json();
+  if (const std::string cause = cause_of(result); !cause.empty()) object["cause"] = cause;
+  if (!speed.excuse.empty()) object["excuse"] = speed.excuse;
+  for (const FigureChange& figure : speed.figures) {
+    object["figures"][figure.name]["base"] = figure.base;
+    object["figures"][figure.name]["head"] = figure.head;
+  }
+  if (!speed.times) return;
+  const Times& times = *speed.times;
+  object["base_us"] = times.base_us;
+  object["head_us"] = times.head_us;
+  if (times.is_estimate) return;
+  object["interval"] = times.interval ? Json::array({times.interval->low, times.interval->high}) : Json();
+  object["p_value"] = times.p_value;
+  object["samples"] = Json::array({times.base_samples, times.head_samples});
+}
+
+Json describe_in_full(const CaseResult& result, const Analysis& analysis) {
+  Json object = describe_case(result, analysis);
+  for (const Change& change : changes_of(result)) object["changes"].push_back(change.text());
+  for (const KernelPair& pair : result.pairs) {
+    if (pair.is_equivalent()) continue;
+    Json& kernels = object["kernels"].emplace_back();
+    kernels["base"] = describe_kernel(pair.base, pair.base_compiled);
+    kernels["head"] = describe_kernel(pair.head, pair.head_compiled);
+  }
+  return object;
+}
+
+// One element a line, so that grep and diff are of use.
+std::string dump_list(const std::vector<std::string>& elements) {
+  return elements.empty() ? "[]" : "[\n  " + join(elements, ",\n  ") + "\n ]";
+}
+
+}  // namespace
+
+std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 Json describe_kernel(const Kernel* kernel, const Compilation& compilation) {
   Json object;
@@ -33,24 +74,7 @@ Json describe_kernel(const Kernel* kernel, const Compilation& compilation) {
   return object;
 }
 
-void describe_speed(const CaseResult& result, Json& object) {
-  const Speed& speed = result.speed;
-  object["performance"] = name_of(result.performance());
-  object["ratio"] = speed.times ? Json(speed.times->ratio) : Json();
-  object["time_source"] = speed.times ? Json(speed.times->source()) : Json();
-  if (const std::string cause = cause_of(result); !cause.empty()) object["cause"] = cause;
-  if (!speed.excuse.empty()) object["excuse"] = speed.excuse;
-  if (!speed.times) return;
-  const Times& times = *speed.times;
-  object["base_us"] = times.base_us;
-  object["head_us"] = times.head_us;
-  if (times.is_estimate) return;
-  object["interval"] = times.interval ? Json::array({times.interval->low, times.interval->high}) : Json();
-  object["p_value"] = times.p_value;
-  object["samples"] = Json::array({times.base_samples, times.head_samples});
-}
-
-Json describe_case(const CaseResult& result) {
+Json describe_case(const CaseResult& result, const Analysis& analysis) {
   Json object;
   object["name"] = result.key.name;
   object["suite"] = result.key.suite;
@@ -58,28 +82,47 @@ Json describe_case(const CaseResult& result) {
   object["status"] = name_of(result.status);
   describe_speed(result, object);
   object["executed"] = result.was_executed;
+  if (result.fails_gate) object["fails_gate"] = true;
   if (!result.message.empty()) object["message"] = result.message;
   if (result.fails_on_both_sides) object["fails_on_both_sides"] = true;
-  for (const Change& change : changes_of(result)) object["changes"].push_back(change.text());
-  for (const KernelPair& pair : result.pairs) {
-    if (pair.is_equivalent()) continue;
-    Json& kernels = object["kernels"].emplace_back();
-    kernels["base"] = describe_kernel(pair.base, pair.base_compiled);
-    kernels["head"] = describe_kernel(pair.head, pair.head_compiled);
-  }
+  for (const size_t finding : analysis.findings_of(result)) object["findings"].push_back(finding);
   return object;
 }
 
-std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
-// One element a line, so that grep and diff are of use.
-std::string dump_list(const std::vector<std::string>& elements) {
-  return elements.empty() ? "[]" : "[\n  " + join(elements, ",\n  ") + "\n ]";
+Json describe_finding(const Finding& finding) {
+  const Finding::Member& example = finding.members[0];
+  Json object;
+  object["title"] = finding.title;
+  object["cases"] = finding.cases.size();
+  object["regressed"] = finding.count(Performance::kRegressed);
+  object["improved"] = finding.count(Performance::kImproved);
+  object["changes"] = finding.changes;
+  object["schedulers"] = finding.schedulers;
+  object["example"]["name"] = example.result->key.name;
+  object["example"]["suite"] = example.result->key.suite;
+  object["example"]["device"] = example.result->key.device;
+  object["example"]["kernel"] = example.pair != nullptr ? kernel_title(*example.pair) : "";
+  return object;
 }
 
-}  // namespace
+Json describe_site(const Site& site) {
+  Json object;
+  object["file"] = site.file;
+  object["kind"] = site.kind;
+  object["text"] = site.text;
+  return object;
+}
 
-std::string render_summary(const Comparison& comparison, const Verdict& verdict) {
+Json describe_environment(const Comparison& comparison) {
+  Json variables = Json::object();
+  for (const Variable& variable : recorded_variables(comparison)) {
+    variables[variable.name]["base"] = variable.base ? Json(*variable.base) : Json();
+    variables[variable.name]["head"] = variable.head ? Json(*variable.head) : Json();
+  }
+  return variables;
+}
+
+std::string render_summary(const Comparison& comparison, const Verdict& verdict, const Analysis& analysis) {
   Json totals;
   for (const Status status : kStatuses) totals[std::string(name_of(status))] = comparison.count(status);
   Json speeds = Json::array();
@@ -91,24 +134,32 @@ std::string render_summary(const Comparison& comparison, const Verdict& verdict)
     object["cases"] = total.cases;
     object["geometric_mean"] = total.geometric_mean;
   }
+  std::vector<std::string> cases(comparison.cases.size());
+  std::vector<std::vector<Change>> changes_by_case(cases.size());
+  parallel_for(cases.size(), [&](size_t i) {
+    cases[i] = dump(describe_in_full(comparison.cases[i], analysis));
+    changes_by_case[i] = changes_of(comparison.cases[i]);
+  });
   std::vector<std::string> changes;
-  for (const auto& [change, cases] : count_changes(comparison)) {
+  for (const auto& [change, count] : count_changes(changes_by_case)) {
     Json object;
     object["subject"] = change.subject;
     object["from"] = change.from;
     object["to"] = change.to;
-    object["cases"] = cases;
+    object["cases"] = count;
     changes.push_back(dump(object));
   }
-  std::vector<std::string> cases;
-  cases.reserve(comparison.cases.size());
-  for (const CaseResult& result : comparison.cases) cases.push_back(dump(describe_case(result)));
+  std::vector<std::string> findings;
+  for (const Finding& finding : analysis.findings) findings.push_back(dump(describe_finding(finding)));
+  std::vector<std::string> uncovered;
+  for (const Site& site : comparison.uncovered) uncovered.push_back(dump(describe_site(site)));
 
   const std::vector<std::string> fields = {"\"format\": " + dump(kSummaryFormat),
                                            "\"verdict\": " + dump(verdict.headline),
                                            "\"exit_status\": " + dump(static_cast<int>(verdict.exit_status)),
                                            "\"base\": " + dump(comparison.base.label),
                                            "\"head\": " + dump(comparison.head.label),
+                                           "\"environment\": " + dump(describe_environment(comparison)),
                                            "\"problems\": " + dump(comparison.problems),
                                            "\"totals\": " + dump(totals),
                                            "\"speeds\": " + dump(speeds),
@@ -116,6 +167,10 @@ std::string render_summary(const Comparison& comparison, const Verdict& verdict)
                                            "\"sources_compiled\": " + dump(comparison.sources_compiled),
                                            "\"tests_executed\": " + dump(verdict.tests_executed),
                                            "\"tests_not_executed\": " + dump(verdict.tests_not_executed),
+                                           "\"not_covered\": " + dump(gaps_of(comparison, verdict)),
+                                           "\"sites\": " + dump(comparison.site_count),
+                                           "\"uncovered\": " + dump_list(uncovered),
+                                           "\"findings\": " + dump_list(findings),
                                            "\"changes\": " + dump_list(changes),
                                            "\"cases\": " + dump_list(cases)};
   return "{" + join(fields, ",\n ") + "}\n";

@@ -18,6 +18,7 @@ target_link_libraries(kerf_nvrtc_spy PRIVATE cuda_headers -Wl,--no-as-needed "${
 
 add_dependencies(kerf_harness_tests kerf kerf_foreign_tests kerf_foreign_bench kerf_foreign_clock kerf_nvrtc_spy)
 add_test(NAME harness COMMAND kerf_harness_tests)
+add_test(NAME page COMMAND "${PROJECT_SOURCE_DIR}/scripts/in_browser.sh" page_test $<TARGET_FILE:kerf>)
 
 # The sides must build with this build's flags and toolkit, or ccache cannot serve them.
 add_test(NAME end_to_end

@@ -75,7 +75,7 @@ TEST_F(Compare, RebuildsOnlyWhatWasEdited) {
   EXPECT_EQ(run("\"$KERF\" compare").exit_status, 1);
   EXPECT_EQ(builds(), "head\none\ntwo\nbase\none\ntwo\n");
   EXPECT_EQ(shell("git status --porcelain; ls kerf-out"),
-            " M kernels/one/k.cu\nchanges.diff\nreport.md\nsummary.json\n");
+            " M kernels/one/k.cu\nchanges.diff\njunit.xml\nreport.html\nreport.md\nsummary.json\n");
   for (const char* arguments : {"", "-o kernels", "-o kernels"}) {
     EXPECT_EQ(run(std::string("\"$KERF\" compare ") + arguments).exit_status, 1);
     EXPECT_EQ(builds(), "") << "the output is no part of the head";

@@ -1,0 +1,88 @@
+#include "harness/report/line_diff.h"
+
+#include <algorithm>
+
+#include "harness/system/libgit2.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+std::vector<std::string_view> lines_in(std::string_view text) {
+  std::vector<std::string_view> lines;
+  for (size_t start = 0; start < text.size(); start += lines.back().size())
+    lines.push_back(text.substr(start, text.find('\n', start) + 1 - start));
+  return lines;
+}
+
+}  // namespace
+
+std::vector<LinePair> diff_lines(std::string_view base, std::string_view head) {
+  git_diff_options options;
+  git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
+  options.flags = GIT_DIFF_PATIENCE | GIT_DIFF_FORCE_TEXT | GIT_DIFF_IGNORE_WHITESPACE_CHANGE;
+  options.context_lines = 0;
+  const auto patch = git_make("compare two sources", git_patch_free, git_patch_from_buffers, base.data(), base.size(),
+                              nullptr, head.data(), head.size(), nullptr, &options);
+  std::vector<LinePair> lines;
+  LinePair next{0, 0};
+  const auto keep_until = [&](int base_line) {
+    while (next.base < base_line) lines.push_back({next.base++, next.head++});
+  };
+  for (size_t i = 0; i < git_patch_num_hunks(patch.get()); ++i) {
+    const git_diff_hunk* hunk = nullptr;
+    check_git(git_patch_get_hunk(&hunk, nullptr, patch.get(), i), "read a diff");
+    keep_until(hunk->old_start - (hunk->old_lines > 0 ? 1 : 0));
+    for (int n = 0; n < hunk->old_lines; ++n) lines.push_back({.base = next.base++});
+    for (int n = 0; n < hunk->new_lines; ++n) lines.push_back({.head = next.head++});
+  }
+  keep_until(std::count(base.begin(), base.end(), '\n'));
+  return lines;
+}
+
+std::string unified_hunks(const std::vector<LinePair>& lines, const Excerpt& base, const Excerpt& head, int context) {
+  const int count = static_cast<int>(lines.size());
+  std::vector<bool> is_shown(count);
+  for (int i = 0; i < count; ++i) {
+    if (lines[i].is_edit())
+      std::fill(is_shown.begin() + std::max(i - context, 0), is_shown.begin() + std::min(i + context + 1, count), true);
+  }
+
+  struct Range {
+    int first = 0;
+    int count = 0;
+
+    bool is_continued_by(int number) const { return number == 0 || count == 0 || number == first + count; }
+    void add(int number) {
+      if (number != 0 && count++ == 0) first = number;
+    }
+  };
+  Range removed;
+  Range added;
+  std::string body;
+  std::string hunks;
+  const auto end_hunk = [&] {
+    if (body.empty()) return;
+    hunks += fmt::format("@@ -{},{} +{},{} @@\n{}", removed.first, removed.count, added.first, added.count, body);
+    removed = added = {};
+    body.clear();
+  };
+  const std::vector<std::string_view> base_lines = lines_in(base.text);
+  const std::vector<std::string_view> head_lines = lines_in(head.text);
+  for (int i = 0; i < count; ++i) {
+    if (!is_shown[i]) continue;
+    const LinePair& line = lines[i];
+    const int in_base = line.base < 0 ? 0 : base.line_numbers[line.base];
+    const int in_head = line.head < 0 ? 0 : head.line_numbers[line.head];
+    // An excerpt has holes, and a hunk may not.
+    if (!removed.is_continued_by(in_base) || !added.is_continued_by(in_head)) end_hunk();
+    removed.add(in_base);
+    added.add(in_head);
+    body += line.head < 0 ? '-' : line.base < 0 ? '+' : ' ';
+    body += line.head < 0 ? base_lines[line.base] : head_lines[line.head];
+  }
+  end_hunk();
+  return printable(hunks);
+}
+
+}  // namespace kerf::harness

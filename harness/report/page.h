@@ -1,0 +1,14 @@
+#pragma once
+
+#include "harness/judge/verdict.h"
+#include "harness/report/findings.h"
+
+namespace kerf::harness {
+
+// The text of report.html: the files of page/, and the data that page/data.js describes.
+std::string render_page(const Comparison& comparison, const Verdict& verdict, const Analysis& analysis);
+
+// CMake makes it of the files of page/.
+std::string_view page_template();
+
+}  // namespace kerf::harness

@@ -1,0 +1,78 @@
+#include "harness/report/scope.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "harness/collect/allow_list.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+constexpr size_t kMostReasons = 4;
+
+// Without the figures that follow a colon, so that cases share it.
+std::string why_undecided(const CaseResult& result) {
+  const std::string& cause = result.speed.cause;
+  if (!cause.empty()) return cause.substr(0, cause.find_first_of(":\n"));
+  if (result.base == nullptr || result.head == nullptr) return "on one side only";
+  if (result.status == Status::kFailed || result.status == Status::kUnstable)
+    return std::string(name_of(result.status));
+  return result.speed.times ? "the samples do not settle it" : "not timed";
+}
+
+void add_undecided(const Comparison& comparison, std::vector<std::string>& gaps) {
+  std::map<std::string, size_t> counts;
+  for (const CaseResult& result : comparison.cases) {
+    if (result.performance() == Performance::kUndecided) ++counts[why_undecided(result)];
+  }
+  std::vector<std::pair<std::string, size_t>> reasons(counts.begin(), counts.end());
+  std::stable_sort(reasons.begin(), reasons.end(), [](auto& a, auto& b) { return a.second > b.second; });
+  while (reasons.size() > kMostReasons) {
+    reasons[kMostReasons - 1] = {"other reasons", reasons[kMostReasons - 1].second + reasons.back().second};
+    reasons.pop_back();
+  }
+  for (const auto& [reason, count] : reasons)
+    gaps.push_back(fmt::format("The speed of {}: {}", counted(count, "case"), reason));
+}
+
+}  // namespace
+
+std::vector<std::string> gaps_of(const Comparison& comparison, const Verdict& verdict) {
+  std::vector<std::string> gaps;
+  if (comparison.is_filtered) gaps.emplace_back("The cases that the filter or the command left out");
+  if (verdict.tests_not_executed > 0) {
+    gaps.push_back(
+        fmt::format("The results of tests: {} executed, {} not executed (kerf compare --run-all executes them)",
+                    counted(verdict.tests_executed, "test"), with_commas(verdict.tests_not_executed)));
+  }
+  add_undecided(comparison, gaps);
+  size_t estimated = 0;
+  size_t always_failing = 0;
+  for (const CaseResult& result : comparison.cases) {
+    estimated += result.speed.times && result.speed.times->is_estimate ? 1 : 0;
+    always_failing += result.fails_on_both_sides ? 1 : 0;
+  }
+  if (estimated > 0)
+    gaps.push_back(fmt::format("Real hardware: the times of {} are estimates", counted(estimated, "case")));
+  if (always_failing > 0) gaps.push_back(counted(always_failing, "case") + " failing on both sides");
+  if (!comparison.uncovered.empty()) {
+    gaps.push_back(fmt::format("{} of the schedulers' {} decisions and refusals: no case reached them on any device",
+                               with_commas(comparison.uncovered.size()), with_commas(comparison.site_count)));
+  }
+  return gaps;
+}
+
+std::vector<Variable> recorded_variables(const Comparison& comparison) {
+  // A stored run may come from anywhere, so the list applies once more.
+  std::map<std::string, Variable> by_name;
+  for (const auto& [name, value] : allowed_variables(comparison.base.environment)) by_name[name].base = value;
+  for (const auto& [name, value] : allowed_variables(comparison.head.environment)) by_name[name].head = value;
+  std::vector<Variable> variables;
+  variables.reserve(by_name.size());
+  for (const auto& [name, variable] : by_name) variables.push_back({name, variable.base, variable.head});
+  return variables;
+}
+
+}  // namespace kerf::harness
