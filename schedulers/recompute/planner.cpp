@@ -28,6 +28,9 @@ constexpr Prices kUsualPrices = {8, 1};
 // A saved byte outweighs any plan's traffic.
 constexpr Prices kLeastSaved = {1, Capacity{4} * kMaxTotalBytes};
 
+// Values are tried from the smallest up, so after a few misfits the rest are misfits too.
+constexpr int kRestoringRounds = 4;
+
 Capacity price_of(const Choice& choice, Prices prices) {
   return prices.traffic * choice.traffic_bytes + prices.saved * choice.saved_bytes;
 }
@@ -182,24 +185,42 @@ class Planner {
     }
   }
 
-  // Lifts the bars of classes, and puts back each that the limit has room for: opaque ops first, small values first.
+  // Lifts the bars of classes, and puts back those that the limit has room for, opaque ops first.
   Bars lifted_to_fit(const Bars& wanted, int64_t limit) const {
     Bars bars = firm_bars();
     if (const int64_t least = cut(bars, kLeastSaved).saved_bytes; least > limit) {
       fail("the budget of {} bytes cannot be met: overwritten inputs and banned ops need {} saved bytes at the least",
            limit, least);
     }
-    std::vector<int> lifted;
-    for (int at = 0; at < count_; ++at) {
-      if (bars[at] != wanted[at]) lifted.push_back(at);
-    }
-    std::ranges::stable_sort(lifted, {},
-                             [&](int at) { return std::pair(values_[at].op_class != kOpaque, values_[at].bytes); });
-    for (const int at : lifted) {
-      bars[at] = wanted[at];
-      if (cut(bars, kLeastSaved).saved_bytes > limit) bars[at] = "";
+    for (const OpClass op_class : {kOpaque, kReduction}) {
+      std::vector<int> lifted;
+      for (int at = 0; at < count_; ++at) {
+        if (bars[at] != wanted[at] && values_[at].op_class == op_class) lifted.push_back(at);
+      }
+      std::ranges::stable_sort(lifted, {}, [&](int at) { return values_[at].bytes; });
+      // Each round bisects for the longest run that fits, and passes over the value that ends it.
+      auto begin = lifted.cbegin();
+      for (int round = 0; round < kRestoringRounds && begin != lifted.end(); ++round) {
+        const auto misfit = std::partition_point(begin, lifted.cend(), [&](const int& last) {
+          Bars trial = bars;
+          for (const int at : std::span(&*begin, &last + 1)) trial[at] = wanted[at];
+          return cut(trial, kLeastSaved).saved_bytes <= limit;
+        });
+        for (; begin != misfit; ++begin) bars[*begin] = wanted[*begin];
+        if (begin != lifted.end()) ++begin;
+      }
     }
     return bars;
+  }
+
+  bool is_better_kept(int at, const Choice& choice) const {
+    std::vector<bool> computed(count_);
+    for (int other = 0; other < count_; ++other) {
+      const Fate fate = choice.verdicts[other].fate;
+      computed[other] = other != at && (fate == Fate::kRecomputed || fate == Fate::kBackward);
+    }
+    const Choice otherwise = outcome(computed, Bars(count_), "");
+    return otherwise.saved_bytes < choice.saved_bytes || otherwise.traffic_bytes < choice.traffic_bytes;
   }
 
   // A cut trades traffic against memory. Recomputing a slice, gather or transpose must lose in neither.
@@ -207,13 +228,12 @@ class Planner {
     for (bool changed = true; std::exchange(changed, false);) {
       for (int at = 0; at < count_; ++at) {
         if (values_[at].op_class != kMovement || !is_left_to_its_class(at) ||
-            choice.verdicts[at].fate != Fate::kRecomputed) {
+            choice.verdicts[at].fate != Fate::kRecomputed || !is_better_kept(at, choice)) {
           continue;
         }
         bars[at] = "recomputing it would raise the saved bytes or the traffic";
-        const std::optional<Choice> trial = best_within(bars, limit);
-        if (trial && (trial->saved_bytes < choice.saved_bytes || trial->traffic_bytes < choice.traffic_bytes)) {
-          choice = *trial;
+        if (std::optional<Choice> fitting = best_within(bars, limit)) {
+          choice = std::move(*fitting);
           changed = true;
         } else {
           bars[at] = "";
