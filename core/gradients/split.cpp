@@ -19,7 +19,8 @@ class Excerpt {
   void give(NodeId id, Value value) { copies_[id] = value.id; }
   Value operator[](NodeId id) { return {&graph, copies_[id]}; }
 
-  void copy_for(std::span<const Output> results) {
+  // The copies of `settled` nodes end in a cast, which keeps their rounding from fusing into a later op.
+  void copy_for(std::span<const Output> results, const std::set<NodeId>& settled = {}) {
     std::vector<bool> needed(source_.nodes.size());
     for (const Output& result : results) needed[result.value] = true;
     for (NodeId id = source_.size() - 1; id >= 0; --id) {
@@ -27,7 +28,12 @@ class Excerpt {
       for (const NodeId operand : source_[id].operands) needed[operand] = needed[operand] || needed[id];
     }
     for (NodeId id = 0; id < source_.size(); ++id) {
-      if (needed[id]) copy(id);
+      if (!needed[id]) continue;
+      copy(id);
+      if (!settled.contains(id)) continue;
+      const Value unsettled = (*this)[id];
+      give(id, cast(unsettled, computed_as(unsettled.dtype())));
+      std::swap(graph.nodes[unsettled.id].name, graph.nodes.back().name);
     }
   }
 
@@ -45,6 +51,18 @@ class Excerpt {
   const Graph& source_;
   std::vector<NodeId> copies_;
 };
+
+// With the maximum saved, z = x * k has one use left. It would fuse into z - max(z), which is then far from 0 for a
+// large z, and its exponential infinite.
+std::set<NodeId> operands_of_extremes(const Graph& graph) {
+  std::set<NodeId> operands;
+  for (const Node& node : graph.nodes) {
+    if ((node.op != Op::kMax && node.op != Op::kMin) || !is_float(node.dtype)) continue;
+    const Op op = graph[node.operands[0]].op;
+    if (is_pointwise(op) && op != Op::kCast) operands.insert(node.operands[0]);
+  }
+  return operands;
+}
 
 std::set<std::string> symbols_in(const Graph& graph) {
   std::set<std::string> words;
@@ -165,7 +183,7 @@ class Splitter {
       incoming[graph_[id].name] = read(pass, id, graph_[id].name);
     for (const auto& [id, name] : passes_.names) read(pass, id, name);
     const auto results = std::span(graph_.outputs).subspan(joint_.forward_outputs);
-    pass.copy_for(results);
+    pass.copy_for(results, operands_of_extremes(graph_));
     for (const Output& result : results) {
       // The gradient of an input that is also an output comes in and goes out under one name.
       const auto both = incoming.find(result.name);

@@ -108,6 +108,12 @@ TEST(Training, ScattersTiesAndMixedTypesRunOnTheDevice) {
       {"x", "w", "table", "s"}, "M=6 N=9 V=4");
 }
 
+TEST(Training, ARecomputedValueStillCancelsItsSavedMaximum) {
+  if (!runs_kernels()) GTEST_SKIP() << "the backward pass needs the forward pass's values";
+  check_on_device("input x: f32[N]\ny = log(sum(exp(x * 1e14 - max(x * 1e14)))) + max(x * 1e14)\noutput y", {"x"},
+                  "N=25");
+}
+
 TEST(Training, TheStepsOfTheSuiteAreRight) {
   for (const bench::Workload& workload : bench::load_workloads("training")) {
     SCOPED_TRACE(workload.name);
