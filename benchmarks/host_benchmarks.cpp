@@ -102,7 +102,7 @@ void add_host_benchmarks() {
   });
   add_host("lower/layer_norm", [](benchmark::State& state) {
     Plan plan = layer_norm().plan();
-    repeat(state, [&] { return generate_source(plan.kernels[0]), plan.kernels[0].source.text.size(); });
+    repeat(state, [&] { return generate_source(plan.kernels[0], plan.target), plan.kernels[0].source.text.size(); });
   });
   add_host("segment/crossed_softmax", [](benchmark::State& state) {
     const Subject subject = chain(kChains[2].second, 200);

@@ -10,9 +10,7 @@ using loops::Block;
 
 Block unrolled(const Index& counter, Block body) {
   if (counter == 0 || body.empty()) return body;
-  Block block;
-  block.push_back({loops::For{counter, 0, counter.max() + 1, 1, true, std::move(body)}});
-  return block;
+  return loops::only({loops::For{counter, 0, counter.max() + 1, 1, true, std::move(body)}});
 }
 
 bool overhangs(const Group& group, int64_t extent, bool fitted) {
@@ -28,7 +26,7 @@ Index new_variable(Names& names, std::string_view wish, int64_t extent, int64_t 
 
 Coordinates::Coordinates(const Kernel& kernel, const Tiling& tiling, loops::Function& function, int swept,
                          const Coordinates* same_blocks)
-    : tiling_(tiling), digits_(tiling.size()) {
+    : tiling_(tiling), digits_(tiling.size()), whole_vectors_(function.lanes > 0) {
   Names& names = function.names;
   Index threads_left = function.thread;
   Index blocks_left = function.block;
@@ -119,10 +117,8 @@ Block Coordinates::for_tiles(int group, Block body) const {
   if (digits.group.unroll == 1) body.insert(body.begin(), define_position(digits));
   if (!digits.group.serial) return body;
   const int64_t tile = digits.group.tile();
-  Block block;
-  block.push_back({loops::For{digits.tile_start, digits.block * tile, digits.extent, digits.blocks * tile, false,
-                              std::move(body)}});
-  return block;
+  return loops::only({loops::For{digits.tile_start, digits.block * tile, digits.extent, digits.blocks * tile, false,
+                                 std::move(body)}});
 }
 
 Block Coordinates::for_slots(const Groups& groups, Block body) const {

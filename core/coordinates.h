@@ -42,6 +42,8 @@ class Coordinates {
 
   // The lane variable if one of the groups has the vector digit, else 0.
   Index lane(const Groups& groups) const;
+  // Whether a variable holds all lanes, as on a CPU, and not one of them.
+  bool has_whole_vectors() const { return whole_vectors_; }
   const Flattening& flattening() const { return flattening_; }
   // The position of the current element within the block's tile.
   Index in_tile(int group) const;
@@ -62,6 +64,7 @@ class Coordinates {
 
   Tiling tiling_;
   std::vector<Digits> digits_;
+  bool whole_vectors_;
   Index lane_;
   Flattening flattening_;
 };

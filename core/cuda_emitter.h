@@ -2,15 +2,9 @@
 // multiply-add that is wanted is written out.
 #pragma once
 
-#include "core/loops.h"
+#include "core/spelling.h"
 
 namespace kerf {
-
-struct Source {
-  std::string text;
-  // Sizes are among these, so calls that differ only in them share the text.
-  std::vector<loops::Argument> arguments;
-};
 
 Source emit_cuda(const loops::Function& function);
 

@@ -1,17 +1,14 @@
-// The text of every CUDA helper.
+// The device functions that generated CUDA may call.
 #pragma once
 
-#include <span>
-#include <string_view>
+#include "core/helper_library.h"
 
 namespace kerf {
 
-struct CudaHelper {
-  std::string_view name;
-  std::string_view code;  // starts with a newline
-};
+// A kernel includes no header, and carries only the helpers that it uses.
+const HelperLibrary& cuda_library();
 
-// A helper comes after those that it uses.
-std::span<const CudaHelper> cuda_library();
+// Whether a variable of this name would clash with the language, the toolkit or a helper.
+bool is_reserved_in_cuda(std::string_view name);
 
 }  // namespace kerf

@@ -211,10 +211,10 @@ bool Index::uses(const Index& variable) const {
          });
 }
 
-int64_t Index::stride_of(const Index& variable) const {
+Size Index::coefficient_of(const Index& variable) const {
   const Atom* wanted = lone_atom(variable);
   for (const Term& term : terms_) {
-    if (wanted != nullptr && term.atom->text == wanted->text) return term.coefficient.value();
+    if (wanted != nullptr && term.atom->text == wanted->text) return term.coefficient;
   }
   return 0;
 }

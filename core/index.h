@@ -54,7 +54,8 @@ class Index {
   void for_each_variable(const std::function<void(const Variable&)>& visit) const;
   bool uses(const Index& variable) const;
   // The coefficient of a variable where it stands outside every digit.
-  int64_t stride_of(const Index& variable) const;
+  Size coefficient_of(const Index& variable) const;
+  int64_t stride_of(const Index& variable) const { return coefficient_of(variable).value(); }
   // Replaces the variables for which `replacement` has a value, and simplifies.
   Index substitute(const std::function<std::optional<Index>(const Variable&)>& replacement) const;
   Index substitute(const Index& variable, const Index& replacement) const;

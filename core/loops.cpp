@@ -20,7 +20,7 @@ std::string text(const Type& type) {
 
 std::string text(const Address& address) {
   const std::string lanes = address.lanes > 1 ? fmt::format(" : {} by {}", address.lanes, address.width) : "";
-  return fmt::format("{}[{}{}]", address.memory, address.offset.text(), lanes);
+  return fmt::format("{}{}[{}{}]", address.streams ? "streaming " : "", address.memory, address.offset.text(), lanes);
 }
 
 std::string text(const std::vector<Expression>& operands);
@@ -88,13 +88,27 @@ struct Line {
     return fmt::format("{} blocks meet at {}[{}]; {}", s.count.text(), s.memory, text(s.counter),
                        s.only_last_goes_on ? "the last goes on" : "all go on");
   }
+  std::string operator()(const Tasks& s) const {
+    return fmt::format("{}, for any {} below {}:", s.name, text(s.block), s.count.text());
+  }
+  std::string operator()(const Clip& s) const {
+    return fmt::format("{} = min({}, {})", text(s.name), text(s.value), text(s.limit));
+  }
+  std::string operator()(const Tail& s) const { return fmt::format("on {} lanes:", text(s.lanes)); }
+  std::string operator()(const Prefetch& s) const { return "prefetch " + text(s.from); }
+  std::string operator()(const Transpose& s) const {
+    return fmt::format("{} = transpose({}, {} by {})", text(s.to), text(s.from), text(s.rows), text(s.columns));
+  }
 };
 
 void print(const Block& block, int depth, std::string& out) {
   for (const Statement& statement : block) {
     out += fmt::format("{:{}}{}\n", "", 2 * depth, std::visit(Line(), statement.is));
-    if (const auto* loop = std::get_if<For>(&statement.is)) print(loop->body, depth + 1, out);
-    if (const auto* guard = std::get_if<If>(&statement.is)) print(guard->body, depth + 1, out);
+    std::visit(
+        [&](const auto& s) {
+          if constexpr (requires { s.body; }) print(s.body, depth + 1, out);
+        },
+        statement.is);
   }
 }
 
@@ -112,11 +126,15 @@ void append(Block& block, Block more) {
   }
 }
 
+Block only(Statement statement) {
+  Block block;
+  block.push_back(std::move(statement));
+  return block;
+}
+
 Block guarded(Mask mask, Block body, Mask known) {
   if (mask.empty() || body.empty()) return body;
-  Block block;
-  block.push_back({If{std::move(mask), std::move(body), std::move(known)}});
-  return block;
+  return only({If{std::move(mask), std::move(body), std::move(known)}});
 }
 
 std::string to_string(const Function& function) {

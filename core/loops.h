@@ -29,6 +29,8 @@ struct Expression {
   Index index;
   Mask mask;
   Element constant;
+  // Whether the lanes of a vector may differ.
+  bool per_lane = false;
 };
 
 struct Variable {
@@ -44,17 +46,19 @@ struct Address {
   Mask mask;
   int lanes = 1;
   int width = 1;
+  // Whether a store passes the caches by.
+  bool streams = false;
 };
 
 struct Statement;
 using Block = std::vector<Statement>;
 
 // clang-format off
-struct For { Index counter; Index begin; Size end; Size step; bool unrolled; Block body; };
+struct For { Index counter; Index begin; Index end; Size step; bool unrolled; Block body; };
 // Where `known` holds, `mask` is certain to, and an unrolled loop drops the test.
 struct If { Mask mask; Block body; Mask known; };
-// Accumulators start empty.
-struct Declare { std::string name; Type type; std::vector<int> extents; };
+// Accumulators start empty. Memory is an array that is loaded from and stored to.
+struct Declare { std::string name; Type type; std::vector<int> extents; bool is_memory = false; };
 // Names an index, or an integer that is used as one.
 struct Let { Index name; std::variant<Index, Expression> value; };
 struct Assign { Variable to; Expression value; bool declares; };
@@ -74,11 +78,24 @@ struct Merge { Variable accumulator; std::string memory; Index offset; bool from
 struct Barrier {};
 // `count` blocks meet at a counter. Either all wait for the last one, or only the last one goes on.
 struct Meet { std::string memory; Index counter; Index rank; Size count; bool only_last_goes_on; };
+
+// Only on a CPU, where every variable is a whole vector and `lane` only stands in the indices of scattered accesses.
+
+// Runs `body` for each value of `block`, on any threads. It sees only the parameters, and the earlier Tasks are done.
+struct Tasks { std::string name; Index block; Size count; Index lane; Block body; };
+// Names the lesser of two indices.
+struct Clip { Index name; Index value; Index limit; };
+// Runs `body` on the first `lanes` lanes only.
+struct Tail { Index lanes; Block body; };
+// Asks the caches for `from.lanes` elements, which need not exist.
+struct Prefetch { Address from; };
+// Copies `rows` runs of `columns` elements, `from_stride` apart, into `columns` runs of `rows`, `to_stride` apart.
+struct Transpose { Address to; Size to_stride; Address from; Size from_stride; Index rows; Index columns; };
 // clang-format on
 
 struct Statement {
   std::variant<For, If, Declare, Let, Assign, Load, Store, PackLanes, Conceal, Accumulate, Shuffle, Reset, Publish,
-               Merge, Barrier, Meet>
+               Merge, Barrier, Meet, Tasks, Clip, Tail, Prefetch, Transpose>
       is;
 };
 
@@ -127,6 +144,8 @@ struct Function {
   Names names;
   bool wide_index = false;
   int blocks_per_sm = 0;
+  // Of every variable on a CPU, and 0 on a GPU.
+  int lanes = 0;
   Launch launch;
   std::vector<Parameter> parameters;
   std::vector<SharedArray> shared;
@@ -138,6 +157,7 @@ struct Function {
 
 // Appends, and joins two guards in a row if they are the same.
 void append(Block& block, Block more);
+Block only(Statement statement);
 Block guarded(Mask mask, Block body, Mask known = {});
 
 std::string to_string(const Function& function);

@@ -14,6 +14,8 @@ class Names {
 
   // A fresh identifier that looks like `wish`, which may be any text.
   std::string claim(std::string_view wish);
+  // Takes the names of another scope too.
+  void claim_all_of(const Names& other) { taken_.insert(other.taken_.begin(), other.taken_.end()); }
 
  private:
   IsReserved is_reserved_;

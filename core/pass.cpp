@@ -31,9 +31,10 @@ class PassLowering {
         pass_(pass),
         scope_(scope),
         names_(names),
-        lane_(coordinates.lane(pass.groups)) {}
+        lane_(coordinates.lane(pass.groups)),
+        whole_vectors_(coordinates.has_whole_vectors()) {}
 
-  Block lower() {
+  PassCode lower() {
     const std::vector<ScalarId> cone = cone_of(kernel_, scope_, pass_);
     count_uses(cone);
     for (const ScalarId id : cone) evaluate(id);
@@ -43,12 +44,9 @@ class PassLowering {
     }
     for (const auto& [id, place] : pass_.writes) write(id, place);
 
-    Block block = std::move(declarations_);
-    append(block, coordinates_.for_vectors(pass_.groups, std::move(fetch_), pass_.guard));
-    append(before_, coordinates_.for_lanes(pass_.groups, std::move(per_lane_)));
+    append(before_, whole_vectors_ ? std::move(per_lane_) : coordinates_.for_lanes(pass_.groups, std::move(per_lane_)));
     append(before_, std::move(after_));
-    append(block, coordinates_.for_vectors(pass_.groups, std::move(before_), pass_.guard));
-    return block;
+    return {std::move(declarations_), std::move(fetch_), std::move(before_)};
   }
 
  private:
@@ -61,7 +59,6 @@ class PassLowering {
     std::string index_name;
   };
 
-  bool is_at_hand(ScalarId id) const { return scope_.registers.contains(id) || scope_.shared.contains(id); }
   Block& block_for(const Local& local) { return local.varies ? per_lane_ : before_; }
   int lanes() const { return static_cast<int>(lane_.max()) + 1; }
 
@@ -70,7 +67,7 @@ class PassLowering {
       for (const ScalarId operand : kernel_[id].operands) ++locals_[operand].uses;
     };
     for (const ScalarId id : cone) {
-      if (!is_at_hand(id)) use_operands(id);
+      if (!scope_.has(id)) use_operands(id);
     }
     std::ranges::for_each(pass_.reductions, use_operands);
     for (const auto& write : pass_.writes) ++locals_[write.first].uses;
@@ -100,6 +97,7 @@ class PassLowering {
       const bool is_new = local.index_name.empty();
       if (is_new) local.index_name = names_.claim("at");
       Index name(Variable{.name = local.index_name, .extent = scalar.extent});
+      local.expression.per_lane = local.varies;
       if (is_new) block_for(local).push_back({loops::Let{name, local.expression}});
       return name;
     }));
@@ -135,7 +133,7 @@ class PassLowering {
       return read(id,
                   {scope_.buffer_names[scalar.source], buffer.dtype, buffer.alignment, placed(scalar.index),
                    placed(scalar.mask)},
-                  scalar.operands.empty() && (streams || local.held));
+                  scalar.operands.empty() && (streams || local.held) && !whole_vectors_);
     }
     compute(id);
   }
@@ -150,6 +148,7 @@ class PassLowering {
       const std::optional<Mask> common = shared_by_lanes(expression.mask, lane_);
       local.varies = local.varies || expression.index.uses(lane_) || !common;
       if (!local.varies) expression.mask = *common;
+      expression.per_lane = local.varies;
     }
     if (scalar.op == Op::kCheckedIndex) {
       expression.name = scope_.fault_name;
@@ -194,7 +193,7 @@ class PassLowering {
     Registers registers{name_for(id, kernel_[id].op == Op::kLoad ? "_in" : ""),
                         coordinates_.spanned_by(kernel_[id].axes, pass_.groups), per_lane, packed};
     std::vector<int> extents = coordinates_.array_extents(registers.groups);
-    if (per_lane && !packed) extents.push_back(lanes());
+    if (per_lane && !packed && !whole_vectors_) extents.push_back(lanes());
     const loops::Type type = packed ? loops::Type{stored, per_lane ? lanes() : 1} : loops::Type{kernel_[id].dtype};
     declarations_.push_back({loops::Declare{registers.name, type, std::move(extents)}});
     return registers;
@@ -203,9 +202,10 @@ class PassLowering {
   void hold(ScalarId id) {
     const Scalar& scalar = kernel_[id];
     Local& local = locals_[id];
-    const bool unscoped = pass_.guard.empty() && std::ranges::all_of(pass_.groups, [&](int group) {
-                            return coordinates_[group].guard.empty() && coordinates_[group].group.unroll == 1;
-                          });
+    const bool unscoped =
+        pass_.guard.empty() && std::ranges::all_of(pass_.groups, [&](int group) {
+          return !whole_vectors_ && coordinates_[group].guard.empty() && coordinates_[group].group.unroll == 1;
+        });
     if (unscoped && !local.varies) {
       name(id);
       scope_.registers[id] = {local.expression.name};
@@ -242,7 +242,8 @@ class PassLowering {
                        .stored = place.dtype,
                        .name = place.memory,
                        .index = access.offset,
-                       .mask = access.mask};
+                       .mask = access.mask,
+                       .per_lane = local.varies};
 
     if (early && access.form != Form::kScattered) {
       // Converting a half here would wait for it.
@@ -259,7 +260,7 @@ class PassLowering {
     } else if (access.form == Form::kContiguous) {
       const std::string pack = name_for(id, "_in");
       before_.push_back({loops::Load{{pack}, address, true}});
-      local.expression = variable(dtype, {pack, {lane_}});
+      local.expression = variable(dtype, whole_vectors_ ? loops::Variable{pack} : loops::Variable{pack, {lane_}});
       if (local.held) hold(id);
     } else {
       // Always named: a store in between must not overtake it.
@@ -278,7 +279,9 @@ class PassLowering {
     }
     address.lanes = lanes();
     address.width = access.width;
-    after_.push_back({loops::Store{std::move(address), variable(kernel_[id].dtype, {gather_lanes(id)})}});
+    address.streams = place.streams;
+    after_.push_back({loops::Store{std::move(address),
+                                   whole_vectors_ ? take(id) : variable(kernel_[id].dtype, {gather_lanes(id)})}});
   }
 
   const Kernel& kernel_;
@@ -287,6 +290,7 @@ class PassLowering {
   Scope& scope_;
   Names& names_;
   const Index lane_;
+  const bool whole_vectors_;
   std::unordered_map<ScalarId, Local> locals_;
   Block declarations_, fetch_, before_, per_lane_, after_;
 };
@@ -294,12 +298,13 @@ class PassLowering {
 }  // namespace
 
 loops::Variable Registers::entry(const Coordinates& coordinates) const {
-  return {name, coordinates.array_subscripts(groups)};
+  return {name, slot ? std::vector{*slot} : coordinates.array_subscripts(groups)};
 }
 
 loops::Variable Registers::at(const Coordinates& coordinates) const {
   loops::Variable element = entry(coordinates);
-  if (per_lane || packed) element.at.push_back(per_lane ? coordinates.lane(coordinates.all_groups()) : 0);
+  if ((per_lane || packed) && !coordinates.has_whole_vectors())
+    element.at.push_back(per_lane ? coordinates.lane(coordinates.all_groups()) : 0);
   return element;
 }
 
@@ -315,13 +320,45 @@ std::vector<ScalarId> cone_of(const Kernel& kernel, const Scope& scope, const Pa
   for (ScalarId id = kernel.size() - 1; id >= 0; --id) {
     if (!needed[id]) continue;
     cone.push_back(id);
-    if (!scope.registers.contains(id) && !scope.shared.contains(id)) need_operands(id);
+    if (!scope.has(id)) need_operands(id);
   }
   std::ranges::reverse(cone);
   return cone;
 }
 
-Block lower_pass(const Kernel& kernel, const Coordinates& coordinates, const Pass& pass, Scope& scope, Names& names) {
+std::vector<ScalarId> invariants_of(const Kernel& kernel, const Scope& scope, const Pass& pass, AxisSet axes) {
+  const auto varies = [&](ScalarId id) { return (kernel[id].axes & axes) != 0; };
+  std::vector<ScalarId> users = cone_of(kernel, scope, pass);
+  std::erase_if(users, [&](ScalarId id) { return !varies(id) || scope.has(id); });
+  users.insert(users.end(), pass.reductions.begin(), pass.reductions.end());
+
+  std::vector<ScalarId> used;
+  for (const auto& write : pass.writes) used.push_back(write.first);
+  for (const ScalarId id : users) used.insert(used.end(), kernel[id].operands.begin(), kernel[id].operands.end());
+  std::erase_if(used, [&](ScalarId id) { return varies(id) || scope.has(id) || kernel[id].is_immediate(); });
+  return used;
+}
+
+Mask first_position(const Kernel& kernel, const Coordinates& coordinates, AxisSet lacking) {
+  Mask mask;
+  for (const int axis : axes_in(lacking)) mask.push_back({kernel.axis(axis), 1});
+  return coordinates.flattening().apply(std::move(mask));
+}
+
+void add_stores(const Kernel& kernel, const Coordinates& coordinates, const Scope& scope,
+                const std::vector<int>& stores, Pass& pass) {
+  for (const int id : stores) {
+    const Store& store = kernel.stores[id];
+    const Buffer& buffer = kernel.buffers[store.buffer];
+    pass.writes.emplace_back(
+        store.value, Place{scope.buffer_names[store.buffer], buffer.dtype, buffer.alignment,
+                           coordinates.flattening().apply(store.offset),
+                           first_position(kernel, coordinates, coordinates.axes_of(pass.groups) & ~store.axes)});
+  }
+}
+
+PassCode lower_pass(const Kernel& kernel, const Coordinates& coordinates, const Pass& pass, Scope& scope,
+                    Names& names) {
   return PassLowering(kernel, coordinates, pass, scope, names).lower();
 }
 

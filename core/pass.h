@@ -12,6 +12,7 @@ struct Place {
   int alignment = kMaxAccessBytes;
   Index offset;
   Mask mask;
+  bool streams = false;
 };
 
 // An array of registers with an entry for each of a thread's elements along some groups.
@@ -21,6 +22,8 @@ struct Registers {
   bool per_lane = false;
   // Whether its entries are packs. A pack may have one lane, which is then not per lane.
   bool packed = false;
+  // Picks the entry of an array that no unroll digit indexes.
+  std::optional<Index> slot;
 
   loops::Variable entry(const Coordinates& coordinates) const;
   loops::Variable at(const Coordinates& coordinates) const;
@@ -33,6 +36,8 @@ struct Scope {
   std::vector<std::string> buffer_names;
   std::unordered_map<ScalarId, std::string> number_names;
   std::string fault_name;
+
+  bool has(ScalarId id) const { return registers.contains(id) || shared.contains(id); }
 };
 
 struct Pass {
@@ -51,7 +56,23 @@ struct Pass {
 // The scalars that a pass reads, ascending. Those at hand are included, but not what they were made of.
 std::vector<ScalarId> cone_of(const Kernel& kernel, const Scope& scope, const Pass& pass);
 
-loops::Block lower_pass(const Kernel& kernel, const Coordinates& coordinates, const Pass& pass, Scope& scope,
-                        Names& names);
+// What a pass needs that does not vary along some axes and is not at hand, so that it is best computed ahead.
+std::vector<ScalarId> invariants_of(const Kernel& kernel, const Scope& scope, const Pass& pass, AxisSet axes);
+
+// Along the axes that something lacks, the first position acts for all.
+Mask first_position(const Kernel& kernel, const Coordinates& coordinates, AxisSet lacking);
+
+// Makes some of the kernel's stores writes of the pass.
+void add_stores(const Kernel& kernel, const Coordinates& coordinates, const Scope& scope,
+                const std::vector<int>& stores, Pass& pass);
+
+// `fetch` and then `body` are to run for each vector of the pass's groups.
+struct PassCode {
+  loops::Block declarations;
+  loops::Block fetch;
+  loops::Block body;
+};
+
+PassCode lower_pass(const Kernel& kernel, const Coordinates& coordinates, const Pass& pass, Scope& scope, Names& names);
 
 }  // namespace kerf

@@ -27,7 +27,8 @@ std::string facts_of(const Group& group, const Kernel& kernel) {
   const std::string extent = kernel.extent(group.axes).text();
   std::string facts = extent;
   if (!group.serial && group.blocks != kCover) facts += fmt::format(" <= {}", group.blocks * group.tile());
-  if (group.vector > 1) facts += fmt::format(", a multiple of {}", group.vector);
+  if (group.vector > 1 && kernel.elements(group.axis_set()) % group.vector == 0)
+    facts += fmt::format(", a multiple of {}", group.vector);
   return facts;
 }
 
@@ -92,8 +93,13 @@ class ScheduleParser {
       schedule.keeps.push_back({value, static_cast<Placement>(one_of(kPlacements))});
     } else if (lexer_.accept("stage")) {
       schedule.staged_stores.push_back(number(0));
+    } else if (lexer_.accept("stores")) {
+      schedule.streams = one_of<2>({"cached", "streaming"}) == 1;
+    } else if (lexer_.accept("prefetch")) {
+      schedule.prefetch = number(0);
     } else {
-      lexer_.fail_expecting("index, statistics, blocks_per_sm, tile, retile, sweep, keep, stage or scheduler");
+      lexer_.fail_expecting(
+          "index, statistics, blocks_per_sm, tile, retile, sweep, keep, stage, stores, prefetch or scheduler");
     }
   }
 
@@ -167,6 +173,8 @@ std::string to_string(const Schedule& schedule, const Kernel& kernel) {
     line(fmt::format("keep %{} {}", keep.value, name_of(keep.placement)), kernel[keep.value].name);
   for (const int store : schedule.staged_stores)
     line(fmt::format("stage {}", store), kernel.buffers[kernel.stores[store].buffer].name);
+  if (schedule.streams) line("stores streaming", "");
+  if (schedule.prefetch >= 0) line(fmt::format("prefetch {}", schedule.prefetch), "");
   return text;
 }
 

@@ -1,4 +1,4 @@
-// How a kernel runs: plain data, which prints and parses (docs/schedules.md). verify.h says whether it is legal.
+// How a kernel runs: plain data, which prints and parses (docs/schedulers.md). verify.h says whether it is legal.
 #pragma once
 
 #include "core/kernel.h"
@@ -55,6 +55,10 @@ struct Schedule {
   Tiling retiling;
   std::vector<Keep> keeps;
   std::vector<int> staged_stores;
+  // Only on a CPU: whether whole vectors are stored past the caches, and the sweep during which the next row is
+  // fetched.
+  bool streams = false;
+  int prefetch = -1;
 
   // The group beside the swept one, or -1.
   int kept() const { return swept >= 0 && tiling.size() == 2 ? 1 - swept : -1; }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/cpu/verify.h"
+#include "core/requirements.h"
 #include "core/resources.h"
 
 namespace kerf {
@@ -10,14 +12,6 @@ namespace {
 
 // A thread's elements are unrolled in full, and live in registers.
 constexpr int64_t kMaxElementsPerThread = 512;
-
-// Most rules can only be broken by a schedule that is written by hand, so together they are one site.
-template <class... Args>
-void require(bool holds, fmt::format_string<Args...> format, Args&&... args) {
-  if (holds) return;
-  throw Refusal(fmt::format(format, std::forward<Args>(args)...),
-                kSite<Site::kRefusal, "the verifier rejects a scheduler's schedule">);
-}
 
 void check_digits(const Kernel& kernel, const Group& group, bool must_cover) {
   const int64_t extent = kernel.elements(group.axis_set());
@@ -31,19 +25,25 @@ void check_digits(const Kernel& kernel, const Group& group, bool must_cover) {
           group.blocks * group.tile(), extent);
 }
 
-// `partial` is a group that stands for the blocks' partial results, not for its axes.
-void check_tiling(const Kernel& kernel, const Tiling& tiling, int partial = -1) {
+void check_groups(const Kernel& kernel, const Tiling& tiling) {
   std::vector<int> axes;
-  int64_t per_thread = 1;
   for (const Group& group : tiling) {
     axes.insert(axes.end(), group.axes.begin(), group.axes.end());
     require(std::ranges::count(tiling, group.name, &Group::name) == 1, "two groups are named '{}'", group.name);
+  }
+  require(!tiling.empty() && std::ranges::is_permutation(axes, axes_in(kernel.all_axes())),
+          "the groups must name each of the kernel's {} axes once", kernel.axes.size());
+}
+
+// `partial` is a group that stands for the blocks' partial results, not for its axes.
+void check_tiling(const Kernel& kernel, const Tiling& tiling, int partial = -1) {
+  check_groups(kernel, tiling);
+  int64_t per_thread = 1;
+  for (const Group& group : tiling) {
     per_thread *= int64_t{group.unroll} * group.vector;
     require(per_thread <= kMaxElementsPerThread, "unroll and vector digits may multiply to at most {}",
             kMaxElementsPerThread);
   }
-  require(!tiling.empty() && std::ranges::is_permutation(axes, axes_in(kernel.all_axes())),
-          "the groups must name each of the kernel's {} axes once", kernel.axes.size());
   const int threads = thread_count(tiling);
   require(threads % kWarp == 0 && threads <= kMaxBlockThreads,
           "a block has {} threads; it must have a multiple of {} up to {}", threads, kWarp, kMaxBlockThreads);
@@ -147,9 +147,9 @@ void check_references(const Kernel& kernel, const Schedule& schedule) {
   }
 }
 
-void check(const Kernel& kernel, const Schedule& schedule, const Target& target) {
+void check_on_gpu(const Kernel& kernel, const Schedule& schedule, const Target& target) {
+  require(!schedule.streams && schedule.prefetch < 0, "stores streaming and prefetch are only for a CPU");
   check_tiling(kernel, schedule.tiling);
-  check_references(kernel, schedule);
   bool cooperative = false;
   if (reduced_axis_sets(kernel).empty()) {
     require(schedule.swept < 0, "the kernel has no reduction, so it sweeps no group");
@@ -157,8 +157,6 @@ void check(const Kernel& kernel, const Schedule& schedule, const Target& target)
   } else {
     cooperative = check_sweeps(kernel, schedule);
   }
-  require(schedule.wide_index || !needs_wide_index(kernel, schedule), "indices reach 2^31, so they must be i64");
-
   const int threads = thread_count(schedule.tiling);
   const int64_t shared = lay_out_shared_memory(kernel, schedule).bytes.value();
   require(shared <= target.shared_per_block, "a block needs {} bytes of shared memory, and may have {}", shared,
@@ -176,7 +174,14 @@ void check(const Kernel& kernel, const Schedule& schedule, const Target& target)
 
 std::optional<Refusal> verify(const Kernel& kernel, const Schedule& schedule, const Target& target) {
   try {
-    check(kernel, schedule, target);
+    check_references(kernel, schedule);
+    if (target.cpu) {
+      check_groups(kernel, schedule.tiling);
+      cpu::check(kernel, schedule, *target.cpu);
+    } else {
+      check_on_gpu(kernel, schedule, target);
+    }
+    require(schedule.wide_index || !needs_wide_index(kernel, schedule), "indices reach 2^31, so they must be i64");
   } catch (const Refusal& refusal) {
     return refusal;
   }

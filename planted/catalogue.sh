@@ -112,7 +112,7 @@ generated_helper_commented() {
 }
 
 unused_helper_emitted() {
-  edit core/cuda_emitter.cpp 's/cuda_helpers_for\(kernel\) \+/& "__device__ inline int unused() { return 0; }\\n" +/'
+  edit core/cuda_emitter.cpp 's/cuda_library\(\)\.needed_by\(kernel\) \+/& "__device__ inline int unused() { return 0; }\\n" +/'
   is_refactoring '^(rms_norm|sum_outer)/f32/'
 }
 

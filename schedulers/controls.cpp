@@ -19,7 +19,7 @@ const Scheduler& scheduler_named(std::string_view name) {
   std::vector<std::string_view> names;
   for (const Scheduler& scheduler : all_schedulers()) {
     if (scheduler.name == name) return scheduler;
-    names.push_back(scheduler.name);
+    if (!scheduler.is_for_cpu) names.push_back(scheduler.name);
   }
   fail("there is no scheduler '{}'; there are {}", name, fmt::join(names, ", "));
 }
@@ -29,7 +29,9 @@ std::string checked_key(std::string_view name) {
   const size_t dot = name.find('.');
   const bool scoped = dot != std::string_view::npos;
   std::set<std::string> legal = {"blocks_per_sm", "index"};
-  for (const Scheduler& scheduler : scoped ? std::span(&scheduler_named(name.substr(0, dot)), 1) : all_schedulers()) {
+  const std::string_view scope = scoped ? scheduler_named(name.substr(0, dot)).name : "";
+  for (const Scheduler& scheduler : all_schedulers()) {
+    if (scoped && scheduler.name != scope) continue;
     for (const std::string_view parameter : scheduler.parameters) legal.insert(replaced(parameter, ' ', '_'));
   }
   const std::string_view parameter = scoped ? name.substr(dot + 1) : name;

@@ -4,7 +4,7 @@
 
 #include "core/online.h"
 #include "core/verify.h"
-#include "schedulers/scheduler.h"
+#include "schedulers/cpu/schedulers.h"
 
 namespace kerf {
 namespace {
@@ -14,6 +14,7 @@ void complete(const Kernel& kernel, const Target& target, Schedule& schedule, De
   const bool wide = needs_wide_index(kernel, schedule);
   schedule.wide_index = decisions.choose_among<"index", "i32", "i64">(
                             wide ? "i64" : "i32", because<"the largest is about {}">(kernel.index_bound())) == "i64";
+  if (target.cpu) return;
   const bool promised = schedule.blocks_per_sm > 0;
   const int threads = std::clamp(thread_count(schedule.tiling), kWarp, kMaxBlockThreads);
   const int per_sm = decisions.choose("blocks per sm", std::max(schedule.blocks_per_sm, 1),
@@ -38,8 +39,18 @@ OrRefusal<Schedule> ask(const Scheduler& scheduler, const Problem& problem, Deci
 
 std::span<const Scheduler> all_schedulers() {
   static const std::vector<Scheduler> kSchedulers = {
-      transpose_scheduler(),        pointwise_scheduler(),        reduction_scheduler(),
-      inner_persistent_scheduler(), outer_persistent_scheduler(), inner_outer_persistent_scheduler(),
+      transpose_scheduler(),
+      pointwise_scheduler(),
+      reduction_scheduler(),
+      inner_persistent_scheduler(),
+      outer_persistent_scheduler(),
+      inner_outer_persistent_scheduler(),
+      cpu::transpose_scheduler(),
+      cpu::pointwise_scheduler(),
+      cpu::reduction_scheduler(),
+      cpu::inner_persistent_scheduler(),
+      cpu::outer_persistent_scheduler(),
+      cpu::inner_outer_persistent_scheduler(),
   };
   return kSchedulers;
 }
@@ -48,8 +59,10 @@ OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Control
                               Sites& met) {
   std::optional<Kernel> online = with_online_statistics(kernel);
   std::vector<const Scheduler*> order;
-  for (const Scheduler& scheduler : all_schedulers())
-    order.insert(scheduler.name == controls.scheduler ? order.begin() : order.end(), &scheduler);
+  for (const Scheduler& scheduler : all_schedulers()) {
+    if (scheduler.is_for_cpu == target.cpu.has_value())
+      order.insert(scheduler.name == controls.scheduler ? order.begin() : order.end(), &scheduler);
+  }
 
   const Overrides none;
   Scheduled result;

@@ -4,7 +4,11 @@
 #include <numeric>
 #include <utility>
 
-#include "core/cuda_helpers.h"
+#include "core/cpu/emitter.h"
+#include "core/cpu/library.h"
+#include "core/cpu/lower.h"
+#include "core/cuda_emitter.h"
+#include "core/cuda_library.h"
 #include "core/kernel_builder.h"
 #include "core/lower.h"
 
@@ -135,29 +139,30 @@ class Planner {
 }  // namespace
 
 Plan schedule_program(Program program, const Target& target, const Controls& controls) {
-  Plan plan{std::move(program)};
+  Plan plan{std::move(program), target};
   Planner(plan, target, controls).run();
   return plan;
 }
 
-loops::Function lower(const PlannedKernel& kernel) {
+loops::Function lower(const PlannedKernel& kernel, const Target& target) {
   const Scheduled& scheduled = kernel.scheduled;
   const auto& stores = kernel.segment.stores;
   const auto largest = std::ranges::max_element(stores, {}, [](const auto& store) { return store.second.bytes(); });
-  return lower(scheduled.kernel, scheduled.schedule, scheduled.schedule.scheduler + "_" + largest->second.name,
-               is_reserved_in_cuda);
+  const std::string name = scheduled.schedule.scheduler + "_" + largest->second.name;
+  return target.cpu ? cpu::lower(scheduled.kernel, scheduled.schedule, name, cpu::is_reserved)
+                    : lower(scheduled.kernel, scheduled.schedule, name, is_reserved_in_cuda);
 }
 
-void generate_source(PlannedKernel& kernel) {
-  const loops::Function function = lower(kernel);
+void generate_source(PlannedKernel& kernel, const Target& target) {
+  const loops::Function function = lower(kernel, target);
   kernel.name = function.name;
   kernel.launch = function.launch;
-  kernel.source = emit_cuda(function);
+  kernel.source = target.cpu ? cpu::emit(function, *target.cpu) : emit_cuda(function);
 }
 
 Plan make_plan(const Graph& graph, std::span<const Layout> inputs, const Target& target, const Controls& controls) {
   Plan plan = schedule_program(specialize(graph, inputs), target, controls);
-  std::ranges::for_each(plan.kernels, generate_source);
+  for (PlannedKernel& kernel : plan.kernels) generate_source(kernel, target);
   return plan;
 }
 

@@ -2,7 +2,7 @@
 // same graph, layouts and target give the same bytes.
 #pragma once
 
-#include "core/cuda_emitter.h"
+#include "core/spelling.h"
 #include "schedulers/dispatch.h"
 #include "schedulers/segmenter.h"
 
@@ -18,6 +18,7 @@ struct PlannedKernel {
 
 struct Plan {
   Program program;
+  Target target;
   std::vector<PlannedKernel> kernels;  // in the order of their launches
   std::vector<Cut> cuts;
   Sites refusals;  // all that were met, in trials too
@@ -28,7 +29,7 @@ Plan make_plan(const Graph& graph, std::span<const Layout> inputs, const Target&
 
 // The two halves of make_plan: everything up to the schedules, and what follows from them.
 Plan schedule_program(Program program, const Target& target, const Controls& controls);
-void generate_source(PlannedKernel& kernel);
-loops::Function lower(const PlannedKernel& kernel);
+void generate_source(PlannedKernel& kernel, const Target& target);
+loops::Function lower(const PlannedKernel& kernel, const Target& target);
 
 }  // namespace kerf

@@ -26,6 +26,7 @@ struct Scheduler {
   OrRefusal<Schedule> (*schedule)(const Problem&, Decisions&);
   // The decisions that can be overridden.
   std::vector<std::string_view> parameters;
+  bool is_for_cpu = false;
 };
 
 Scheduler transpose_scheduler();
@@ -35,7 +36,7 @@ Scheduler inner_persistent_scheduler();
 Scheduler outer_persistent_scheduler();
 Scheduler inner_outer_persistent_scheduler();
 
-// In the order in which they are asked. The first to accept takes the kernel.
+// In the order in which they are asked. Of those for the device, the first to accept takes the kernel.
 std::span<const Scheduler> all_schedulers();
 
 }  // namespace kerf

@@ -25,11 +25,11 @@ std::string print_segment(const Plan& plan, int at, const std::vector<std::strin
   return text;
 }
 
-std::string explain(const PlannedKernel& kernel) {
+std::string explain(const PlannedKernel& kernel, const Target& target) {
   const Scheduled& scheduled = kernel.scheduled;
   const loops::Launch& launch = kernel.launch;
-  std::string text = fmt::format("  scheduler {}: {} blocks of {} threads", scheduled.schedule.scheduler, launch.blocks,
-                                 launch.threads);
+  std::string text = fmt::format("  scheduler {}: {} ", scheduled.schedule.scheduler, launch.blocks);
+  text += target.cpu ? "tasks" : fmt::format("blocks of {} threads", launch.threads);
   if (launch.shared_bytes > 0) text += fmt::format(", {} bytes of shared memory", launch.shared_bytes);
   text += launch.cooperative ? ", cooperative\n" : "\n";
 
@@ -58,7 +58,7 @@ std::vector<std::string> print_stage(const Plan& plan, Stage stage) {
       case Stage::kSchedule:
         texts.push_back(title + to_string(kernel.scheduled.schedule, kernel.scheduled.kernel));
         break;
-      case Stage::kLoops: texts.push_back(loops::to_string(lower(kernel))); break;
+      case Stage::kLoops: texts.push_back(loops::to_string(lower(kernel, plan.target))); break;
       case Stage::kSource: texts.push_back(kernel.source.text); break;
     }
   }
@@ -73,7 +73,7 @@ std::string explain(const Plan& plan) {
     std::vector<std::string> stores;
     for (const auto& store : kernel.segment.stores) stores.push_back(describe(store.second));
     text += fmt::format("{}kernel {}: {}\n  stores {}\n{}", at > 0 ? "\n" : "", at, kernel.name,
-                        fmt::join(stores, ", "), explain(kernel));
+                        fmt::join(stores, ", "), explain(kernel, plan.target));
   }
   if (!plan.cuts.empty()) text += "\ncuts\n";
   for (const Cut& cut : plan.cuts) {

@@ -1,0 +1,172 @@
+// Loads, stores, and the types that lie in memory otherwise than they are computed.
+#include "core/cpu/library.h"
+
+namespace kerf::cpu {
+namespace {
+
+// clang-format off
+constexpr Helper kMemory[] = {
+{"Codec", R"(
+template <class T>
+struct Codec {
+  using Bits = T;
+  static Vec<T> decode(Vec<T> x) { return x; }
+  static Vec<T> encode(Vec<T> x) { return x; }
+};
+)"},
+{"BitsOf", "\ntemplate <class T> using BitsOf = typename Codec<T>::Bits;\n"},
+{"flag", R"(
+enum class flag : unsigned char {};
+template <>
+struct Codec<flag> {
+  using Bits = unsigned char;
+  static bools decode(Vec<Bits> x) { return widen(x) != 0; }
+  static Vec<Bits> encode(bools x) { return convert<Bits>(narrow(words(x) >> 31)); }
+};
+)"},
+{"f16", R"(
+enum class f16 : unsigned short {};
+template <>
+struct Codec<f16> {
+  using Bits = unsigned short;
+  static floats decode(shorts x) { return from_half(x); }
+  static shorts encode(floats x) { return to_half(x); }
+};
+)"},
+{"bf16", R"(
+enum class bf16 : unsigned short {};
+template <>
+struct Codec<bf16> {
+  using Bits = unsigned short;
+  static floats decode(shorts x) { return floats(widen(x) << 16); }
+  static shorts encode(floats x) { return narrow((words(x) + 0x7fff + (words(x) >> 16 & 1) | words(x != x)) >> 16); }
+};
+)"},
+{"rounded", R"(
+template <class T> static floats rounded(floats x) { return Codec<T>::decode(Codec<T>::encode(x)); }
+)"},
+{"load", R"(
+template <class T>
+static auto load(const T* from) {
+  Vec<BitsOf<T>> bits;
+  __builtin_memcpy(&bits, from, sizeof bits);
+  return Codec<T>::decode(bits);
+}
+)"},
+{"load_first", R"(
+template <class T>
+static auto load_first(const T* from, int count) { return Codec<T>::decode(read_first(reinterpret_cast<const BitsOf<T>*>(from), count)); }
+)"},
+{"load_one", R"(
+template <class T> static auto load_one(const T* from) { return Codec<T>::decode(splat(BitsOf<T>(*from))); }
+)"},
+{"gather", R"(
+template <class T, class F> static auto gather(F element) { return Codec<T>::decode(per_lane<BitsOf<T>>(element)); }
+)"},
+{"load_where", R"(
+template <class T>
+static auto load_where(const T* from, bools mask) {
+  if (!any(~mask)) return load(from);
+  if (!any(mask)) return decltype(load(from))();
+  return gather<T>([&](int v) { return mask[v] ? from[v] : T(); });
+}
+)"},
+{"store", R"(
+template <class T, class V>
+static void store(T* to, V x) {
+  const auto bits = Codec<T>::encode(x);
+  __builtin_memcpy(to, &bits, sizeof bits);
+}
+)"},
+{"store_first", R"(
+template <class T, class V>
+static void store_first(T* to, V x, int count) {
+  T all[kLanes];
+  store(all, x);
+#pragma GCC unroll 4
+  for (int run = kLanes / 2; run > 0; run /= 2) {
+    if (count & run) __builtin_memcpy(to + (count & -2 * run), all + (count & -2 * run), run * sizeof(T));
+  }
+}
+)"},
+{"store_one", R"(
+template <class T, class V> static void store_one(T* to, V x) { *to = T(Codec<T>::encode(x)[0]); }
+)"},
+{"scatter", R"(
+template <class T, class V, class F>
+static void scatter(V x, F write) {
+  const auto bits = Codec<T>::encode(x);
+#pragma GCC unroll 16
+  for (int v = 0; v < kLanes; ++v) write(v, T(bits[v]));
+}
+)"},
+{"stream", R"(
+template <class T, class V> static void stream(T* to, V x) { write_streaming(to, Codec<T>::encode(x)); }
+)"},
+{"prefetch", R"(
+template <int Count, class T>
+static void prefetch(const T* from) {
+#pragma GCC unroll 8
+  for (int at = 0; at < Count; at += 64 / sizeof(T)) __builtin_prefetch(from + at);
+}
+)"},
+{"zip", R"(
+// The lanes of two vectors in turn, from `First` on.
+template <int First, int N, int... v, class V>
+static V zip(V a, V b) {
+  if constexpr (sizeof...(v) < N) return zip<First, N, v..., sizeof...(v)>(a, b);
+#ifdef __clang__
+  else return __builtin_shufflevector(a, b, First + v / 2 + v % 2 * N...);
+#else
+  else return __builtin_shuffle(a, b, decltype(a < b){First + v / 2 + v % 2 * N...});
+#endif
+}
+)"},
+{"transpose", R"(
+// In squares of 16 bytes a row, each of which log2(N) perfect shuffles turn over.
+template <class T>
+static void transpose(T* __restrict to, long to_stride, const T* __restrict from, long from_stride, long rows, long columns) {
+  constexpr int N = 16 / sizeof(T);
+  const long whole_rows = rows / N * N, whole_columns = columns / N * N;
+  for (long row = 0; row < whole_rows; row += N) {
+    for (long column = 0; column < whole_columns; column += N) {
+      Vec<BitsOf<T>, N> square[N], next[N];
+#pragma GCC unroll 16
+      for (int i = 0; i < N; ++i) __builtin_memcpy(&square[i], from + (row + i) * from_stride + column, 16);
+#pragma GCC unroll 4
+      for (int step = 1; step < N; step *= 2) {
+#pragma GCC unroll 8
+        for (int i = 0; i < N / 2; ++i) {
+          next[2 * i] = zip<0, N>(square[i], square[i + N / 2]), next[2 * i + 1] = zip<N / 2, N>(square[i], square[i + N / 2]);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < N; ++i) square[i] = next[i];
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < N; ++i) __builtin_memcpy(to + (column + i) * to_stride + row, &square[i], 16);
+    }
+  }
+  for (long row = 0; row < rows; ++row) {
+    for (long column = row < whole_rows ? whole_columns : 0; column < columns; ++column) to[column * to_stride + row] = from[row * from_stride + column];
+  }
+}
+)"},
+{"checked_index", R"(
+template <class V>
+static V checked_index(V index, long extent, bools used, int* fault, int op) {
+  const bools outside = mask_of(Vec<unsigned long>(convert<long>(index)) >= (unsigned long)extent);
+  if (any(outside & used)) {
+    // The greatest op is named, whichever thread comes first.
+    for (int seen = 0; seen < op && !__atomic_compare_exchange_n(fault, &seen, op, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED);) {}
+  }
+  return where(outside, V(), index);
+}
+)"},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const Helper> memory_helpers() { return kMemory; }
+
+}  // namespace kerf::cpu

@@ -1,0 +1,167 @@
+#include "core/cpu/nest.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/sweeps.h"
+
+namespace kerf::cpu {
+namespace {
+
+using Digits = Coordinates::Digits;
+using loops::Block;
+
+// The part of the extent that whole steps cover.
+Size covered(const Digits& digits, int64_t step) {
+  return digits.extent.value() % step == 0 ? digits.extent : digits.extent / step * step;
+}
+
+// `body` with a name for an index.
+Block where(const Index& name, const Index& value, Block body) {
+  if (name != 0) body.insert(body.begin(), {loops::Let{name, value}});
+  return body;
+}
+
+Block at_each_step(const Digits& digits, const Index& steps, const Block& body) {
+  Block step = where(digits.position, digits.tile_start + digits.unroll * digits.group.vector, body);
+  const bool unrolled = steps.terms().empty() && steps.offset().is_constant() && steps.max() <= kMaxUnrolled;
+  return loops::only({loops::For{digits.unroll, 0, steps, 1, unrolled, std::move(step)}});
+}
+
+// The lanes that whole vectors leave.
+Block tail(const Digits& digits, const Block& body) {
+  if (digits.extent.value() % digits.group.vector == 0) return {};
+  const Size begin = covered(digits, digits.group.vector);
+  return where(digits.position, begin, loops::only({loops::Tail{digits.extent - begin, body}}));
+}
+
+// What is left over belongs to the last block.
+Block in_last_block(const Digits& digits, Block body) {
+  if (body.empty()) return body;
+  Mask is_last;
+  if (digits.group.blocks != 1) is_last = {{digits.block, digits.blocks - 1, false}};
+  return loops::only({loops::If{std::move(is_last), std::move(body)}});
+}
+
+Block walk_share(const Digits& digits, Names& names, const Block& body, Block per_tile) {
+  const Group& group = digits.group;
+  const int64_t tile = group.tile();
+  Block block;
+  Index begin;
+  Index end = covered(digits, tile);
+  if (group.blocks != 1) {
+    const Size share =
+        Size::symbol(group.name + ".share", round_up(ceil_div(digits.extent.value(), group.blocks), tile));
+    const Index own_end = new_variable(names, group.name + "_end", digits.extent.value() + 1);
+    begin = digits.block * share;
+    block.push_back({loops::Clip{own_end, begin + share, end}});
+    end = own_end;
+  }
+  append(per_tile, group.unroll > 1 ? at_each_step(digits, group.unroll, body) : body);
+  if (digits.extent.value() >= tile)
+    block.push_back({loops::For{start_of_tile(digits), begin, end, tile, false, std::move(per_tile)}});
+
+  Block rest;
+  if (group.unroll > 1 && digits.extent.value() % tile != 0) {
+    rest.push_back(
+        {loops::For{digits.position, covered(digits, tile), covered(digits, group.vector), group.vector, false, body}});
+  }
+  append(rest, tail(digits, body));
+  if (!rest.empty()) append(block, in_last_block(digits, where(digits.unroll, 0, std::move(rest))));
+  return block;
+}
+
+Block walk_strip(const Digits& digits, Names& names, const Block& body) {
+  const Group& group = digits.group;
+  const bool is_short = group.blocks == 1 && group.unroll <= kMaxUnrolled;
+  const Size vectors = is_short ? Size(digits.extent.value() / group.vector) : digits.extent / group.vector;
+  const Index left = vectors + digits.block * -group.unroll;
+  Block block;
+  if (group.unroll == 1) {
+    const bool has_tail = digits.extent.value() % group.vector != 0;
+    block = loops::only({loops::If{has_tail ? Mask{{digits.block, vectors}} : Mask(),
+                                   where(digits.position, digits.tile_start, body)}});
+  } else if (group.blocks == 1 || digits.extent.value() % group.tile() == 0) {
+    block = at_each_step(digits, group.blocks == 1 ? vectors : group.unroll, body);
+  } else {
+    const Index steps = new_variable(names, group.name + "_steps", group.unroll + 1);
+    block.push_back({loops::Clip{steps, left, group.unroll}});
+    append(block, at_each_step(digits, steps, body));
+  }
+  if (Block rest = tail(digits, body); !rest.empty()) {
+    Block last = in_last_block(digits, where(digits.unroll, left, std::move(rest)));
+    block.push_back(std::move(last.front()));
+  }
+  return block;
+}
+
+}  // namespace
+
+int vector_bytes(InstructionSet set) {
+  return set == InstructionSet::kAvx512 ? 64 : set == InstructionSet::kAvx2 ? 32 : 16;
+}
+
+std::vector<int> legal_lanes(const Kernel& kernel, InstructionSet set) {
+  // The portable form leaves wide vectors to the compiler. The others give floats to single instructions.
+  const bool doubles = std::ranges::count(kernel.scalars, DType::kF64, &Scalar::dtype) > 0;
+  const int most = set == InstructionSet::kPortable ? 16 : vector_bytes(set) / (doubles ? 8 : 4);
+  std::vector<int> lanes;
+  for (int count = 4; count <= most; count *= 2) lanes.push_back(count);
+  return lanes;
+}
+
+Nest::Nest(const Kernel& kernel, const Schedule& schedule) {
+  for (const AxisSet reduced : reduced_axis_sets(kernel)) {
+    if ((reduced & schedule.tiling[schedule.swept].axis_set()) != 0) swept_axes = reduced;
+  }
+  for (int at = 0; at < std::ssize(schedule.tiling); ++at) {
+    const Group& group = schedule.tiling[at];
+    const bool is_swept = (group.axis_set() & swept_axes) != 0;
+    (is_swept ? swept : swept.empty() ? outer : strip).push_back(at);
+    if (is_swept) parts = (Size(parts) * group.block_count(kernel)).value();
+  }
+}
+
+std::optional<Size> crossing_stride(const Kernel& kernel, const Index& offset, int across, int along) {
+  const Size stride = offset.coefficient_of(kernel.axis(along));
+  const Index rest = offset + kernel.axis(across) * -1 + kernel.axis(along) * (stride * -1);
+  bool looks_up = false;
+  rest.for_each_variable([&](const Variable& variable) { looks_up |= variable.role == Variable::Role::kScalar; });
+  if (looks_up || stride == 0 || (axes_of(rest) & (axis_bit(across) | axis_bit(along))) != 0) return std::nullopt;
+  return stride;
+}
+
+int64_t scratch_elements(const Kernel& kernel, const Schedule& schedule) {
+  const Tiling& tiling = schedule.tiling;
+  if (schedule.swept < 0) return tiling.size() < 2 ? 0 : tiling[tiling.size() - 2].tile() * tiling.back().tile();
+  const Nest nest(kernel, schedule);
+  const auto row = static_cast<int64_t>(std::bit_ceil<uint64_t>(kernel.elements(nest.swept_axes)));
+  return std::min<int64_t>(row, INT32_MAX) * (nest.strip.empty() ? 1 : tiling.back().tile());
+}
+
+int64_t stack_bytes(const Kernel& kernel, const Schedule& schedule) {
+  const int64_t scratch = scratch_elements(kernel, schedule);
+  int64_t bytes = 0;
+  for (const Keep& keep : schedule.keeps)
+    bytes += keep.placement == Placement::kShared ? scratch * size_of(kernel[keep.value].dtype) : 0;
+  for (const int store : schedule.staged_stores) bytes += scratch * size_of(kernel[kernel.stores[store].value].dtype);
+  if (schedule.swept < 0) return bytes;
+  // Any value that a sweep does not vary may get an array. A reduction has two, of up to four fields.
+  const AxisSet swept = Nest(kernel, schedule).swept_axes;
+  for (const Scalar& scalar : kernel.scalars) {
+    const int arrays = is_reduction(scalar.op) ? 8 : (scalar.axes & swept) == 0 && scalar.axes != 0;
+    bytes += arrays * schedule.tiling.back().tile() * std::max(size_of(scalar.dtype), 4);
+  }
+  return bytes;
+}
+
+Block walk(const Digits& digits, Names& names, const Block& body, Block per_tile) {
+  if (body.empty()) return {};
+  return digits.group.serial ? walk_share(digits, names, body, std::move(per_tile)) : walk_strip(digits, names, body);
+}
+
+const Index& start_of_tile(const Digits& digits) {
+  return digits.group.unroll > 1 ? digits.tile_start : digits.position;
+}
+
+}  // namespace kerf::cpu

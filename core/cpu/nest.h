@@ -1,0 +1,46 @@
+// How a CPU reads a schedule: its groups are nested loops, outermost first, and its blocks are tasks for any threads.
+//
+// A group with a serial digit is cut into one contiguous share for each block. A group without is a *strip*: a block
+// walks one tile of it, and whatever varies along it is an array with an entry for each step. The last group has the
+// vector, which need not divide its extent.
+#pragma once
+
+#include "core/coordinates.h"
+#include "core/target.h"
+
+namespace kerf::cpu {
+
+// Up to this many steps of an unroll digit are really unrolled, so that their arrays are registers.
+constexpr int kMaxUnrolled = 8;
+
+// The vector widths that can be emitted for a kernel, ascending. Every value has that many lanes.
+std::vector<int> legal_lanes(const Kernel& kernel, InstructionSet set);
+int vector_bytes(InstructionSet set);
+
+struct Nest {
+  Nest(const Kernel& kernel, const Schedule& schedule);
+
+  // Around the sweeps, in them, and inside them. Without reductions all groups are outer.
+  Groups outer;
+  Groups swept;
+  Groups strip;
+  AxisSet swept_axes = 0;
+  // The tasks that share a row. With more than one, each sweep is a parallel loop of its own.
+  int64_t parts = 1;
+};
+
+// The distance between the runs of an access that is contiguous along the axis `across` and evenly spaced `along`.
+std::optional<Size> crossing_stride(const Kernel& kernel, const Index& offset, int across, int along);
+
+// The elements of the array that holds a kept value or a staged store. It is a constant in the code, so it is rounded.
+int64_t scratch_elements(const Kernel& kernel, const Schedule& schedule);
+// A bound on the stack that a task needs.
+int64_t stack_bytes(const Kernel& kernel, const Schedule& schedule);
+
+// The loops of one block over a group. `per_tile` runs before each whole tile of a serial group.
+loops::Block walk(const Coordinates::Digits& digits, Names& names, const loops::Block& body,
+                  loops::Block per_tile = {});
+// In `per_tile`: where the tile starts.
+const Index& start_of_tile(const Coordinates::Digits& digits);
+
+}  // namespace kerf::cpu

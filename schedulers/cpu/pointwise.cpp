@@ -1,0 +1,29 @@
+// Kernels without a reduction: a loop along the innermost axis, inside one over all the others.
+#include "core/sweeps.h"
+#include "schedulers/cpu/schedulers.h"
+#include "schedulers/cpu/work.h"
+
+namespace kerf::cpu {
+namespace {
+
+OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions& decisions) {
+  const Kernel& kernel = problem.kernel;
+  if (!reduced_axis_sets(kernel).empty()) return refuse_kind<"the kernel has a reduction">();
+
+  const int lanes = choose_lanes(problem, decisions);
+  Group row{.name = "row", .axes = axes_in(kernel.all_axes())};
+  // Tensors that are dense across short rows stay so when those are flattened; broadcasts are gathered.
+  Group col{.name = "col", .axes = take_innermost(kernel, row.axes, lanes), .vector = lanes};
+  col.unroll = choose_unroll(kernel, col, 0, decisions);
+  share_out(kernel, col, share_out(kernel, row, choose_tasks(kernel, decisions)));
+  return Schedule{.tiling = row.axes.empty() ? Tiling{col} : Tiling{row, col},
+                  .streams = choose_streaming(kernel, kernel.elements(col.axis_set()), decisions)};
+}
+
+}  // namespace
+
+Scheduler pointwise_scheduler() {
+  return {"pointwise", schedule_pointwise, {"vector width", "unroll", "tasks", "stores"}, true};
+}
+
+}  // namespace kerf::cpu

@@ -1,0 +1,231 @@
+// Kernels with reductions. A row needs no placing, as it does on a GPU: a later sweep finds it in the cache, and only
+// values that are dear to compute again are kept.
+//
+// The lanes lie either along a row, and are merged after each sweep, or across a strip of rows.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "core/cpu/nest.h"
+#include "schedulers/cpu/schedulers.h"
+#include "schedulers/cpu/work.h"
+#include "schedulers/rows.h"
+
+namespace kerf::cpu {
+namespace {
+
+// With fewer whole rows or strips than this, threads would idle, and splitting them is worth losing the cache.
+constexpr int64_t kEnoughTasks = 16;
+// A part writes and merges a partial result for each column, which this many rows must pay for.
+constexpr int64_t kLeastRowsPerPart = 64;
+// The rows that are added into one partial result of a crosswise reduction, for accuracy's sake.
+constexpr int64_t kMostRowsPerPart = 512;
+// A strip's arrays should leave half of the first-level cache to the data.
+constexpr int64_t kStripBytes = 16 << 10;
+// In vectors. Narrower strips defeat the hardware's prefetching.
+constexpr int64_t kLeastStrip = 16;
+// What a value must cost to be worth a store and a load.
+constexpr int kWorthKeeping = 6;
+
+bool is_persistent(const Rows& rows) { return rows.sweeps.passes.size() > 1; }
+
+int most_accumulators(const Rows& rows) {
+  size_t most = 0;
+  for (const Sweep& sweep : rows.sweeps.passes) most = std::max(most, sweep.reductions.size());
+  return static_cast<int>(most);
+}
+
+// Of those that the natural cut would hold, each that is dear given the ones before it.
+std::vector<ScalarId> dear_values(const Kernel& kernel, const Sweeps& sweeps) {
+  std::vector<bool> whole(kernel.scalars.size());
+  for (ScalarId id = 0; id < kernel.size(); ++id) whole[id] = kernel[id].axes == kernel.all_axes();
+  const std::vector<Lifetime> lifetimes = trace_lifetimes(kernel, sweeps, whole);
+  std::vector<int> cost(kernel.scalars.size());
+  std::vector<ScalarId> dear;
+  for (ScalarId id = 0; id < kernel.size(); ++id) {
+    if (!sweeps.is_wide(kernel[id])) continue;
+    cost[id] = info(kernel[id].op).cost;
+    for (const ScalarId operand : kernel[id].operands) cost[id] = std::min(cost[id] + cost[operand], kWorthKeeping);
+    if (cost[id] < kWorthKeeping || !whole[id] || !lifetimes[id].crosses_sweeps()) continue;
+    dear.push_back(id);
+    cost[id] = 1;
+  }
+  return dear;
+}
+
+// How later sweeps get their values, given the bytes that a sweep reads before the next begins.
+void plan_later_sweeps(const Problem& problem, const Rows& rows, int64_t bytes, Schedule& schedule,
+                       Decisions& decisions) {
+  const Kernel& kernel = problem.kernel;
+  if (problem.online != nullptr) {
+    schedule.online =
+        decisions.choose_among<"statistics", "two_pass", "online">(
+            bytes > kSharedCacheBytes ? "online" : "two_pass",
+            because<"a sweep reads {} bytes, and the caches keep {}">(bytes, kSharedCacheBytes)) == "online";
+  }
+  const std::vector<ScalarId> dear = dear_values(kernel, rows.sweeps);
+  if (schedule.online || dear.empty() || Nest(kernel, schedule).parts > 1) return;
+  int64_t kept = 0;
+  for (const ScalarId id : dear) kept += scratch_elements(kernel, schedule) * size_of(kernel[id].dtype);
+  const std::string_view placement = decisions.choose_among<"placement", "shared", "reload">(
+      kept <= kCoreCacheBytes ? "shared" : "reload",
+      because<"{} dear values take {} bytes, and a core's cache keeps {}">(dear.size(), kept, kCoreCacheBytes));
+  for (const ScalarId id : dear)
+    schedule.keeps.push_back({id, placement == "shared" ? Placement::kShared : Placement::kRecompute});
+}
+
+// The next row is fetched during the later sweep that takes longest.
+int choose_prefetch(const Kernel& kernel, const Rows& rows, Decisions& decisions) {
+  const int64_t row_bytes = rows.length * loaded_bytes(kernel);
+  const bool pays = row_bytes <= kCoreCacheBytes / 2 && row_bytes * rows.count > kSharedCacheBytes / 4;
+  if (decisions.choose_among<"prefetch", "on", "off">(
+          pays ? "on" : "off", because<"{} rows have {} bytes each">(rows.count, row_bytes)) == "off")
+    return -1;
+  std::vector<int> work(rows.sweeps.passes.size());
+  for (ScalarId id = 0; id < kernel.size(); ++id) {
+    if (rows.sweeps.is_wide(kernel[id])) work[rows.sweeps.stage[id]] += info(kernel[id].op).cost;
+  }
+  return static_cast<int>(std::max_element(work.begin() + 1, work.end()) - work.begin());
+}
+
+Schedule along_rows(const Problem& problem, const Rows& rows, int lanes, Decisions& decisions) {
+  const Kernel& kernel = problem.kernel;
+  Group row{.name = "row", .axes = rows.kept.axes};
+  Group slab{.name = "slab", .axes = rows.reduced.axes};
+  Group col{.name = "col", .axes = take_innermost(kernel, slab.axes, lanes / 2), .vector = lanes};
+  col.unroll = choose_unroll(kernel, col, most_accumulators(rows), decisions);
+
+  const int64_t tasks = choose_tasks(kernel, decisions);
+  const int64_t row_bytes = rows.length * loaded_bytes(kernel);
+  const bool stays_whole =
+      is_persistent(rows) && row_bytes <= kSharedCacheBytes / 2 && rows.count >= std::min(tasks / 4, kEnoughTasks);
+  const int64_t spare = share_out(kernel, row, tasks);
+  const int64_t parts =
+      decisions.choose("blocks per row", stays_whole || rows.count >= tasks / 2 ? 1 : spare,
+                       because<"{} rows of {} bytes are worth {} tasks">(rows.count, row_bytes, tasks));
+  share_out(kernel, col, share_out(kernel, slab, parts));
+
+  Schedule schedule;
+  for (const Group& group : {row, slab, col}) {
+    if (!group.axes.empty()) schedule.tiling.push_back(group);
+  }
+  schedule.swept = static_cast<int>(schedule.tiling.size()) - 1;
+  if (!is_persistent(rows)) return schedule;
+  plan_later_sweeps(problem, rows, parts > 1 ? row_bytes * rows.count : row_bytes, schedule, decisions);
+  if (parts == 1 && rows.count > 1 && !schedule.online) schedule.prefetch = choose_prefetch(kernel, rows, decisions);
+  return schedule;
+}
+
+Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisions& decisions) {
+  const Kernel& kernel = problem.kernel;
+  Group batch{.name = "batch", .axes = rows.kept.axes};
+  Group row{.name = "row", .axes = rows.reduced.axes};
+  const std::vector<int> columns = take_innermost(kernel, batch.axes, lanes / 2);
+
+  const auto arrays = std::ranges::count_if(kernel.scalars, [&](const Scalar& scalar) {
+    return is_reduction(scalar.op) || (scalar.axes != 0 && !rows.sweeps.is_wide(scalar));
+  });
+  const auto floor_of = [](int64_t steps) { return static_cast<int64_t>(std::bit_floor<uint64_t>(steps)); };
+  const int64_t wide = floor_of(std::max<int64_t>(kStripBytes / (4 * lanes * std::max<int64_t>(arrays / 3, 1)), 1));
+  const int64_t cached = floor_of(kCoreCacheBytes / (rows.length * lanes * loaded_bytes(kernel)));
+  const bool narrows = is_persistent(rows) && cached >= kLeastStrip && cached < wide;
+  const int steps = decisions.choose("unroll", narrows ? cached : wide,
+                                     narrows ? because<"{} rows of such a strip stay in a core's cache">(rows.length)
+                                             : because<"the strip's {} arrays stay in the first-level cache">(arrays));
+  const Group col = strip_of(kernel, "col", columns, steps, lanes);
+
+  const int64_t tasks = choose_tasks(kernel, decisions);
+  const int64_t strips = col.block_count(kernel) * kernel.elements(batch.axis_set());
+  const int64_t spare = share_out(kernel, batch, ceil_div(tasks, col.block_count(kernel)));
+  const bool stays_whole = is_persistent(rows) && strips >= std::min(tasks / 4, kEnoughTasks);
+  const int64_t parts = decisions.choose(
+      "blocks per row", stays_whole ? 1 : std::clamp<int64_t>(rows.length / kLeastRowsPerPart, 1, spare),
+      because<"{} strips of {} rows are worth {} tasks">(strips, rows.length, tasks));
+  share_out(kernel, row, parts);
+
+  Schedule schedule{.tiling = batch.axes.empty() ? Tiling{row, col} : Tiling{batch, row, col}};
+  schedule.swept = static_cast<int>(schedule.tiling.size()) - 2;
+  if (!is_persistent(rows)) return schedule;
+  const int64_t width = parts > 1 ? rows.count : std::min(col.tile(), rows.count);
+  plan_later_sweeps(problem, rows, rows.length * width * loaded_bytes(kernel), schedule, decisions);
+  return schedule;
+}
+
+void choose_stores(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
+  const Group& last = schedule.tiling.back();
+  const int64_t extent = kernel.elements(last.axis_set());
+  schedule.streams = choose_streaming(kernel, last.serial ? extent : std::min(last.tile(), extent), decisions);
+}
+
+Schedule schedule_rows(const Problem& problem, const Rows& rows, Decisions& decisions) {
+  const int lanes = choose_lanes(problem, decisions);
+  // Gathering across short rows beats merging lanes for each; and the same the other way round.
+  const bool along = rows.inner ? rows.length >= lanes || rows.count < rows.length
+                                : rows.count < lanes / 2 && rows.length > rows.count;
+  const bool is_along = rows.count == 1 || decisions.choose_among<"lanes", "along", "across">(
+                                               along ? "along" : "across", because<"{} rows have {} elements each">(
+                                                                               rows.count, rows.length)) == "along";
+  Schedule schedule = (is_along ? along_rows : across_rows)(problem, rows, lanes, decisions);
+  choose_stores(problem.kernel, schedule, decisions);
+  return schedule;
+}
+
+enum class Kind : uint8_t { kOneSweep, kInner, kOuter };
+
+template <Kind kKind>
+OrRefusal<Schedule> schedule_kind(const Problem& problem, Decisions& decisions) {
+  const OrRefusal<Rows> found = rows_of(problem.kernel);
+  if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
+  const auto& rows = std::get<Rows>(found);
+  if (kKind != (!is_persistent(rows) ? Kind::kOneSweep : rows.inner ? Kind::kInner : Kind::kOuter))
+    return refuse_kind<"the kernel has other sweeps">();
+  return schedule_rows(problem, rows, decisions);
+}
+
+OrRefusal<Schedule> schedule_inner_outer(const Problem& problem, Decisions& decisions) {
+  const Kernel& kernel = problem.kernel;
+  const OrRefusal<Rows> found = rows_of(kernel, 2);
+  if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
+  const auto& rows = std::get<Rows>(found);
+  const int64_t sums = rows.length * 4 * std::ssize(rows.sweeps.crosswise);
+  if (sums > kCoreCacheBytes && !problem.forced)
+    return refuse<"the sums of the columns take {} bytes, and a core's cache keeps {}">(sums, kCoreCacheBytes);
+
+  Group row{.name = "row", .axes = rows.kept.axes};
+  Group col{.name = "col", .axes = rows.reduced.axes, .serial = true, .vector = choose_lanes(problem, decisions)};
+  col.unroll =
+      choose_unroll(kernel, col, most_accumulators(rows) - static_cast<int>(rows.sweeps.crosswise.size()), decisions);
+  const int64_t busy = std::clamp<int64_t>(rows.count / kLeastRowsPerPart, 1, choose_tasks(kernel, decisions));
+  const int64_t accurate = std::min(rows.count / kMostRowsPerPart, static_cast<int64_t>(std::sqrt(rows.count)));
+  share_out(kernel, row,
+            decisions.choose("blocks", std::max(busy, accurate),
+                             because<"each of them adds its share of {} rows into sums of its own">(rows.count)));
+
+  Schedule schedule{.tiling = {row, col}, .swept = 1};
+  if (is_persistent(rows)) {
+    plan_later_sweeps({kernel, nullptr, problem.target}, rows, rows.length * loaded_bytes(kernel), schedule, decisions);
+    schedule.prefetch = choose_prefetch(kernel, rows, decisions);
+  }
+  choose_stores(kernel, schedule, decisions);
+  return schedule;
+}
+
+std::vector<std::string_view> parameters() {
+  return {"vector width", "lanes",     "unroll",   "tasks", "blocks per row",
+          "statistics",   "placement", "prefetch", "stores"};
+}
+
+}  // namespace
+
+Scheduler reduction_scheduler() { return {"reduction", schedule_kind<Kind::kOneSweep>, parameters(), true}; }
+Scheduler inner_persistent_scheduler() { return {"inner_persistent", schedule_kind<Kind::kInner>, parameters(), true}; }
+Scheduler outer_persistent_scheduler() { return {"outer_persistent", schedule_kind<Kind::kOuter>, parameters(), true}; }
+
+Scheduler inner_outer_persistent_scheduler() {
+  return {"inner_outer_persistent",
+          schedule_inner_outer,
+          {"vector width", "unroll", "tasks", "blocks", "placement", "prefetch", "stores"},
+          true};
+}
+
+}  // namespace kerf::cpu

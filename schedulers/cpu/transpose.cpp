@@ -1,0 +1,70 @@
+// Kernels without a reduction whose tensors disagree on the innermost axis. A task takes a tile of both axes, and turns
+// the minority's part of it over in the cache, so that both sides use whole lines and whole vectors.
+#include <algorithm>
+
+#include "core/cpu/nest.h"
+#include "core/sweeps.h"
+#include "schedulers/cpu/schedulers.h"
+#include "schedulers/cpu/work.h"
+#include "schedulers/traffic.h"
+
+namespace kerf::cpu {
+namespace {
+
+// Of a tile's runs on either side.
+constexpr int kRunBytes = 256;
+// Below this, the squares that are turned in registers do not fit, and gathering is as good.
+constexpr int kLeastSide = 4;
+// Each has a tile of its own on the stack.
+constexpr size_t kMaxCrossing = 8;
+
+std::vector<Access> crossing_accesses(const Kernel& kernel, int across, int along) {
+  std::vector<Access> accesses = major_accesses(kernel);
+  std::erase_if(accesses, [&](const Access& access) {
+    const bool is_plain = access.is_store() ? access.axes == kernel.all_axes() : access.mask->empty();
+    return !is_plain || !crossing_stride(kernel, *access.offset, across, along);
+  });
+  accesses.resize(std::min(accesses.size(), kMaxCrossing));
+  return accesses;
+}
+
+OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisions) {
+  const Kernel& kernel = problem.kernel;
+  if (!reduced_axis_sets(kernel).empty()) return refuse_kind<"the kernel has a reduction">();
+  const int along = static_cast<int>(kernel.axes.size()) - 1;
+  int across = 0;
+  std::vector<Access> crossing;
+  for (int axis = 0; axis < along; ++axis) {
+    std::vector<Access> found = crossing_accesses(kernel, axis, along);
+    if (found.size() <= crossing.size()) continue;
+    crossing = std::move(found);
+    across = axis;
+  }
+  if (crossing.empty()) return refuse<"the large tensors agree on the innermost axis">();
+  const int64_t shorter = std::min(kernel.axes[across].value(), kernel.axes[along].value());
+  if (shorter < kLeastSide && !problem.forced) return refuse<"an innermost axis is only {} long">(shorter);
+
+  const int lanes = choose_lanes(problem, decisions);
+  const int side = kRunBytes / std::max(widest_element(crossing), 2);
+  const int height = decisions.choose("tile height", side, because<"the crossing runs have {} bytes">(kRunBytes));
+  const int width = decisions.choose("tile width", side, because<"the tile is square">());
+  Group batch{.name = "batch", .axes = axes_in(kernel.all_axes() & ~axis_bit(across) & ~axis_bit(along))};
+  Schedule schedule{.tiling = {strip_of(kernel, "across", {across}, height, 1),
+                               strip_of(kernel, "along", {along}, ceil_div(width, lanes), lanes)}};
+  schedule.streams = choose_streaming(kernel, std::min<int64_t>(width, kernel.axes[along].value()), decisions);
+  share_out(kernel, batch, choose_tasks(kernel, decisions));
+  if (!batch.axes.empty()) schedule.tiling.insert(schedule.tiling.begin(), batch);
+  for (const Access& access : crossing) {
+    access.is_store() ? schedule.staged_stores.push_back(access.id)
+                      : schedule.keeps.push_back({access.id, Placement::kShared});
+  }
+  return schedule;
+}
+
+}  // namespace
+
+Scheduler transpose_scheduler() {
+  return {"transpose", schedule_transpose, {"vector width", "tile height", "tile width", "tasks", "stores"}, true};
+}
+
+}  // namespace kerf::cpu

@@ -1,0 +1,37 @@
+// What all CPU schedulers decide alike: the vector, the unrolling, the tasks, and how results are stored.
+//
+// No decision depends on the host's threads or caches, so a result is the same bits wherever the instruction set is.
+#pragma once
+
+#include "schedulers/scheduler.h"
+
+namespace kerf::cpu {
+
+// What a core can count on of its second-level cache, which has 512 KB to 2 MB on current servers.
+constexpr int64_t kCoreCacheBytes = 256 << 10;
+// The same of the last level. What is larger comes from memory.
+constexpr int64_t kSharedCacheBytes = 16 << 20;
+
+int choose_lanes(const Problem& problem, Decisions& decisions);
+
+// Of the large tensors, for one element of the space.
+int loaded_bytes(const Kernel& kernel);
+
+// Takes the innermost of some axes, and outer ones until it has `least` elements.
+std::vector<int> take_innermost(const Kernel& kernel, std::vector<int>& axes, int64_t least);
+
+// For a serial last group. Each step has `accumulators` of its own.
+int choose_unroll(const Kernel& kernel, const Group& group, int accumulators, Decisions& decisions);
+
+// How many tasks the work is worth.
+int64_t choose_tasks(const Kernel& kernel, Decisions& decisions);
+// Gives a serial group up to `tasks` blocks, and returns how many each of them is still worth.
+int64_t share_out(const Kernel& kernel, Group& group, int64_t tasks);
+
+// A strip of up to `steps` vectors.
+Group strip_of(const Kernel& kernel, std::string name, std::vector<int> axes, int64_t steps, int lanes);
+
+// `run` elements of a result are written in one go.
+bool choose_streaming(const Kernel& kernel, int64_t run, Decisions& decisions);
+
+}  // namespace kerf::cpu
