@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "harness/build_facts.h"
+#include "harness/collect/cache.h"
+#include "harness/collect/prune.h"
 #include "harness/commands/commands.h"
 #include "harness/system/interrupt.h"
 #include "harness/system/progress.h"
@@ -15,6 +17,7 @@ constexpr const char* kOverview = R"(Examples:
   kerf compare                 what the working tree changes against main
   kerf diff old/ new/          two captured runs, or two folders of .cu, .ptx or .cpp files
   kerf diff old.json new.json  two result files of Google Benchmark
+  kerf bisect --help           each command has examples of its own
 
 Exit status: 0 passed, 1 a case failed, regressed, is unstable or changed, 2 Kerf cannot tell.)";
 
@@ -28,8 +31,46 @@ Examples:
 
 constexpr const char* kCaptureFooter = R"(After --, a COMMAND runs in place of the suites of kerf.toml.
 
+Examples:
+  kerf capture --rev main -o runs/main && kerf capture -o runs/mine && kerf diff runs/main runs/mine
+  kerf capture --shard 2/4 -o shards/2
+  kerf capture --measure --device cuda -o runs/tonight)";
+
+constexpr const char* kMergeFooter = R"(A shard that is missing, given twice or of another run is exit status 2.
+
 Example:
-  kerf capture --rev main -o runs/main && kerf capture -o runs/mine && kerf diff runs/main runs/mine)";
+  kerf capture --shard 1/2 -o shards/1 && kerf capture --shard 2/2 -o shards/2 && kerf merge shards/* -o runs/mine)";
+
+constexpr const char* kBisectFooter = R"(Commits that do not build are skipped. Your checkout is not touched.
+Exit status: 0 the commit was found, 2 there is none or skipped commits hide it.
+
+Examples:
+  kerf bisect --good v1.0 --device emu:h100 --filter '^layer_norm/f16'
+  kerf bisect --good HEAD~40 --fail-on regression --filter '^softmax_inner/')";
+
+constexpr const char* kDeterminismFooter =
+    R"(Even a name or a comment that varies makes a case unstable, which is exit status 1.
+
+Example:
+  kerf determinism --device emu:h100 --repeats 20)";
+
+constexpr const char* kBaselineFooter = R"(Example:
+  kerf baseline check || { kerf baseline update && git diff baselines/; })";
+
+constexpr const char* kCheckFooter = R"(Exit status: 0 they are current, 1 they are stale, 2 Kerf cannot tell.
+
+Examples:
+  kerf baseline check
+  kerf baseline check --prebuilt build --device emu:h100)";
+
+constexpr const char* kUpdateFooter = R"(Example, after a rebase that left conflicts in baselines/:
+  kerf baseline update && git add baselines && git rebase --continue)";
+
+constexpr const char* kPruneFooter = R"(Toolkits and Python environments are neither counted nor removed.
+
+Examples:
+  kerf prune --limit 2G
+  kerf prune --limit 0      remove all runs, kernels and builds)";
 
 constexpr const char* kDiffFooter = R"(Examples:
   kerf diff dumps/before dumps/after --compile
@@ -60,15 +101,36 @@ void add_selection(CLI::App& app, Options& options) {
       ->type_name("SECONDS");
 }
 
+void add_count(CLI::App& app, const std::string& name, size_t& count, const std::string& description) {
+  const auto store = [&count, name](const std::string& text) {
+    char* end = nullptr;
+    const long number = std::strtol(text.c_str(), &end, 10);
+    if (*end != '\0' || number < 1) throw CLI::ValidationError(name, "give a whole number above 0");
+    count = number;
+  };
+  app.add_option_function<std::string>(name, store, description + " [" + std::to_string(count) + "]")->type_name("N");
+}
+
+void add_one_revision(CLI::App& app, Options& options) {
+  add_text(app, "-r,--rev,--head", options.head, "REV", "[the working tree, with untracked files]");
+  add_list(app, "--env,--head-env", options.head_settings, "K=V", "For the build and the programs");
+  add_selection(app, options);
+}
+
 void add_reporting(CLI::App& app, Options& options) {
-  add_text(app, "-o,--out", options.out, "DIR", "Where summary.json, report.md and changes.diff go [kerf-out]");
+  add_text(app, "-o,--out", options.out, "DIR",
+           "Where report.html, report.md, summary.json and the rest go [kerf-out]");
+  app.add_flag("-q,--quiet", options.quiet, "Print neither progress nor diffs");
+}
+
+void add_gate(CLI::App& app, Options& options,
+              const std::string& description = "With regression, changed and removed cases pass") {
   const auto is_gate = [](const std::string& gate) {
     return gate == "change" || gate == "regression" ? "" : "choose change or regression";
   };
-  app.add_option("--fail-on", options.fail_on, "With regression, changed and removed cases pass [change]")
+  app.add_option("--fail-on", options.fail_on, description + " [change]")
       ->type_name("change|regression")
       ->check(is_gate);
-  app.add_flag("-q,--quiet", options.quiet, "Print neither progress nor diffs");
 }
 
 CLI::App* add_compare(CLI::App& kerf, Options& options) {
@@ -81,15 +143,20 @@ CLI::App* add_compare(CLI::App& kerf, Options& options) {
   add_selection(app, options);
   app.add_flag("--run-all", options.run_all, "Execute every test, not only those that changed");
   app.add_flag("--no-host-timing", options.no_host_timing, "Do not time the benchmarks that have no kernels");
+  add_gate(app, options);
   add_reporting(app, options);
   return app.footer(kCompareFooter);
 }
 
 CLI::App* add_capture(CLI::App& kerf, Options& options) {
   CLI::App& app = *kerf.add_subcommand("capture", "Store the kernels of one revision, for a later kerf diff");
-  add_text(app, "-r,--rev,--head", options.head, "REV", "[the working tree, with untracked files]");
-  add_list(app, "--env,--head-env", options.head_settings, "K=V", "For the build and the programs");
-  add_selection(app, options);
+  add_one_revision(app, options);
+  add_text(app, "--shard", options.shard, "I/N", "Only part I of N, for a later kerf merge");
+  CLI::Option* measure = app.add_flag("--measure", options.measure, "Store the time of every case too");
+  add_count(app, "--samples", options.samples, "Of each time that is not an estimate");
+  app.get_option("--samples")->needs(measure);
+  app.add_flag("--no-host-timing", options.no_host_timing, "Do not time the benchmarks that have no kernels")
+      ->needs(measure);
   add_text(app, "-o,--out", options.out, "DIR", "The run folder to write [kerf-out/run]");
   app.add_flag("-q,--quiet", options.quiet, "Print no progress");
   return app.footer(kCaptureFooter);
@@ -101,8 +168,91 @@ CLI::App* add_diff(CLI::App& kerf, Options& options) {
   add_text(app, "BASE", options.base, "PATH", "The older side")->required();
   add_text(app, "HEAD", options.head, "PATH", "The newer side")->required();
   app.add_flag("--compile", options.compile, "Compile changed kernels, for their figures and machine code");
+  add_gate(app, options);
   add_reporting(app, options);
   return app.footer(kDiffFooter);
+}
+
+CLI::App* add_merge(CLI::App& kerf, Options& options) {
+  CLI::App& app = *kerf.add_subcommand("merge", "Join the shards of a captured run");
+  app.add_option("SHARD", options.shards, "The folders of kerf capture --shard, in any order")
+      ->type_name("PATH")
+      ->required();
+  add_text(app, "-o,--out", options.out, "DIR", "The run folder to write [kerf-out/run]");
+  return app.footer(kMergeFooter);
+}
+
+CLI::App* add_bisect(CLI::App& kerf, Options& options) {
+  CLI::App& app = *kerf.add_subcommand("bisect", "Find the commit that changed, slowed or broke a case");
+  add_text(app, "-r,--base,--good", options.base, "REV", "[the merge base with origin/main, else with main]");
+  add_text(app, "--head,--bad", options.head, "REV", "[HEAD]");
+  add_list(app, "--env", options.head_settings, "K=V", "For every build and program");
+  add_selection(app, options);
+  add_gate(app, options, "With regression, look for a slowdown or a failing test");
+  app.add_flag("--run-all", options.run_all, "With regression, execute unchanged tests too");
+  app.add_flag("--no-host-timing", options.no_host_timing, "Do not time the benchmarks that have no kernels");
+  add_reporting(app, options);
+  return app.footer(kBisectFooter);
+}
+
+CLI::App* add_determinism(CLI::App& kerf, Options& options) {
+  CLI::App& app =
+      *kerf.add_subcommand("determinism", "Generate one revision's kernels again and again, and compare their text");
+  add_one_revision(app, options);
+  add_count(app, "-n,--repeats", options.repeats, "Runs after the first");
+  add_reporting(app, options);
+  return app.footer(kDeterminismFooter);
+}
+
+CLI::App* add_baseline_action(CLI::App& baseline, Options& options, const char* name, const char* description) {
+  CLI::App& app = *baseline.add_subcommand(name, description);
+  add_list(app, "--device", options.devices, "D", "Only the files of this device");
+  add_text(app, "--prebuilt", options.prebuilt, "DIR", "Build nothing, and run the programs of this build folder");
+  app.add_flag("-q,--quiet", options.quiet, "Print no progress");
+  return &app;
+}
+
+CLI::App* add_prune(CLI::App& kerf, Options& options) {
+  CLI::App& app = *kerf.add_subcommand("prune", "Shrink the cache to its limit, removing what was used longest ago");
+  add_text(app, "--limit", options.limit, "SIZE", "Such as 500M [$KERF_CACHE_LIMIT, else 10G]");
+  return app.footer(kPruneFooter);
+}
+
+struct Subcommand {
+  CLI::App* app;
+  int (*action)(const Options&);
+  bool runs_revisions = false;  // Then it takes a COMMAND, and fills the cache.
+};
+
+std::vector<Subcommand> add_subcommands(CLI::App& kerf, Options& options) {
+  std::vector<Subcommand> all = {{add_compare(kerf, options), compare, true},
+                                 {add_diff(kerf, options), diff},
+                                 {add_capture(kerf, options), capture, true},
+                                 {add_merge(kerf, options), merge},
+                                 {add_bisect(kerf, options), bisect, true},
+                                 {add_determinism(kerf, options), determinism, true},
+                                 {add_prune(kerf, options), prune}};
+  CLI::App& baseline =
+      *kerf.add_subcommand("baseline", "Check or update baselines/, the record of what each case compiles to");
+  baseline.require_subcommand(0, 1)->footer(kBaselineFooter);
+  all.push_back(
+      {add_baseline_action(baseline, options, "check", "Compare baselines/ with what your own build generates")
+           ->footer(kCheckFooter),
+       check_baselines});
+  all.push_back({add_baseline_action(baseline, options, "update", "Rewrite baselines/ from your own build")
+                     ->footer(kUpdateFooter),
+                 update_baselines});
+  return all;
+}
+
+int run_and_prune(const Subcommand& command, const Options& options) {
+  if (!command.runs_revisions && !options.compile) return command.action(options);
+  const Environment environment = current_environment();
+  const uint64_t limit = cache_limit(environment);
+  const int status = command.action(options);
+  std::fflush(stdout);
+  prune_cache_in_passing(cache_root(environment), limit);
+  return status;
 }
 
 int run(int argc, char** argv) {
@@ -110,15 +260,15 @@ int run(int argc, char** argv) {
   CLI::App kerf("Kerf tells which generated kernels a change alters, why, and whether they got slower.", "kerf");
   kerf.set_version_flag("--version", std::string("kerf ") + kVersion);
   kerf.footer(kOverview)->get_formatter()->column_width(32);
-  const CLI::App* compare_command = add_compare(kerf, options);
-  const CLI::App* capture_command = add_capture(kerf, options);
-  const CLI::App* diff_command = add_diff(kerf, options);
+  const std::vector<Subcommand> commands = add_subcommands(kerf, options);
   for (CLI::App* command : kerf.get_subcommands({})) command->set_version_flag("--version", kerf.version());
   kerf.require_subcommand(0, 1);
 
   // All after `--` is the user's command, whatever it looks like.
   char** const end = argv + argc;
-  const bool takes_command = argc > 1 && std::string_view(argv[1]) != "diff";
+  const bool takes_command = argc > 1 && std::any_of(commands.begin(), commands.end(), [&](const Subcommand& command) {
+                               return command.runs_revisions && command.app->get_name() == argv[1];
+                             });
   char** const separator = takes_command ? std::find(argv, end, std::string_view("--")) : end;
   try {
     kerf.parse(static_cast<int>(separator - argv), argv);
@@ -133,9 +283,9 @@ int run(int argc, char** argv) {
 
   if (options.quiet) silence_progress();
   catch_interrupts();
-  if (compare_command->parsed()) return compare(options);
-  if (capture_command->parsed()) return capture(options);
-  if (diff_command->parsed()) return diff(options);
+  for (const Subcommand& command : commands) {
+    if (command.app->parsed()) return run_and_prune(command, options);
+  }
   std::cerr << kerf.help();
   return kCannotTell;
 }

@@ -65,6 +65,7 @@ class Report : public nlohmann::json_sax<Json> {
  public:
   Fields context;
   std::vector<Fields> rows;
+  std::vector<std::string> cache_sizes;
   bool has_benchmarks = false;
 
   bool null() override { return add(nullptr); }
@@ -102,6 +103,8 @@ class Report : public nlohmann::json_sax<Json> {
   bool add(Json value) {
     if (depth_ == 2 && section_ == "context") {
       context.add(key_, std::move(value));
+    } else if (depth_ == 4 && section_ == "context" && key_ == "size" && value.is_number()) {
+      cache_sizes.push_back(fmt::format("{}", value.get<double>() / 1024));
     } else if (depth_ == 3 && section_ == "benchmarks" && !rows.empty()) {
       rows.back().add(key_, std::move(value));
     }
@@ -127,6 +130,14 @@ double time_us_of(const Fields& row) {
 bool divides_by_threads(const Fields& context) {
   const std::string version = context.text("library_version");
   return version.empty() || natural_less(version.substr(version.starts_with('v') ? 1 : 0), "1.9");
+}
+
+// Google Benchmark does not name the processor, and the clock that it reports varies. `gpu_name` is nvFuser's key.
+std::string hardware_of(const Report& report) {
+  const double processors = report.context.number("num_cpus");
+  if (!report.context.text("gpu_name").empty() || processors == 0) return report.context.text("gpu_name");
+  return fmt::format("{} CPUs{}", processors,
+                     report.cache_sizes.empty() ? "" : " with caches of " + join(report.cache_sizes, ", ") + " KiB");
 }
 
 void add_row(Case& one, const Fields& row) {
@@ -165,6 +176,7 @@ Run read_report(const Report& report) {
     Case& one = run.cases[position->second];
     one.samples.is_estimate |= is_emulated && row.text("label").starts_with("estimated");
     one.samples.is_divided_by_threads = row.number("threads") > 1 && divides_by_threads(report.context);
+    if (!one.samples.is_estimate) one.samples.machine.hardware = hardware_of(report);
     add_row(one, row);
   }
   return run;

@@ -1,11 +1,18 @@
 #include "harness/collect/cache.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <ctime>
+
 #include "harness/system/digest.h"
 #include "harness/system/error.h"
 #include "harness/system/interrupt.h"
 
 namespace kerf::harness {
 namespace {
+
+constexpr time_t kRecentSeconds = 3600;
 
 fs::path named_root(const Environment& environment) {
   if (const std::string own = value_of(environment, "KERF_CACHE"); !own.empty()) return own;
@@ -27,8 +34,12 @@ fs::path cache_root(const Environment& environment) {
 
 Source SourceStore::add(std::string_view text, Language language) const {
   Source source = locate(digest(text), language);
-  std::error_code absent;
-  if (fs::file_size(source.path, absent) != text.size()) write_file(source.path, text);
+  struct stat status {};
+  if (stat(source.path.c_str(), &status) != 0 || static_cast<size_t>(status.st_size) != text.size()) {
+    write_file(source.path, text);
+  } else if (std::time(nullptr) - status.st_mtime > kRecentSeconds) {
+    utimensat(AT_FDCWD, source.path.c_str(), nullptr, 0);  // A new run needs it, so pruning must not take it for old.
+  }
   return source;
 }
 

@@ -136,7 +136,13 @@ Revision::Revision(const Workspace& workspace, const Selection& selection, Defin
 
 Run Revision::generate() { return collect(plan(kGenerate, 0, nullptr), "generate"); }
 
-Run Revision::generate_afresh(Step& step) { return collect(plan(kGenerate, kUncachedRound, nullptr), "repeat", &step); }
+Run Revision::generate_afresh(const std::string& title) {
+  build();
+  Step step(title);
+  Run run = collect(plan(kGenerate, kUncachedRound, nullptr), title, &step);
+  step.finish(counted(run.cases.size(), "case"));
+  return run;
+}
 
 Run Revision::repeat(const std::set<CaseKey>& cases, int round, Step& step) {
   return collect(plan(kGenerate, round, &cases), "repeat", &step);

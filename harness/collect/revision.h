@@ -50,13 +50,14 @@ class Revision {
   Revision(const Workspace& workspace, const Selection& selection, Definition definition);
 
   const Config& config() const { return definition_.config; }
+  const Environment& settings() const { return definition_.overrides; }
   const std::string& side() const { return definition_.side; }
   const std::string& commit() const { return definition_.commit; }
 
   // The kernels of all selected cases. Nothing is compiled or launched.
   Run generate();
   // The same, from a new run of the programs that is neither taken from the cache nor put there.
-  Run generate_afresh(Step& step);
+  Run generate_afresh(const std::string& title);
   // Generates these cases once more. Each round is a new run of the programs.
   Run repeat(const std::set<CaseKey>& cases, int round, Step& step);
   // Runs these tests for real.

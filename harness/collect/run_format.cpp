@@ -47,7 +47,9 @@ Language language_of(const Json& kernel) {
 
 void check_format(const Json& object, int known) {
   const int format = object.at("format").get<int>();
-  if (format != known) throw Error("it has format {}, and this kerf reads format {}", format, known);
+  if (format != known)
+    throw Error("it has format {}, and this kerf reads format {}{}", format, known,
+                format > known ? "; use a newer kerf" : "");
 }
 
 Kernel read_kernel(const Json& object, Source source) {
@@ -224,6 +226,7 @@ void write_reached_and_figures(const Case& one, Json& object, Catalogues& catalo
 Run read_run(const Json& document, const SourceStore& sources) {
   check_format(document, kRunFormat);
   Run run{.label = required(document, "label")};
+  run.environment = document.value("environment", run.environment);
   if (document.contains("shard")) run.shard = read_shard(document["shard"]);
   std::unordered_set<std::string> verified;
   Catalogues catalogues;
@@ -316,6 +319,7 @@ void save_run(const Run& run, const fs::path& file) {
   Json document;
   document["format"] = kRunFormat;
   document["label"] = run.label;
+  if (!run.environment.empty()) document["environment"] = run.environment;
   if (run.shard.count > 1) {
     Json& shard = document["shard"];
     shard["number"] = run.shard.number;

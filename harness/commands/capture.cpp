@@ -1,32 +1,86 @@
+// kerf capture and kerf merge: the two ways to a run folder.
+
+#include <algorithm>
+
 #include "harness/collect/folders.h"
+#include "harness/collect/machine.h"
+#include "harness/collect/shards.h"
 #include "harness/collect/sides.h"
 #include "harness/commands/steps.h"
+#include "harness/judge/measured_runs.h"
+#include "harness/system/digest.h"
 #include "harness/system/error.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
+namespace {
 
-int capture(const Options& options) {
-  const Workspace workspace(fs::current_path());
-  const fs::path default_output = workspace.repository.root() / kDefaultOutput;
-  if (!options.out) make_ignored_folder(default_output);
-  const fs::path folder = fs::weakly_canonical(fs::absolute(options.out.value_or(default_output / "run")));
-  const Selection selection = selection_of(options);
-  prepare_run_folder(folder);
-  Revision revision(workspace, selection,
-                    define_head(workspace, selection, {options.head, options.head_settings}, {folder}));
+fs::path run_folder(const Options& options, const fs::path& top) {
+  if (!options.out) make_ignored_folder(top / kDefaultOutput);
+  return fs::weakly_canonical(fs::absolute(options.out.value_or(top / kDefaultOutput / "run")));
+}
 
-  const Run run = revision.generate();
+// What the shards of one run must agree on. The rest of the environment differs from one machine to the next.
+std::string digest_request(const Revision::Definition& definition, const Options& options) {
+  Digest request;
+  request.add(definition.tree.id()).add(options.filter).add(join(options.devices, "\n"));
+  request.add(join(options.command, "\n")).add(options.measure ? "measured" : "");
+  for (const auto& [name, value] : definition.overrides) request.add(name).add(value);
+  return request.finish();
+}
+
+int store(Run run, const fs::path& folder, const char* verb) {
+  // In one order, however the work was split.
+  std::sort(run.cases.begin(), run.cases.end(), [](const Case& a, const Case& b) { return a.key < b.key; });
   write_run_folder(run, folder);
-  fmt::print("Captured {} and {} in {}\n", counted(run.cases.size(), "case"), counted(run.kernel_count(), "kernel"),
-             printable(folder.native()));
+  const bool is_whole = run.shard.count == 1;
+  fmt::print("{} {} and {} in {}{}\n", verb, counted(run.cases.size(), "case"), counted(run.kernel_count(), "kernel"),
+             printable(folder.native()), is_whole ? "" : ", as shard " + run.shard.text());
+  if (const std::string machines = describe_machines(run); !machines.empty())
+    fmt::print("Measured on {}\n", printable(machines));
   for (const Case& one : run.cases) {
     if (one.outcome == Outcome::kFailed)
       remark(fmt::format("{} failed: {}", one.key.name, first_lines(one.message, 1)));
   }
   if (!run.problems.empty()) throw Error("the run was cut short in {}", describe(run.problems[0]));
-  if (run.kernel_count() == 0) throw Error("the run has no kernel, so it gives nothing to compare");
+  if (is_whole && run.kernel_count() == 0 && !has_times(run))
+    throw Error("the run has no kernel, so it gives nothing to compare");
   return run.all_passed() ? kPass : kFail;
+}
+
+}  // namespace
+
+int capture(const Options& options) {
+  Selection selection = selection_of(options);
+  if (options.shard) selection.shard = parse_shard(*options.shard);
+  const Workspace workspace(fs::current_path());
+  const fs::path folder = run_folder(options, workspace.repository.root());
+  prepare_run_folder(folder);
+  const Revision::Definition definition =
+      define_head(workspace, selection, {options.head, options.head_settings}, {folder});
+  Revision revision(workspace, selection, definition);
+
+  Run run = revision.generate();
+  run.shard = selection.shard;
+  run.shard.whole = digest_request(definition, options);
+  if (options.measure) {
+    measure_run(run, revision, {options.samples, !options.no_host_timing});
+    if (!has_times(run) && run.all_passed() && run.shard.count == 1) {
+      throw Error("nothing was measured: {}, and no host benchmark was timed",
+                  definition.config.profiles ? "no case wrote a profile" : "kerf.toml does not set profiles");
+    }
+  }
+  return store(std::move(run), folder, "Captured");
+}
+
+int merge(const Options& options) {
+  const fs::path folder = run_folder(options, fs::current_path());
+  for (const std::string& shard : options.shards) {
+    std::error_code absent;
+    if (fs::equivalent(shard, folder, absent)) throw Error("{} is both a shard and the output", shard);
+  }
+  prepare_run_folder(folder);
+  return store(merge_shards(options.shards), folder, "Merged");
 }
 
 }  // namespace kerf::harness

@@ -20,6 +20,13 @@ struct Options {
   std::optional<double> timeout_seconds;
   std::optional<std::string> out;
   std::string fail_on = "change";
+  std::optional<std::string> shard;
+  std::vector<std::string> shards;
+  std::optional<std::string> prebuilt;
+  std::optional<std::string> limit;
+  size_t repeats = 5;
+  size_t samples = 12;  // Enough for a finding among 60,000 cases.
+  bool measure = false;
   bool run_all = false;
   bool no_host_timing = false;
   bool compile = false;
@@ -28,6 +35,12 @@ struct Options {
 
 int compare(const Options& options);
 int capture(const Options& options);
+int merge(const Options& options);
 int diff(const Options& options);
+int bisect(const Options& options);
+int determinism(const Options& options);
+int check_baselines(const Options& options);
+int update_baselines(const Options& options);
+int prune(const Options& options);
 
 }  // namespace kerf::harness

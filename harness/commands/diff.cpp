@@ -1,20 +1,36 @@
 #include "harness/collect/benchmark_json.h"
 #include "harness/collect/folders.h"
+#include "harness/collect/machine.h"
 #include "harness/collect/nvfuser_folder.h"
 #include "harness/collect/toolchain.h"
 #include "harness/commands/steps.h"
 #include "harness/judge/compile.h"
 #include "harness/judge/measure.h"
+#include "harness/judge/measured_runs.h"
 #include "harness/system/error.h"
 
 namespace kerf::harness {
 namespace {
 
 // Stored runs belong to no repository, so the current folder's files set the gate, if it has them.
-Gate local_gate() {
-  Gate gate = fs::is_regular_file(kConfigFile) ? parse_config(read_file(kConfigFile), kConfigFile).gate : Gate();
-  if (fs::is_regular_file(kAcceptedFile)) gate.accepted = parse_accepted(read_file(kAcceptedFile), kAcceptedFile);
-  return gate;
+Config local_config() {
+  Config config = fs::is_regular_file(kConfigFile) ? parse_config(read_file(kConfigFile), kConfigFile) : Config();
+  if (fs::is_regular_file(kAcceptedFile))
+    config.gate.accepted = parse_accepted(read_file(kAcceptedFile), kAcceptedFile);
+  return config;
+}
+
+// What one shard lacks was neither added nor removed.
+void require_same_shard(const Run& base, const Run& head, const Options& options) {
+  if (base.shard.text() == head.shard.text()) return;
+  const bool base_is_part = base.shard.count > 1;
+  throw Error("{} is only shard {} of a run; join the shards with kerf merge",
+              base_is_part ? *options.base : *options.head, (base_is_part ? base : head).shard.text());
+}
+
+void complete_label(Run& run) {
+  if (run.shard.count > 1) run.label += ", shard " + run.shard.text();
+  if (const std::string machines = describe_machines(run); !machines.empty()) run.label += ", measured on " + machines;
 }
 
 int diff_benchmark_files(const Options& options, const Output& output) {
@@ -24,7 +40,7 @@ int diff_benchmark_files(const Options& options, const Output& output) {
       throw Error("of {} and {}, one is a folder and the other a file; give two of a kind", *options.base,
                   *options.head);
   }
-  const Gate gate = local_gate();
+  const Gate gate = local_config().gate;
   Run base = read_benchmark_file(*options.base);
   Comparison comparison(std::move(base), read_benchmark_file(*options.head), /*filtered=*/false);
   comparison.invocation = {"diff", *options.base, *options.head};
@@ -39,6 +55,11 @@ int diff(const Options& options) {
   if (fs::is_regular_file(*options.base) || fs::is_regular_file(*options.head))
     return diff_benchmark_files(options, output);
   auto [base, head] = read_folders(*options.base, *options.head);
+  require_same_shard(base, head, options);
+  complete_label(base);
+  complete_label(head);
+  const bool is_nvfusers = is_nvfuser_folder(*options.head);
+  const Config config = is_nvfusers || is_run_folder(*options.head) ? local_config() : Config();
   const Environment environment = current_environment();
   if (options.compile) {
     assume_compiler(base, environment);
@@ -47,11 +68,14 @@ int diff(const Options& options) {
   Comparison comparison(std::move(base), std::move(head), /*filtered=*/false);
   comparison.invocation = {
       .subcommand = "diff", .base = *options.base, .head = *options.head, .compile = options.compile};
-  if (options.compile) compile_changes(comparison, Cache(environment));
-  if (!is_nvfuser_folder(*options.head)) return conclude(comparison, Gate(), options, output);
-  const Gate gate = local_gate();
-  judge_stored_times(comparison, gate);
-  return conclude(comparison, gate, options, output);
+  std::optional<Cache> cache;  // The report reads from it too.
+  if (options.compile) compile_changes(comparison, cache.emplace(environment));
+  if (is_nvfusers) {
+    judge_stored_times(comparison, config.gate);
+  } else if (has_times(comparison.base) && has_times(comparison.head)) {
+    judge_measured_runs(comparison, config);
+  }
+  return conclude(comparison, config.gate, options, output);
 }
 
 }  // namespace kerf::harness

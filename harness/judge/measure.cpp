@@ -66,6 +66,20 @@ void time_host_benchmarks(Comparison& comparison, Revision& base, Revision& head
   sampling.finish();
 }
 
+bool has_same_hardware(Comparison& comparison, CaseResult& result) {
+  const auto hardware_of = [](const Case& one) {
+    return !one.profiles.empty() && one.profiles[0].is_estimate ? "the emulator" : one.samples.machine.hardware;
+  };
+  const std::string base = hardware_of(*result.base);
+  const std::string head = hardware_of(*result.head);
+  if (base == head || base.empty() || head.empty()) return true;
+  result.speed = {.cause = "the times are of different hardware"};
+  const std::string problem = fmt::format("{}: {} at the base, {} at the head", result.speed.cause, base, head);
+  std::vector<std::string>& problems = comparison.problems;
+  if (std::find(problems.begin(), problems.end(), problem) == problems.end()) problems.push_back(problem);
+  return false;
+}
+
 void judge_stored_times(Comparison& comparison, const Gate& gate) {
   Results measured;
   std::vector<Series> series;
@@ -73,6 +87,7 @@ void judge_stored_times(Comparison& comparison, const Gate& gate) {
     const Samples& base = result->base->samples;
     const Samples& head = result->head->samples;
     if (!result->head->is_benchmark && base.times_us.empty() && head.times_us.empty()) continue;
+    if (!has_same_hardware(comparison, *result)) continue;
     if (base.is_estimate != head.is_estimate) {
       result->speed = {.cause = "an estimate cannot be compared with a measurement"};
     } else if (base.is_divided_by_threads != head.is_divided_by_threads) {

@@ -13,6 +13,9 @@ void measure_kernels(Comparison& comparison, Revision& base, Revision& head);
 // Times the benchmarks without kernels, unless both sides run the same program.
 void time_host_benchmarks(Comparison& comparison, Revision& base, Revision& head);
 
+// For stored times. If the two sides name different hardware, that becomes a problem.
+bool has_same_hardware(Comparison& comparison, CaseResult& result);
+
 // Judges the times that came with the runs.
 void judge_stored_times(Comparison& comparison, const Gate& gate);
 

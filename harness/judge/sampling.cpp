@@ -12,10 +12,6 @@ namespace {
 
 constexpr size_t kMessageLines = 8;
 
-bool has_recorded_kernel(const Case& one) {
-  return std::any_of(one.kernels.begin(), one.kernels.end(), [](const Kernel& kernel) { return !kernel.is_dumped(); });
-}
-
 bool is_skipped_in(const Run& run, const CaseKey& key) {
   return std::any_of(run.cases.begin(), run.cases.end(), [&](const Case& one) {
     return one.outcome == Outcome::kSkipped && !(one.key < key) && !(key < one.key);
@@ -47,6 +43,23 @@ std::vector<const Case*> measured_cases(Comparison& comparison, const Run& run, 
 
 }  // namespace
 
+bool has_recorded_kernel(const Case& one) {
+  return std::any_of(one.kernels.begin(), one.kernels.end(), [](const Kernel& kernel) { return !kernel.is_dumped(); });
+}
+
+// Repetitions within a process share its luck, so together they are one sample.
+double sample_of(const Case& measured) {
+  const std::vector<double>& repetitions = measured.samples.times_us;
+  return repetitions.empty() ? total_time_us(measured.profiles) : median(repetitions);
+}
+
+std::optional<std::string> keep_profiles(CaseResult& result, const Case& base, const Case& head) {
+  result.base_profiles = base.profiles;
+  result.head_profiles = head.profiles;
+  // What a training step's forward call saves is among its outputs, and among the backward call's inputs.
+  return explain_mismatch(base.profiles, head.profiles, result.head->figures.contains("saved_bytes"));
+}
+
 bool can_be_profiled(const CaseResult& result) {
   return result.passes_on_both_sides() && (has_recorded_kernel(*result.base) || has_recorded_kernel(*result.head));
 }
@@ -70,11 +83,7 @@ Results judge_first_profiles(Comparison& comparison, Revision& base, Revision& h
   for (size_t i = 0; i < results.size(); ++i) {
     if (before[i] == nullptr || after[i] == nullptr) continue;
     CaseResult& result = *results[i];
-    result.base_profiles = before[i]->profiles;
-    result.head_profiles = after[i]->profiles;
-    // What a training step's forward call saves is among its outputs, and among the backward call's inputs.
-    const bool is_training = result.head->figures.contains("saved_bytes");
-    if (const auto mismatch = explain_mismatch(result.base_profiles, result.head_profiles, is_training)) {
+    if (const auto mismatch = keep_profiles(result, *before[i], *after[i])) {
       result.speed.cause = *mismatch;
     } else if (result.head_profiles[0].is_estimate) {
       result.speed = judge_profiles(result.base_profiles, result.head_profiles, gate_for(result.key, head.config()));
@@ -102,10 +111,7 @@ std::vector<double> Sampling::sample(Revision& revision, const Results& cases) {
   const std::vector<const Case*> measured = measured_cases(comparison_, run, cases, revision);
   std::vector<double> times(cases.size());
   for (size_t i = 0; i < cases.size(); ++i) {
-    if (measured[i] == nullptr) continue;
-    // Repetitions within a process share its luck, so together they are one sample.
-    const std::vector<double>& repetitions = measured[i]->samples.times_us;
-    times[i] = repetitions.empty() ? total_time_us(measured[i]->profiles) : median(repetitions);
+    if (measured[i] != nullptr) times[i] = sample_of(*measured[i]);
   }
   return times;
 }

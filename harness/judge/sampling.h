@@ -11,7 +11,14 @@ namespace kerf::harness {
 using Results = std::vector<CaseResult*>;
 using Measurement = Run (Revision::*)(const std::set<CaseKey>&);
 
+bool has_recorded_kernel(const Case& one);
 bool can_be_profiled(const CaseResult& result);
+
+// The time that one process gave for the case, or 0.
+double sample_of(const Case& measured);
+
+// Puts the two sides' profiles into the result. Returns why they cannot be compared, if so.
+std::optional<std::string> keep_profiles(CaseResult& result, const Case& base, const Case& head);
 
 // With the thresholds of the case's suite.
 Gate gate_for(const CaseKey& key, const Config& config);

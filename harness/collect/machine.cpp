@@ -1,0 +1,77 @@
+#include "harness/collect/machine.h"
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <set>
+
+#include "harness/system/error.h"
+#include "harness/system/parallel.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+constexpr const char* kCpuFacts = "/proc/cpuinfo";
+constexpr const char* kKernelDriverVersion = "/sys/module/nvidia/version";
+
+std::string first_value(const std::vector<std::string>& lines, std::string_view key) {
+  for (const std::string_view line : lines) {
+    const size_t colon = line.find(':');
+    if (colon != std::string_view::npos && trim(line.substr(0, colon)) == key)
+      return std::string(trim(line.substr(colon + 1)));
+  }
+  return "";
+}
+
+template <typename Function, typename... Arguments>
+void ask_driver(const char* name, Arguments... arguments) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  auto* const function = driver != nullptr ? reinterpret_cast<Function*>(dlsym(driver, name)) : nullptr;
+  if (function == nullptr) throw Error("cannot tell which GPU the times were measured on: libcuda.so.1 does not load");
+  if (const CUresult result = function(arguments...); result != CUDA_SUCCESS) {
+    throw Error("cannot tell which GPU the times were measured on: {} gave error {}", name, static_cast<int>(result));
+  }
+}
+
+}  // namespace
+
+Machine this_cpu() {
+  const std::vector<std::string> lines = split(read_file(kCpuFacts), '\n');
+  std::string model = first_value(lines, "model name");
+  // Arm's processors give only numbers.
+  if (model.empty())
+    model = fmt::format("CPU {} {}", first_value(lines, "CPU implementer"), first_value(lines, "CPU part"));
+  return {.hardware = fmt::format("{} with {}", model, counted(core_count(), "core"))};
+}
+
+Machine this_gpu(const std::string& device, const Environment& settings) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}) {
+    if (settings.contains(name)) setenv(name, settings.at(name).c_str(), 1);
+  }
+  const int ordinal = device.starts_with("cuda:") ? static_cast<int>(std::strtol(device.c_str() + 5, nullptr, 10)) : 0;
+  CUdevice gpu = 0;
+  std::array<char, 256> card{};
+  int version = 0;
+  ask_driver<decltype(cuInit)>("cuInit", 0U);
+  ask_driver<decltype(cuDeviceGet)>("cuDeviceGet", &gpu, ordinal);
+  ask_driver<decltype(cuDeviceGetName)>("cuDeviceGetName", card.data(), static_cast<int>(card.size() - 1), gpu);
+  ask_driver<decltype(cuDriverGetVersion)>("cuDriverGetVersion", &version);
+  const std::string release =
+      fs::exists(kKernelDriverVersion) ? std::string(trim(read_file(kKernelDriverVersion))) + " " : "";
+  return {card.data(), fmt::format("{}for CUDA {}.{}", release, version / 1000, version % 1000 / 10)};
+}
+
+std::string describe_machines(const Run& run) {
+  std::set<std::string> machines;
+  for (const Case& one : run.cases) {
+    const Machine& machine = one.samples.machine;
+    if (one.samples.times_us.empty() || machine.hardware.empty()) continue;
+    machines.insert(machine.hardware + (machine.driver.empty() ? "" : ", driver " + machine.driver) +
+                    (machine.toolkit.empty() ? "" : ", " + machine.toolkit));
+  }
+  return join({machines.begin(), machines.end()}, "; ");
+}
+
+}  // namespace kerf::harness

@@ -1,0 +1,171 @@
+#include "harness/collect/prune.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+#include <utility>
+
+#include "harness/collect/cache.h"
+#include "harness/system/error.h"
+#include "harness/system/interrupt.h"
+#include "harness/system/progress.h"
+#include "harness/system/text.h"
+
+namespace kerf::harness {
+namespace {
+
+constexpr const char* kDefaultLimit = "10G";
+constexpr std::string_view kUnits = "kmgt";
+// The last two are the compiler's and the emulator's.
+constexpr std::array kFolders = {"checkouts", "runs", "sources", "compilations", "kernels", "ptxas"};
+constexpr size_t kShortestDigest = 12;
+constexpr const char* kSizeFile = "kerf-size";  // The bytes that the last pruning kept.
+constexpr time_t kSizeLifeSeconds = 600;
+constexpr time_t kDraftLifeSeconds = 3600;
+
+struct Entry {
+  fs::path path;
+  uint64_t bytes = 0;
+  time_t last_use = 0;
+};
+
+// All zero for what is not there.
+struct stat status_of(const fs::path& path) {
+  struct stat status {};
+  lstat(path.c_str(), &status);
+  return status;
+}
+
+// KERF_CACHE may name a folder in which the user has a `sources` of their own.
+bool is_ours(const std::string& name) {
+  const size_t digits = std::min(name.find_first_not_of("0123456789abcdef"), name.size());
+  return digits >= kShortestDigest || name.starts_with(".kerf-draft-");
+}
+
+// The compiler and the emulator take no lock. What they are still writing has a process number in its name.
+bool is_being_written(const Entry& entry) {
+  const std::string name = entry.path.filename();
+  const size_t dot = name.find('.');
+  return dot != std::string::npos && std::isdigit(static_cast<unsigned char>(name[dot + 1])) != 0 &&
+         std::time(nullptr) - entry.last_use < kDraftLifeSeconds;
+}
+
+Entry measure(const fs::path& path) {
+  const struct stat status = status_of(path);
+  Entry entry{path, static_cast<uint64_t>(status.st_blocks) * S_BLKSIZE, status.st_mtime};
+  if (!S_ISDIR(status.st_mode)) {
+    entry.last_use = std::max(entry.last_use, status.st_atime);
+    return entry;
+  }
+  std::error_code unreadable;
+  for (const fs::directory_entry& inner : fs::directory_iterator(path, unreadable)) {
+    const Entry part = measure(inner.path());
+    entry.bytes += part.bytes;
+    entry.last_use = std::max(entry.last_use, part.last_use);
+  }
+  return entry;
+}
+
+std::vector<Entry> list_entries(const fs::path& root) {
+  std::vector<Entry> entries;
+  for (const char* folder : kFolders) {
+    if (!fs::is_directory(fs::symlink_status(root / folder))) continue;
+    for (const fs::directory_entry& entry : fs::directory_iterator(root / folder)) {
+      if (is_ours(entry.path().filename())) entries.push_back(measure(entry.path()));
+    }
+  }
+  return entries;
+}
+
+bool remove_entry(fs::path path) {
+  std::error_code error;
+  if (fs::is_directory(fs::symlink_status(path))) {
+    // If this is cut short, half of a build folder must not pass for a build.
+    const fs::path doomed = fs::path(path).replace_extension("removed");
+    if (doomed != path) fs::remove_all(doomed, error);
+    fs::rename(path, doomed, error);
+    if (!error) path = doomed;
+  }
+  if (!error) fs::remove_all(path, error);
+  if (error) remark(fmt::format("warning: cannot remove {}: {}", path.string(), error.message()));
+  return !error;
+}
+
+Pruned prune_alone(const fs::path& root, uint64_t limit) {
+  std::vector<Entry> entries = list_entries(root);
+  // Of equally old ones the larger goes first, so that one build folder does not cost thousands of small results.
+  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+    return a.last_use != b.last_use ? a.last_use < b.last_use : a.bytes > b.bytes;
+  });
+  Pruned pruned;
+  for (const Entry& entry : entries) pruned.kept_bytes += entry.bytes;
+  for (const Entry& entry : entries) {
+    if (pruned.kept_bytes <= limit) break;
+    throw_if_interrupted();
+    if (is_being_written(entry) || !remove_entry(entry.path)) continue;
+    pruned.kept_bytes -= entry.bytes;
+    pruned.removed_bytes += entry.bytes;
+  }
+  return pruned;
+}
+
+// Measuring a large cache can take longer than a comparison that it serves.
+bool was_just_found_small(const fs::path& size_file, uint64_t limit) {
+  return std::time(nullptr) - status_of(size_file).st_mtime < kSizeLifeSeconds &&
+         std::strtoull(read_file(size_file).c_str(), nullptr, 10) < limit / 2;
+}
+
+}  // namespace
+
+uint64_t parse_size(const std::string& text, std::string_view origin) {
+  char* end = nullptr;
+  double bytes = std::strtod(text.c_str(), &end);
+  std::string unit(trim(end));
+  std::transform(unit.begin(), unit.end(), unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (const size_t power = kUnits.find(unit[0]); power != std::string_view::npos) {
+    bytes *= std::pow(1024, power + 1);
+    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
+  }
+  if (end == text.c_str() || !is_one_of(unit, {"", "b"}) || !(bytes >= 0 && bytes < 0x1p63)) {
+    throw Error("{} is '{}', which is no size; write it like 500M or 20G", origin, text);
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1024) return counted(bytes, "byte");
+  const int power = std::min(static_cast<int>(std::log2(bytes)) / 10, static_cast<int>(kUnits.size()));
+  return fmt::format("{:.1f} {}iB", static_cast<double>(bytes) / std::pow(1024, power), " KMGT"[power]);
+}
+
+uint64_t cache_limit(const Environment& environment) {
+  const std::string limit = value_of(environment, "KERF_CACHE_LIMIT");
+  return parse_size(limit.empty() ? kDefaultLimit : limit, "KERF_CACHE_LIMIT");
+}
+
+Pruned prune_cache(const fs::path& root, uint64_t limit) {
+  if (!fs::exists(root)) return {};
+  const FileLock alone(cache_lock(root), [said = std::make_shared<bool>(false)] {
+    throw_if_interrupted();
+    if (!std::exchange(*said, true)) remark("waiting for those who are using the cache");
+  });
+  return prune_alone(root, limit);
+}
+
+void prune_cache_in_passing(const fs::path& root, uint64_t limit) {
+  struct InUse {};
+  try {
+    const fs::path size_file = root / kSizeFile;
+    if (interrupted() || !fs::exists(cache_lock(root)) || was_just_found_small(size_file, limit)) return;
+    const FileLock alone(cache_lock(root), [] { throw InUse(); });
+    write_file(size_file, std::to_string(prune_alone(root, limit).kept_bytes));
+  } catch (const InUse&) {
+    return;
+  } catch (const std::exception& error) {
+    remark(std::string("warning: the cache was not pruned: ") + error.what());
+  }
+}
+
+}  // namespace kerf::harness
