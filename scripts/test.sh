@@ -12,5 +12,6 @@ if [[ " $*" == *" --gtest_"* ]]; then
   build kerf_tests
   exec "$kerf_build/bin/kerf_tests" "$@"
 fi
+need_packages python3=python3
 build
 exec ctest --test-dir "$kerf_build" --output-on-failure --no-tests=error --parallel "$(nproc)" "$@"

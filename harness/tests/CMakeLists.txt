@@ -16,9 +16,11 @@ set_target_properties(kerf_foreign_tests kerf_foreign_bench kerf_foreign_clock P
 add_library(kerf_nvrtc_spy MODULE nvrtc_spy.cpp)
 target_link_libraries(kerf_nvrtc_spy PRIVATE cuda_headers -Wl,--no-as-needed "${KERF_NVRTC_LIBRARY}" ${CMAKE_DL_LIBS})
 
-add_dependencies(kerf_harness_tests kerf kerf_foreign_tests kerf_foreign_bench kerf_foreign_clock kerf_nvrtc_spy)
+add_dependencies(kerf_harness_tests kerf kerf_foreign_tests kerf_foreign_bench kerf_foreign_clock kerf_nvrtc_spy
+                 kerf_emulator)
 add_test(NAME harness COMMAND kerf_harness_tests)
 add_test(NAME page COMMAND "${PROJECT_SOURCE_DIR}/scripts/in_browser.sh" page_test $<TARGET_FILE:kerf>)
+add_test(NAME ci_jobs COMMAND env KERF=$<TARGET_FILE:kerf> python3 "${PROJECT_SOURCE_DIR}/ci/tests/jobs_test.py")
 
 # The sides must build with this build's flags and toolkit, or ccache cannot serve them.
 add_test(NAME end_to_end
