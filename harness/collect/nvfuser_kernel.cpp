@@ -77,7 +77,8 @@ void read_nvfuser_kernel(const fs::path& folder, Kernel& kernel) {
     kernel.name = name_of_last_kernel(text, start);
     preamble_hash = digest(text.substr(0, start));
     index_type = index_type_of(text.substr(0, start), preamble_hash);
-    unnamed.add(digest_unnamed(text.substr(start), kernel.name)).add(index_type);
+    // A file without a kernel of the usual kind has no preamble either.
+    unnamed.add(start < text.size() ? digest_unnamed(text.substr(start), kernel.name) : source.hash).add(index_type);
   });
   if (!index_type.empty()) kernel.decisions = {{"index type", index_type}};
   if (fs::exists(ptx)) {

@@ -8,6 +8,9 @@ namespace kerf::harness {
 // The kernel's normal form. Each distinct source is read and normalised once. Safe from any thread.
 const NormalForm& normal_form(const Kernel& kernel);
 
+// Of the last kernel of its file alone, with all that it uses counting by name. Only the end of the file is read.
+std::string body_fingerprint(const Kernel& kernel);
+
 // Whether two kernels that both come with their PTX have the same, names and comments apart.
 bool have_same_ptx(const Kernel& a, const Kernel& b);
 

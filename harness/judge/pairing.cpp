@@ -91,10 +91,11 @@ class Matcher {
     // The first two passes read no source, and usually leave little.
     pair_equal([](const Kernel& k) { return k.source.hash + k.name + launch_key(k); });
     pair_equal([](const Kernel& k) { return k.unnamed_hash.empty() ? "" : k.unnamed_hash + launch_key(k); });
+    // Where there is PTX, it tells whether the helpers matter, and they need not be parsed.
+    pair_equal([](const Kernel& k) { return k.ptx ? body_fingerprint(k) + k.unnamed_ptx_hash + launch_key(k) : ""; });
     pair_equal([](const Kernel& k) { return normal_form(k).fingerprint + launch_key(k); });
     pair_equal([](const Kernel& k) { return normal_form(k).fingerprint; });
-    // What it uses has changed, and its PTX tells whether that matters.
-    pair_equal([](const Kernel& k) { return k.ptx ? normal_form(k).body_fingerprint : ""; });
+    pair_equal([](const Kernel& k) { return k.ptx ? body_fingerprint(k) : ""; });
     pair_similar();
     for (const Kernel* removed : unpaired_base_) pairs_.push_back({.base = removed});
     for (KernelPair& pair : pairs_) {

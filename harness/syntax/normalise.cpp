@@ -62,7 +62,6 @@ class Reach {
               [](const Abstract* a, const Abstract* b) { return a->first_offset < b->first_offset; });
     NormalForm form{.name = std::string(kernel_),
                     .fingerprint = fingerprint(order_matters_ ? in_file_order : used_),
-                    .body_fingerprint = fingerprint(parsed_.named(kernel_)),
                     .spans = lines_of(in_file_order, source)};
     for (const Abstract* entry : parsed_.named(kernel_))
       form.vocabulary.insert(form.vocabulary.end(), entry->vocabulary.begin(), entry->vocabulary.end());
@@ -180,7 +179,7 @@ NormalForm as_written(const std::string& name, std::string_view source, Language
   const Outline outline(source, language, Outline::kMeanings);
   Digest all;
   for (int i = 0; i < outline.tokens.size(); ++i) all.add(outline.tokens.text(i)).add(outline.meanings[i].detail);
-  return {name, all.finish(), all.finish(), {{0, source.size()}}};
+  return {name, all.finish(), {{0, source.size()}}};
 }
 
 }  // namespace

@@ -14,7 +14,6 @@ namespace kerf::harness {
 struct NormalForm {
   std::string name;  // Empty for a file with code but no kernel, such as a header. Such a file counts as a whole.
   std::string fingerprint;
-  std::string body_fingerprint;                  // Of the kernel alone. What it uses counts by name.
   std::vector<std::pair<size_t, size_t>> spans;  // Offset and length of the lines that it uses, in the file's order.
   std::vector<std::string> vocabulary;           // The operators, built-ins and constants of its body, sorted.
 };

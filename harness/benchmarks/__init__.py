@@ -1,0 +1,1 @@
+"""Benchmarks of the harness itself. scripts/benchmark_harness.sh runs them."""
