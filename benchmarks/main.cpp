@@ -18,7 +18,9 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "kerf_bench: error: %s\n", error.what());
     return 2;
   }
-  benchmark::RunSpecifiedBenchmarks();
+  // Given no filter, Google Benchmark 1.7 takes quadratic time to list its benchmarks.
+  const std::string filter = benchmark::GetBenchmarkFilter();
+  benchmark::RunSpecifiedBenchmarks(filter.empty() || filter == "all" || filter == "." ? "^" : filter);
   benchmark::Shutdown();
   return kerf::bench::any_failed() ? 1 : 0;
 }

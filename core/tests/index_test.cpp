@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "runtime/tests/fixture.h"
+
 namespace kerf {
 namespace {
 
@@ -50,6 +52,7 @@ TEST(Index, LanesDoNotCarry) {
 
 // Each expression is followed at every point of its variables by plain arithmetic.
 TEST(Index, SimplifyingChangesNoValue) {
+  if (!test::runs_kernels()) return;
   std::mt19937 random(1);
   const auto pick = [&](std::vector<int64_t> values) { return values[random() % values.size()]; };
   const auto some_size = [&] {

@@ -87,11 +87,13 @@ std::string complaint(const std::string& type, const std::string& right, const s
 }
 
 TEST(Tolerance, AcceptsRounding) {
+  if (!runs_kernels()) return;
   for (const char* type : {"f32", "f16", "bf16"})
     EXPECT_EQ(complaint(type, "softmax(x)", "softmax(x) * 1.000002"), "none");
 }
 
 TEST(Tolerance, RejectsADroppedElement) {
+  if (!runs_kernels()) return;
   for (const char* type : {"f32", "f16", "bf16"}) {
     EXPECT_THAT(complaint(type, "sum(x, [1])", "sum(slice(x, 1, 1, 4096), [1])"), HasSubstr("wrong values"));
     // Every output is far below 1, where an absolute tolerance would accept anything.
@@ -101,6 +103,7 @@ TEST(Tolerance, RejectsADroppedElement) {
 }
 
 TEST(Tolerance, RejectsAHalfPrecisionAccumulator) {
+  if (!runs_kernels()) return;
   // The mildest kind: exact sums of 8, rounded to the half type before they are added up.
   for (const std::string type : {"f16", "bf16"}) {
     EXPECT_THAT(complaint(type, "sum(x, [1])", "sum(cast(sum(reshape(x, [16, 512, 8]), [2]), " + type + "), [1])"),

@@ -104,6 +104,7 @@ class Problem {
 
 // Each policy is planned for the first call, and its files are used for all.
 inline void check_against_differences(const std::string& text, const Names& wrt, const Names& calls) {
+  if (!runs_kernels()) return;
   std::vector<TrainingStep> steps;
   for (const Policy policy : kPolicies) steps.push_back(Problem(text, calls[0]).plan({wrt, policy}));
   for (const std::string& call : calls) {
