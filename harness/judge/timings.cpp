@@ -46,12 +46,50 @@ Speed decide(const Times& times, const TimingRule& rule, double noise, size_t te
   return {Performance::kUndecided, cause, times};
 }
 
+// The times of one case, in the order in which they were taken.
+struct Sample {
+  Side side;
+  double run;  // Its place among the runs of both sides.
+  double time;
+};
+using History = std::vector<Sample>;
+
+// By how much the logarithm of a time grows from one run to the next: the median slope between samples of one side.
+double drift_of(const std::vector<History>& histories) {
+  std::vector<double> drifts;
+  for (const History& history : histories) {
+    std::vector<double> slopes;
+    for (auto early = history.begin(); early != history.end(); ++early) {
+      for (auto late = early + 1; late != history.end(); ++late) {
+        if (late->side == early->side) slopes.push_back(std::log(late->time / early->time) / (late->run - early->run));
+      }
+    }
+    if (!slopes.empty()) drifts.push_back(median(std::move(slopes)));
+  }
+  return drifts.empty() ? 0 : median(std::move(drifts));
+}
+
+// Taking turns keeps a drift from favouring a side, but it would still spread the samples until nothing shows.
+std::vector<Series> without_drift(const std::vector<History>& histories) {
+  const double drift = drift_of(histories);
+  std::vector<Series> all;
+  for (const History& history : histories) {
+    Series& series = all.emplace_back();
+    for (const Sample& sample : history) {
+      const double middle = (history.front().run + history.back().run) / 2;
+      (sample.side == Side::kBase ? series.base : series.head)
+          .push_back(sample.time * std::exp(drift * (middle - sample.run)));
+    }
+  }
+  return all;
+}
+
 class Experiment {
  public:
   Experiment(std::vector<size_t> cases, std::vector<size_t> controls, const Sampler& sampler)
       : numbers_(std::move(cases)), cases_(numbers_.size()), sampler_(sampler) {
     numbers_.insert(numbers_.end(), controls.begin(), controls.end());
-    series_.resize(numbers_.size());
+    histories_.resize(numbers_.size());
   }
 
   std::vector<Speed> run(TimingRule rule, size_t most_samples, const std::function<bool()>& is_late) {
@@ -61,16 +99,17 @@ class Experiment {
     while (smallest_p_value(samples, samples) * static_cast<double>(cases_) > rule.alpha) ++samples;
 
     std::vector<Speed> speeds(cases_);
-    const auto controls = series_.begin() + static_cast<ptrdiff_t>(cases_);
     for (int look = 1; look <= kLooks; ++look, samples *= 2) {
       std::vector<size_t> open;
-      for (size_t i = 0; i < series_.size(); ++i) {
+      for (size_t i = 0; i < histories_.size(); ++i) {
         if (i >= cases_ || speeds[i].performance == Performance::kUndecided) open.push_back(i);
       }
       if (open.empty() || open[0] >= cases_) break;
       const size_t wanted = look == kLooks ? most_samples : std::min(samples, most_samples);
       while (rounds_ < wanted && (look == 1 || !is_late())) sample_both_sides(open);
-      speeds = judge_timings({series_.begin(), controls}, {controls, series_.end()}, rule);
+      const std::vector<Series> series = without_drift(histories_);
+      const auto controls = series.begin() + static_cast<ptrdiff_t>(cases_);
+      speeds = judge_timings({series.begin(), controls}, {controls, series.end()}, rule);
     }
     return speeds;
   }
@@ -83,9 +122,11 @@ class Experiment {
     for (const size_t i : open) numbers.push_back(numbers_[i]);
     const bool base_first = rounds_++ % 2 == 0;
     for (const bool is_base : {base_first, !base_first}) {
-      const std::vector<double> times = sampler_(is_base ? Side::kBase : Side::kHead, numbers);
+      const Side side = is_base ? Side::kBase : Side::kHead;
+      const std::vector<double> times = sampler_(side, numbers);
+      ++runs_;
       for (size_t i = 0; i < open.size(); ++i) {
-        if (times[i] > 0) (is_base ? series_[open[i]].base : series_[open[i]].head).push_back(times[i]);
+        if (times[i] > 0) histories_[open[i]].push_back({side, runs_, times[i]});
       }
     }
   }
@@ -93,8 +134,9 @@ class Experiment {
   std::vector<size_t> numbers_;  // The cases, then the controls.
   size_t cases_;
   const Sampler& sampler_;
-  std::vector<Series> series_;
+  std::vector<History> histories_;
   size_t rounds_ = 0;
+  double runs_ = 0;
 };
 
 std::vector<size_t> numbers_from(size_t first, size_t count) {

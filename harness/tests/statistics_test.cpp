@@ -158,6 +158,25 @@ TEST(Sampling, ADriftingMachineWithTwoSpeedsRaisesNoAlarm) {
   }
 }
 
+TEST(Sampling, FivePercentIsFoundAmongAThousandOnSuchAMachine) {
+  for (const double slowdown : {1.0, 1.05}) {
+    Noise noise(1, 0.005);
+    double drift = 1;
+    const Sampler sampler = [&](Side side, const std::vector<size_t>& numbers) {
+      const double process = noise.around(drift *= 1.01);
+      std::vector<double> times = noise.samples(numbers.size(), process);
+      for (size_t i = 0; i < numbers.size(); ++i) {
+        if (noise.around(1) > 1.005) times[i] *= 1.3;  // One sample in six is of the slow kind.
+        if (side == Side::kHead && numbers[i] == 7) times[i] *= slowdown;
+      }
+      return times;
+    };
+    const std::vector<Speed> speeds = sample_and_judge(1000, 0, sampler, {.threshold = 0.03, .alpha = 0.05}, 24);
+    EXPECT_EQ(those_that(speeds, Performance::kRegressed), std::vector<size_t>(slowdown > 1 ? 1 : 0, 7));
+    EXPECT_TRUE(those_that(speeds, Performance::kImproved).empty());
+  }
+}
+
 TEST(Sampling, ASlowdownThatDoesNotComeBackIsUndecided) {
   int runs = 0;
   const Sampler sampler = [&](Side side, const std::vector<size_t>&) {
