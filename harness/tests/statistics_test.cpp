@@ -145,6 +145,22 @@ TEST(Sampling, AlternatesAndGoesOnOnlyWhereUndecided) {
   EXPECT_TRUE(order.starts_with("bhhbbhhb"));
 }
 
+TEST(Sampling, WhenLateTakesOnlyTheFirstLookAndTheConfirmation) {
+  std::vector<int> runs(2);
+  const Sampler sampler = [&](Side side, const std::vector<size_t>& numbers) {
+    std::vector<double> times;
+    for (const size_t number : numbers) {
+      const double wild = 1 + ++runs[number] % 3;
+      times.push_back(number == 0 ? wild : side == Side::kHead ? 2.0 : 1.0);
+    }
+    return times;
+  };
+  const std::vector<Speed> speeds = sample_and_judge(2, 0, sampler, kRule, 24, [] { return true; });
+  EXPECT_EQ(speeds[0].performance, Performance::kUndecided);
+  EXPECT_EQ(speeds[1].performance, Performance::kRegressed);
+  EXPECT_EQ(runs, (std::vector{12, 12 + 12}));
+}
+
 TEST(Sampling, ADriftingMachineWithTwoSpeedsRaisesNoAlarm) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     Noise noise(seed, 0.03);
