@@ -44,7 +44,7 @@ class Decisions {
   int choose(std::string_view name, int64_t value, Reason why);
   // `kValues` are those that the heuristic can give. An override may also ask for one of `by_override`.
   template <Literal kName, Literal... kValues>
-  std::string_view choose_among(std::string_view value, Reason why,
+  std::string_view choose_among(std::string_view value, Reason why,  // NOLINT(performance-unnecessary-value-param)
                                 std::initializer_list<std::string_view> by_override = {}) {
     const Branch branches[] = {{kValues.text, &kValueSite<kName, kValues>}...};
     return choose_branch(kName.text, value, branches, by_override, std::move(why));
