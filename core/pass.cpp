@@ -191,8 +191,9 @@ class PassLowering {
   Registers declare(ScalarId id, DType stored, bool packed) {
     const bool per_lane = locals_[id].varies;
     Registers registers{name_for(id, kernel_[id].op == Op::kLoad ? "_in" : ""),
-                        coordinates_.spanned_by(kernel_[id].axes, pass_.groups), per_lane, packed};
-    std::vector<int> extents = coordinates_.array_extents(registers.groups);
+                        coordinates_.spanned_by(kernel_[id].axes, pass_.groups), per_lane, packed, pass_.slot};
+    std::vector<int> extents = pass_.slot ? std::vector{static_cast<int>(pass_.slot->max()) + 1}
+                                          : coordinates_.array_extents(registers.groups);
     if (per_lane && !packed && !whole_vectors_) extents.push_back(lanes());
     const loops::Type type = packed ? loops::Type{stored, per_lane ? lanes() : 1} : loops::Type{kernel_[id].dtype};
     declarations_.push_back({loops::Declare{registers.name, type, std::move(extents)}});

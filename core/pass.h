@@ -47,6 +47,8 @@ struct Pass {
   std::vector<std::pair<ScalarId, Place>> writes;
   // Left in registers, and added to the scope.
   std::vector<ScalarId> holds;
+  // If set, each of them is an array that this variable indexes.
+  std::optional<Index> slot;
   // Whether held halves stay halves, or are converted once and take twice the registers.
   bool packs_holds = false;
   // Whether all large loads are issued before any is used. That takes registers for all of them.

@@ -101,6 +101,7 @@ std::vector<std::string> host_options(InstructionSet set) {
                                       "-shared",
                                       "-fopenmp",
                                       "-pipe",
+                                      "-w",
                                       "-ffp-contract=off",
                                       "-fno-math-errno",
                                       "-fno-trapping-math",

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/cpu/nest.h"
+#include "core/cpu/stages.h"
 #include "core/resources.h"
 #include "core/signature.h"
 #include "core/vectorize.h"
@@ -50,7 +51,34 @@ class Lowering {
   }
 
  private:
-  const Coordinates::Digits& digits(int group) const { return (*coordinates_)[group]; }
+  const Coordinates::Digits& digits(int group) const {
+    return staged_ && group + 1 == std::ssize(schedule_.tiling) ? *staged_ : (*coordinates_)[group];
+  }
+
+  // A pass in stages walks the last group in tiles of its own.
+  void prepare_stages(const Pass& pass) {
+    if (stages_of(kernel_, schedule_, scope_, pass).empty()) return;
+    Coordinates::Digits last = digits(pass.groups.back());
+    last.group.unroll = kStageSteps;
+    last.unroll = new_variable(names_, "s", kStageSteps);
+    last.tile_start = new_variable(names_, last.group.name + "_run", last.extent.value(), last.group.tile());
+    staged_ = std::move(last);
+  }
+
+  Block run_in_stages(const Pass& pass, Block per_tile) {
+    Block block;
+    std::vector<Block> stages;
+    for (std::vector<ScalarId>& holds : stages_of(kernel_, schedule_, scope_, pass)) {
+      const Pass stage{.groups = pass.groups, .holds = std::move(holds), .slot = staged_->unroll};
+      PassCode code = lower_pass(kernel_, *coordinates_, stage, scope_, names_);
+      append(block, std::move(code.declarations));
+      stages.push_back(std::move(code.body));
+    }
+    stages.push_back(run(pass));
+    append(block, walk_in_stages(*staged_, names_, stages, std::move(per_tile)));
+    staged_.reset();
+    return block;
+  }
 
   // Each parallel loop starts from the parameters alone, with names of its own.
   template <class MakeBody>
@@ -91,9 +119,14 @@ class Lowering {
     if (!nest_.strip.empty() && groups.front() == nest_.swept.front())
       append(block, hoist(pass, nest_.swept_axes, nest_.strip));
     const auto visible = scope_.registers;
-    const Block body = descend(pass, {groups.begin() + 1, groups.end()}, per_tile);
+    Block own = std::move(per_tile[groups.front()]);
+    if (staged_ && groups.size() == 1) {
+      append(block, run_in_stages(pass, std::move(own)));
+    } else {
+      const Block body = descend(pass, {groups.begin() + 1, groups.end()}, std::move(per_tile));
+      append(block, walk(digits(groups.front()), names_, body, std::move(own)));
+    }
     scope_.registers = visible;
-    append(block, walk(digits(groups.front()), names_, body, std::move(per_tile[groups.front()])));
     return block;
   }
 
@@ -120,7 +153,8 @@ class Lowering {
       if (std::ranges::count(schedule_.staged_stores, id) == 0) direct.push_back(id);
     }
     Pass pass = pass_with(nest_.outer, direct);
-    if (schedule_.keeps.empty() && schedule_.staged_stores.empty()) return descend(pass, nest_.outer);
+    prepare_stages(pass);
+    if (!transposes(schedule_)) return descend(pass, nest_.outer);
     const auto tile = nest_.outer.end() - 2;
     return walk_all({nest_.outer.begin(), tile}, with_transposes(std::move(pass), tile[0], tile[1]));
   }
@@ -227,6 +261,8 @@ class Lowering {
     for (auto group = nest_.swept.rbegin(); group != nest_.swept.rend(); ++group) {
       const Coordinates::Digits& level = digits(*group);
       const int64_t steps = ceil_div(level.extent.value(), level.group.blocks * level.group.tile());
+      if (staged_ && group == nest_.swept.rbegin())
+        inner_steps = std::min<int64_t>(ceil_div(level.extent.value(), function_.lanes), kStageSteps);
       if (steps > kMaxChain / inner_steps) {
         const auto period = static_cast<int64_t>(std::bit_floor<uint64_t>(kMaxChain / inner_steps));
         return std::pair(*group, period == 1 ? Mask() : Mask{{start_of_tile(level) / level.group.tile() % period, 1}});
@@ -246,16 +282,20 @@ class Lowering {
     const std::vector<std::pair<ScalarId, Place>> kept = declare_keeps(sweep, block);
     pass.writes.insert(pass.writes.end(), kept.begin(), kept.end());
 
-    // The steps of a tile get accumulators of their own, so that none waits for another.
+    prepare_stages(pass);
+
+    // Unrolled steps get accumulators of their own, so that none waits for another.
     const int last = pass.groups.back();
+    const Groups slots = staged_ ? Groups() : Groups{last};
+    const Index slot = staged_ ? 0 : digits(last).unroll;
     const auto interruption = chain_break(reductions);
     Block drain;
-    if (interruption || (nest_.strip.empty() && digits(last).group.unroll > 1)) {
+    if (interruption || (nest_.strip.empty() && slot != 0)) {
       for (const ScalarId id : reductions) {
-        const Registers& own = scope_.registers[id] = {.name = names_.claim(name_of_value(kernel_[id]) + "_part"),
-                                                       .slot = digits(last).unroll};
-        block.push_back({loops::Declare{own.name, accumulator_type(kernel_, id), {digits(last).group.unroll}}});
-        drain.push_back({loops::Merge{totals.at(id).at(*coordinates_), own.name, *own.slot, false}});
+        const Registers& own =
+            scope_.registers[id] = {.name = names_.claim(name_of_value(kernel_[id]) + "_part"), .slot = slot};
+        block.push_back({loops::Declare{own.name, accumulator_type(kernel_, id), {static_cast<int>(slot.max()) + 1}}});
+        drain.push_back({loops::Merge{totals.at(id).at(*coordinates_), own.name, slot, false}});
       }
     }
     std::map<int, Block> per_tile;
@@ -264,11 +304,11 @@ class Lowering {
       Block restart = drain;
       append(restart, for_accumulators(reductions, {}, [](ScalarId, auto own) { return loops::Reset{own}; }));
       append(per_tile[interruption->first],
-             loops::guarded(interruption->second, coordinates_->for_slots({last}, std::move(restart))));
+             loops::guarded(interruption->second, coordinates_->for_slots(slots, std::move(restart))));
     }
 
     append(block, descend(pass, joined(nest_.swept, nest_.strip), std::move(per_tile)));
-    append(block, coordinates_->for_slots({last}, std::move(drain)));
+    append(block, coordinates_->for_slots(slots, std::move(drain)));
     for (const ScalarId id : reductions) scope_.registers[id] = totals.at(id);
     scope_.shared.insert(kept.begin(), kept.end());
     return block;
@@ -422,6 +462,7 @@ class Lowering {
   std::map<ScalarId, std::string> partials_;
   // Of the parallel loop that is being lowered.
   std::optional<Coordinates> coordinates_;
+  std::optional<Coordinates::Digits> staged_;
   Scope scope_;
 };
 

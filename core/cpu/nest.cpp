@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/cpu/stages.h"
 #include "core/sweeps.h"
 
 namespace kerf::cpu {
@@ -43,20 +44,22 @@ Block in_last_block(const Digits& digits, Block body) {
   return loops::only({loops::If{std::move(is_last), std::move(body)}});
 }
 
+// Where a block's share of the whole steps begins and ends.
+std::pair<Index, Index> share_of(const Digits& digits, int64_t step, Names& names, Block& block) {
+  const Group& group = digits.group;
+  if (group.blocks == 1) return {0, covered(digits, step)};
+  const Size share =
+      Size::symbol(group.name + ".share", round_up(ceil_div(digits.extent.value(), group.blocks), group.tile()));
+  const Index end = new_variable(names, group.name + "_end", digits.extent.value() + 1);
+  block.push_back({loops::Clip{end, digits.block * share + share, covered(digits, step)}});
+  return {digits.block * share, end};
+}
+
 Block walk_share(const Digits& digits, Names& names, const Block& body, Block per_tile) {
   const Group& group = digits.group;
   const int64_t tile = group.tile();
   Block block;
-  Index begin;
-  Index end = covered(digits, tile);
-  if (group.blocks != 1) {
-    const Size share =
-        Size::symbol(group.name + ".share", round_up(ceil_div(digits.extent.value(), group.blocks), tile));
-    const Index own_end = new_variable(names, group.name + "_end", digits.extent.value() + 1);
-    begin = digits.block * share;
-    block.push_back({loops::Clip{own_end, begin + share, end}});
-    end = own_end;
-  }
+  const auto [begin, end] = share_of(digits, tile, names, block);
   append(per_tile, group.unroll > 1 ? at_each_step(digits, group.unroll, body) : body);
   if (digits.extent.value() >= tile)
     block.push_back({loops::For{start_of_tile(digits), begin, end, tile, false, std::move(per_tile)}});
@@ -122,6 +125,11 @@ Nest::Nest(const Kernel& kernel, const Schedule& schedule) {
   }
 }
 
+bool transposes(const Schedule& schedule) {
+  return !schedule.staged_stores.empty() ||
+         std::ranges::count(schedule.keeps, Placement::kShared, &Keep::placement) > 0;
+}
+
 std::optional<Size> crossing_stride(const Kernel& kernel, const Index& offset, int across, int along) {
   const Size stride = offset.coefficient_of(kernel.axis(along));
   const Index rest = offset + kernel.axis(across) * -1 + kernel.axis(along) * (stride * -1);
@@ -145,6 +153,8 @@ int64_t stack_bytes(const Kernel& kernel, const Schedule& schedule) {
   for (const Keep& keep : schedule.keeps)
     bytes += keep.placement == Placement::kShared ? scratch * size_of(kernel[keep.value].dtype) : 0;
   for (const int store : schedule.staged_stores) bytes += scratch * size_of(kernel[kernel.stores[store].value].dtype);
+  if (std::ranges::count(schedule.keeps, Placement::kRegister, &Keep::placement) > 0)
+    bytes += int64_t{kernel.size()} * kStageSteps * schedule.tiling.back().vector * size_of(DType::kF64);
   if (schedule.swept < 0) return bytes;
   // Any value that a sweep does not vary may get an array. A reduction has two, of up to four fields.
   const AxisSet swept = Nest(kernel, schedule).swept_axes;
@@ -158,6 +168,26 @@ int64_t stack_bytes(const Kernel& kernel, const Schedule& schedule) {
 Block walk(const Digits& digits, Names& names, const Block& body, Block per_tile) {
   if (body.empty()) return {};
   return digits.group.serial ? walk_share(digits, names, body, std::move(per_tile)) : walk_strip(digits, names, body);
+}
+
+Block walk_in_stages(const Digits& digits, Names& names, const std::vector<Block>& stages, Block per_tile) {
+  const Group& group = digits.group;
+  Block block;
+  const auto [begin, end] = share_of(digits, group.vector, names, block);
+  Index steps = group.unroll;
+  if (digits.extent.value() % group.tile() != 0) {
+    steps = new_variable(names, group.name + "_steps", group.unroll + 1);
+    per_tile.push_back({loops::Clip{steps, (end + digits.tile_start * -1) / group.vector, group.unroll}});
+  }
+  Block all;
+  for (const Block& stage : stages) {
+    append(per_tile, at_each_step(digits, steps, stage));
+    append(all, stage);
+  }
+  block.push_back({loops::For{digits.tile_start, begin, end, group.tile(), false, std::move(per_tile)}});
+  if (Block rest = tail(digits, all); !rest.empty())
+    append(block, in_last_block(digits, where(digits.unroll, 0, std::move(rest))));
+  return block;
 }
 
 const Index& start_of_tile(const Digits& digits) {

@@ -29,6 +29,9 @@ struct Nest {
   int64_t parts = 1;
 };
 
+// Whether a kernel without reductions turns tiles over.
+bool transposes(const Schedule& schedule);
+
 // The distance between the runs of an access that is contiguous along the axis `across` and evenly spaced `along`.
 std::optional<Size> crossing_stride(const Kernel& kernel, const Index& offset, int across, int along);
 
@@ -40,6 +43,9 @@ int64_t stack_bytes(const Kernel& kernel, const Schedule& schedule);
 // The loops of one block over a group. `per_tile` runs before each whole tile of a serial group.
 loops::Block walk(const Coordinates::Digits& digits, Names& names, const loops::Block& body,
                   loops::Block per_tile = {});
+// The same for a serial group, with a loop over each tile for each stage. No step is unrolled.
+loops::Block walk_in_stages(const Coordinates::Digits& digits, Names& names, const std::vector<loops::Block>& stages,
+                            loops::Block per_tile);
 // In `per_tile`: where the tile starts.
 const Index& start_of_tile(const Coordinates::Digits& digits);
 

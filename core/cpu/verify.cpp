@@ -72,9 +72,9 @@ void check_sweeps(const Kernel& kernel, const Schedule& schedule) {
   const AxisSet inside = nest.swept_axes | tiling[last].axis_set();
   for (const Keep& keep : schedule.keeps) {
     const Scalar& value = kernel[keep.value];
-    require(keep.placement == Placement::kRecompute || (keep.placement == Placement::kShared && nest.parts == 1 &&
-                                                        sweeps.is_wide(value) && (value.axes & inside) == inside),
-            "{} cannot be kept: that needs shared, rows without a block digit, and a value that varies in every loop "
+    require(keep.placement != Placement::kShared ||
+                (nest.parts == 1 && sweeps.is_wide(value) && (value.axes & inside) == inside),
+            "{} cannot be kept in shared: that needs rows without a block digit, and a value that varies in every loop "
             "of a sweep",
             describe(kernel, keep.value));
   }
@@ -89,11 +89,14 @@ void check(const Kernel& kernel, const Schedule& schedule, InstructionSet set) {
           "the vector of the last group is {}; with these types and instructions it is {}",
           schedule.tiling.back().vector, fmt::join(lanes, " or "));
   for (const Group& group : schedule.tiling) check_digits(kernel, group, &group == &schedule.tiling.back());
+  require(
+      schedule.tiling.back().serial || std::ranges::count(schedule.keeps, Placement::kRegister, &Keep::placement) == 0,
+      "a value in a register ends a stage, which needs a serial last group");
   if (!reduced_axis_sets(kernel).empty()) {
     check_sweeps(kernel, schedule);
   } else {
     require(schedule.swept < 0 && schedule.prefetch < 0, "the kernel has no reduction, so it has no sweep");
-    if (!schedule.keeps.empty() || !schedule.staged_stores.empty()) check_transposes(kernel, schedule);
+    if (transposes(schedule)) check_transposes(kernel, schedule);
   }
   const int64_t stack = stack_bytes(kernel, schedule);
   require(stack <= kMaxStackBytes, "a task may need {} bytes of stack, and may have {}", stack, kMaxStackBytes);

@@ -97,7 +97,8 @@ TEST_F(Diff, LeavesTheUsersFilesInTheOutputFolder) {
   write("../out/thesis.txt", "mine");
   EXPECT_EQ(kerf("diff", "a b").statuses, (Statuses{{".", "changed"}}));
   EXPECT_EQ(kerf("diff", "a a").exit_status, 0);
-  EXPECT_EQ(shell("cd ../out; ls -A; cat thesis.txt"), "junit.xml\nreport.html\nreport.md\nsummary.json\nthesis.txt\nmine");
+  EXPECT_EQ(shell("cd ../out; ls -A; cat thesis.txt"),
+            "junit.xml\nreport.html\nreport.md\nsummary.json\nthesis.txt\nmine");
 }
 
 TEST_F(Diff, NamesAndCodeStayText) {

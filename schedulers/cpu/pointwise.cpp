@@ -1,6 +1,7 @@
 // Kernels without a reduction: a loop along the innermost axis, inside one over all the others.
 #include "core/sweeps.h"
 #include "schedulers/cpu/schedulers.h"
+#include "schedulers/cpu/stages.h"
 #include "schedulers/cpu/work.h"
 
 namespace kerf::cpu {
@@ -16,14 +17,16 @@ OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions& decisi
   Group col{.name = "col", .axes = take_innermost(kernel, row.axes, lanes), .vector = lanes};
   col.unroll = choose_unroll(kernel, col, 0, decisions);
   share_out(kernel, col, share_out(kernel, row, choose_tasks(kernel, decisions)));
-  return Schedule{.tiling = row.axes.empty() ? Tiling{col} : Tiling{row, col},
-                  .streams = choose_streaming(kernel, kernel.elements(col.axis_set()), decisions)};
+  Schedule schedule{.tiling = row.axes.empty() ? Tiling{col} : Tiling{row, col},
+                    .streams = choose_streaming(kernel, kernel.elements(col.axis_set()), decisions)};
+  choose_stages(kernel, schedule, decisions);
+  return schedule;
 }
 
 }  // namespace
 
 Scheduler pointwise_scheduler() {
-  return {"pointwise", schedule_pointwise, {"vector width", "unroll", "tasks", "stores"}, true};
+  return {"pointwise", schedule_pointwise, {"vector width", "unroll", "tasks", "stores", "stages"}, true};
 }
 
 }  // namespace kerf::cpu

@@ -8,6 +8,7 @@
 
 #include "core/cpu/nest.h"
 #include "schedulers/cpu/schedulers.h"
+#include "schedulers/cpu/stages.h"
 #include "schedulers/cpu/work.h"
 #include "schedulers/rows.h"
 
@@ -20,12 +21,14 @@ constexpr int64_t kEnoughTasks = 16;
 constexpr int64_t kLeastRowsPerPart = 64;
 // The rows that are added into one partial result of a crosswise reduction, for accuracy's sake.
 constexpr int64_t kMostRowsPerPart = 512;
-// A strip's arrays should leave half of the first-level cache to the data.
-constexpr int64_t kStripBytes = 16 << 10;
+// A task's arrays should leave half of the first-level cache to the data.
+constexpr int64_t kNearBytes = 16 << 10;
 // In vectors. Narrower strips defeat the hardware's prefetching.
 constexpr int64_t kLeastStrip = 16;
-// What a value must cost to be worth a store and a load.
-constexpr int kWorthKeeping = 6;
+// The arithmetic that a value must cost to be worth a store and a load: in the first-level cache, and beyond it.
+constexpr int kWorthKeepingNear = 2;
+constexpr int kWorthKeepingFar = 6;
+constexpr int kHalfLoadCost = 2;
 
 bool is_persistent(const Rows& rows) { return rows.sweeps.passes.size() > 1; }
 
@@ -36,7 +39,7 @@ int most_accumulators(const Rows& rows) {
 }
 
 // Of those that the natural cut would hold, each that is dear given the ones before it.
-std::vector<ScalarId> dear_values(const Kernel& kernel, const Sweeps& sweeps) {
+std::vector<ScalarId> dear_values(const Kernel& kernel, const Sweeps& sweeps, int worth) {
   std::vector<bool> whole(kernel.scalars.size());
   for (ScalarId id = 0; id < kernel.size(); ++id) whole[id] = kernel[id].axes == kernel.all_axes();
   const std::vector<Lifetime> lifetimes = trace_lifetimes(kernel, sweeps, whole);
@@ -44,11 +47,13 @@ std::vector<ScalarId> dear_values(const Kernel& kernel, const Sweeps& sweeps) {
   std::vector<ScalarId> dear;
   for (ScalarId id = 0; id < kernel.size(); ++id) {
     if (!sweeps.is_wide(kernel[id])) continue;
-    cost[id] = info(kernel[id].op).cost;
-    for (const ScalarId operand : kernel[id].operands) cost[id] = std::min(cost[id] + cost[operand], kWorthKeeping);
-    if (cost[id] < kWorthKeeping || !whole[id] || !lifetimes[id].crosses_sweeps()) continue;
+    cost[id] = kernel[id].op != Op::kLoad           ? info(kernel[id].op).cost
+               : is_half(kernel[id].storage_type()) ? kHalfLoadCost
+                                                    : 0;
+    for (const ScalarId operand : kernel[id].operands) cost[id] = std::min(cost[id] + cost[operand], worth);
+    if (cost[id] < worth || !whole[id] || !lifetimes[id].crosses_sweeps()) continue;
     dear.push_back(id);
-    cost[id] = 1;
+    cost[id] = 0;
   }
   return dear;
 }
@@ -63,7 +68,9 @@ void plan_later_sweeps(const Problem& problem, const Rows& rows, int64_t bytes, 
             bytes > kSharedCacheBytes ? "online" : "two_pass",
             because<"a sweep reads {} bytes, and the caches keep {}">(bytes, kSharedCacheBytes)) == "online";
   }
-  const std::vector<ScalarId> dear = dear_values(kernel, rows.sweeps);
+  std::vector<ScalarId> dear = dear_values(kernel, rows.sweeps, kWorthKeepingNear);
+  if (std::ssize(dear) * scratch_elements(kernel, schedule) * 4 > kNearBytes)
+    dear = dear_values(kernel, rows.sweeps, kWorthKeepingFar);
   if (schedule.online || dear.empty() || Nest(kernel, schedule).parts > 1) return;
   int64_t kept = 0;
   for (const ScalarId id : dear) kept += scratch_elements(kernel, schedule) * size_of(kernel[id].dtype);
@@ -126,7 +133,7 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisi
     return is_reduction(scalar.op) || (scalar.axes != 0 && !rows.sweeps.is_wide(scalar));
   });
   const auto floor_of = [](int64_t steps) { return static_cast<int64_t>(std::bit_floor<uint64_t>(steps)); };
-  const int64_t wide = floor_of(std::max<int64_t>(kStripBytes / (4 * lanes * std::max<int64_t>(arrays / 3, 1)), 1));
+  const int64_t wide = floor_of(std::max<int64_t>(kNearBytes / (4 * lanes * std::max<int64_t>(arrays / 3, 1)), 1));
   const int64_t cached = floor_of(kCoreCacheBytes / (rows.length * lanes * loaded_bytes(kernel)));
   const bool narrows = is_persistent(rows) && cached >= kLeastStrip && cached < wide;
   const int steps = decisions.choose("unroll", narrows ? cached : wide,
@@ -151,10 +158,12 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisi
   return schedule;
 }
 
-void choose_stores(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
+// What is decided once the loops are known.
+void complete(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
   const Group& last = schedule.tiling.back();
   const int64_t extent = kernel.elements(last.axis_set());
   schedule.streams = choose_streaming(kernel, last.serial ? extent : std::min(last.tile(), extent), decisions);
+  choose_stages(kernel, schedule, decisions);
 }
 
 Schedule schedule_rows(const Problem& problem, const Rows& rows, Decisions& decisions) {
@@ -166,7 +175,7 @@ Schedule schedule_rows(const Problem& problem, const Rows& rows, Decisions& deci
                                                along ? "along" : "across", because<"{} rows have {} elements each">(
                                                                                rows.count, rows.length)) == "along";
   Schedule schedule = (is_along ? along_rows : across_rows)(problem, rows, lanes, decisions);
-  choose_stores(problem.kernel, schedule, decisions);
+  complete(problem.form(schedule.online), schedule, decisions);
   return schedule;
 }
 
@@ -206,13 +215,13 @@ OrRefusal<Schedule> schedule_inner_outer(const Problem& problem, Decisions& deci
     plan_later_sweeps({kernel, nullptr, problem.target}, rows, rows.length * loaded_bytes(kernel), schedule, decisions);
     schedule.prefetch = choose_prefetch(kernel, rows, decisions);
   }
-  choose_stores(kernel, schedule, decisions);
+  complete(kernel, schedule, decisions);
   return schedule;
 }
 
 std::vector<std::string_view> parameters() {
-  return {"vector width", "lanes",     "unroll",   "tasks", "blocks per row",
-          "statistics",   "placement", "prefetch", "stores"};
+  return {"vector width", "lanes",     "unroll",   "tasks",  "blocks per row",
+          "statistics",   "placement", "prefetch", "stores", "stages"};
 }
 
 }  // namespace
@@ -224,7 +233,7 @@ Scheduler outer_persistent_scheduler() { return {"outer_persistent", schedule_ki
 Scheduler inner_outer_persistent_scheduler() {
   return {"inner_outer_persistent",
           schedule_inner_outer,
-          {"vector width", "unroll", "tasks", "blocks", "placement", "prefetch", "stores"},
+          {"vector width", "unroll", "tasks", "blocks", "placement", "prefetch", "stores", "stages"},
           true};
 }
 

@@ -11,12 +11,14 @@
 namespace kerf::cpu {
 namespace {
 
-// Of a tile's runs on either side.
-constexpr int kRunBytes = 256;
+// Long runs across let the hardware prefetch them. A tile that is also wide no longer fits the caches well: on Zen 3,
+// 64 x 64 is a third slower from memory, and 256 x 256 takes twice as long in the cache.
+constexpr int kTileHeight = 256;
+constexpr int kTileWidth = 64;
 // Below this, the squares that are turned in registers do not fit, and gathering is as good.
 constexpr int kLeastSide = 4;
 // Each has a tile of its own on the stack.
-constexpr size_t kMaxCrossing = 8;
+constexpr size_t kMaxCrossing = 4;
 
 std::vector<Access> crossing_accesses(const Kernel& kernel, int across, int along) {
   std::vector<Access> accesses = major_accesses(kernel);
@@ -45,9 +47,8 @@ OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisi
   if (shorter < kLeastSide && !problem.forced) return refuse<"an innermost axis is only {} long">(shorter);
 
   const int lanes = choose_lanes(problem, decisions);
-  const int side = kRunBytes / std::max(widest_element(crossing), 2);
-  const int height = decisions.choose("tile height", side, because<"the crossing runs have {} bytes">(kRunBytes));
-  const int width = decisions.choose("tile width", side, because<"the tile is square">());
+  const int height = decisions.choose("tile height", kTileHeight, because<"long runs are prefetched">());
+  const int width = decisions.choose("tile width", kTileWidth, because<"a narrow tile stays in the cache">());
   Group batch{.name = "batch", .axes = axes_in(kernel.all_axes() & ~axis_bit(across) & ~axis_bit(along))};
   Schedule schedule{.tiling = {strip_of(kernel, "across", {across}, height, 1),
                                strip_of(kernel, "along", {along}, ceil_div(width, lanes), lanes)}};

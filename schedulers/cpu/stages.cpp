@@ -1,0 +1,67 @@
+#include "schedulers/cpu/stages.h"
+
+#include <algorithm>
+
+#include "core/cpu/nest.h"
+
+namespace kerf::cpu {
+namespace {
+
+// In cycles, as on Zen 3 and Skylake. A stage is about one function long.
+constexpr int kMaxStageLatency = 64;
+constexpr int kFunctionLatency = 44;
+constexpr int kDivisionLatency = 12;
+constexpr int kPlainLatency = 4;
+constexpr int kHalfStoreLatency = 12;
+// In vectors. Shorter loops would mostly start and end.
+constexpr int64_t kLeastSteps = 4;
+// Each takes an array on the stack, and so does what passes it by.
+constexpr int kMaxStagedScalars = 400;
+
+int latency_of(Op op) {
+  if (op == Op::kDiv || op == Op::kReciprocal || op == Op::kSqrt) return kDivisionLatency;
+  if (op == Op::kSigmoid) return kFunctionLatency + kDivisionLatency;
+  return info(op).cost < info(Op::kExp2).cost ? kPlainLatency : kFunctionLatency;
+}
+
+}  // namespace
+
+void choose_stages(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
+  const Group& last = schedule.tiling.back();
+  if (!last.serial || kernel.elements(last.axis_set()) < kLeastSteps * last.vector || kernel.size() > kMaxStagedScalars)
+    return;
+  std::vector<bool> listed(kernel.scalars.size());
+  std::vector<bool> at_hand(kernel.scalars.size());
+  for (const Keep& keep : schedule.keeps) {
+    listed[keep.value] = true;
+    at_hand[keep.value] = keep.placement == Placement::kShared;
+  }
+
+  std::vector<int> depth(kernel.scalars.size());
+  std::vector<Keep> ends;
+  // The depth at which a user of `id` is done.
+  const auto after = [&](ScalarId id, int latency) {
+    if (depth[id] + latency > kMaxStageLatency && depth[id] > 2 * kPlainLatency && !listed[id]) {
+      ends.push_back({id, Placement::kRegister});
+      depth[id] = 0;
+    }
+    return depth[id] + latency;
+  };
+  for (ScalarId id = 0; id < kernel.size(); ++id) {
+    const Scalar& scalar = kernel[id];
+    if (is_reduction(scalar.op) || (scalar.axes & last.axis_set()) == 0) continue;
+    int done = latency_of(scalar.op);
+    for (const ScalarId operand : scalar.operands) done = std::max(done, after(operand, latency_of(scalar.op)));
+    depth[id] = at_hand[id] ? 0 : done;
+  }
+  for (const Store& store : kernel.stores) {
+    if (is_half(kernel.buffers[store.buffer].dtype)) after(store.value, kHalfStoreLatency);
+  }
+  if (!ends.empty() &&
+      decisions.choose_among<"stages", "on">(
+          "on", because<"chains of over {} cycles are cut at {} values">(kMaxStageLatency, ends.size()), {"off"}) ==
+          "on")
+    schedule.keeps.insert(schedule.keeps.end(), ends.begin(), ends.end());
+}
+
+}  // namespace kerf::cpu
