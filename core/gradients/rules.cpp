@@ -145,9 +145,11 @@ Shares lookup_rule(const Site& site) {
     shape.resize(rank, 1);
     return shape == value.shape() ? value : reshape(value, shape);
   };
-  const Value positions = lined_up(iota(*y.graph, Size(x.node().shape[axis])), y.rank() + 1 - axis);
+  const Value positions = iota(*y.graph, Size(x.node().shape[axis]));
+  if (y.node().op == kGather && y.node().shape[axis] == 1)
+    return {{x, where(call(kEqual, lined_up(positions, y.rank() - axis), index), g, 0)}};
   const Value picks = y.node().op == kGather ? unsqueeze(index, axis) : lined_up(index, y.rank() - axis);
-  const Value terms = where(call(kEqual, positions, picks), unsqueeze(g, axis), 0);
+  const Value terms = where(call(kEqual, lined_up(positions, y.rank() + 1 - axis), picks), unsqueeze(g, axis), 0);
   Axes axes = all_axes(terms);
   std::erase_if(axes, [&](int other) { return other <= axis || other > axis + picked_axes; });
   return {{x, axes.empty() ? terms : reduce(kSum, terms, axes)}};

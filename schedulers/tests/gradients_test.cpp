@@ -76,7 +76,8 @@ TEST(Gradients, OfLayoutOps) {
                   "concat([x, expand(other, [2, K])], 0)"});
   check_formulas({"index_select(x, 1, j)", "sin(index_select(row, 0, i))", "index_select(x * z, 1, i)",
                   "index_select(permute(x, [1, 0]), 0, i)", "index_select(x, 1, N - 1)", "exp(gather(x * z, 1, i))",
-                  "gather(permute(x, [1, 0]), 0, permute(i, [1, 0]))", "gather(x, 1, argmax(z, 1, true))"},
+                  "gather(permute(x, [1, 0]), 0, permute(i, [1, 0]))", "gather(x, 1, argmax(z, 1, true))",
+                  "gather(permute(x, [1, 0]), 0, unsqueeze(argmax(z, 1), 0))"},
                  kPlain);
 }
 
