@@ -74,6 +74,8 @@ std::vector<Cost> costs_of(std::span<const Value> values) {
     cost.saved_bytes = value.is_in_memory ? 0 : value.bytes;
     cost.picks = picks_from_memory(values, value);
     cost.computing = ((cost.picks ? 1 : 0) + (backward_writes[at] && !view ? 2 : 0)) * value.bytes;
+    // Drawing a number takes about as long as reading it, and so longer than keeping one byte of a mask made from it.
+    if (value.op_class == kRandom && value.permission != Permission::kAllowed) cost.computing += value.bytes;
   }
   return costs;
 }

@@ -13,7 +13,8 @@ namespace kerf::recompute {
 enum class OpClass : uint8_t {
   kInput,      // of the forward pass
   kGradient,   // an input of the backward pass
-  kPointwise,  // also fills, and random numbers that come out the same again
+  kPointwise,  // also fills
+  kRandom,     // numbers that come out the same again; others are opaque
   kView,       // shares the storage of its operand, so what is saved and counted is that storage
   kMovement,   // a slice, gather or transpose of its first operand, which has storage of its own when saved
   kReduction,  // if it needs no gradient, it belongs to the forward pass

@@ -87,6 +87,7 @@ class Abstraction {
       case Op::kSlice: return shows_memory(node.operands[0]) ? view : OpClass::kMovement;
       case Op::kIndexSelect:
       case Op::kGather: return OpClass::kMovement;
+      case Op::kRand: return OpClass::kRandom;
       case Op::kMaterialize: return OpClass::kOpaque;
       default: return OpClass::kPointwise;
     }

@@ -34,7 +34,7 @@ std::string fates(const Values& values, Policy policy = Policy::kMinCut, std::op
 
 Values random_graph(std::mt19937& random) {
   const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
-  constexpr OpClass kClasses[] = {kPointwise, kPointwise, kPointwise, kView, kMovement, kReduction, kOpaque, kInput};
+  constexpr OpClass kClasses[] = {kPointwise, kPointwise, kRandom, kView, kMovement, kReduction, kOpaque, kInput};
   Values values;
   std::vector<int> needed;
   for (int at = 0, count = 2 + below(13); at < count; ++at) {

@@ -66,17 +66,18 @@ TEST(Training, NoReductionIsRecomputedHoweverShort) {
 }
 
 TEST(Training, WhatIsSaved) {
-  const auto saved = [](const std::string& formula, const Names& banned = {}) {
+  const auto saved = [](const std::string& formula, const Names& banned = {}, const Names& allowed = {}) {
     const Problem problem(fmt::format("input x: f16[M, N]\ninput i: i64[4]\ny = {}\noutput y", formula), "M=8 N=64");
-    return saved_by(problem, problem.plan({.wrt = {"x"}, .banned = banned}));
+    return saved_by(problem, problem.plan({.wrt = {"x"}, .allowed = allowed, .banned = banned}));
   };
   // Neither the maximum's gradient nor the mean's through the variance is spelt out.
   EXPECT_EQ(saved("softmax(x * 0.3)"), "f32[M, 1] f32[M, 1]");
   EXPECT_EQ(saved("sin(slice(x, 1, 0, 2))"), "");
   EXPECT_EQ(saved("sin(index_select(x, 1, i))"), "");
   EXPECT_EQ(saved("sin(slice(sum(x, [0]), 0, 0, 2))"), "f32[2]");
-  EXPECT_EQ(saved("dropout(x, 0.5, 1)"), "");
-  EXPECT_EQ(saved("dropout(x, 0.5, 1)", {"rand"}), "bool[M, N]");
+  EXPECT_EQ(saved("dropout(x, 0.5, 1)"), "bool[M, N]");
+  EXPECT_EQ(saved("dropout(x, 0.5, 1)", {}, {"rand"}), "");
+  EXPECT_EQ(saved("x * rand([M, N], 1)"), "");
   // The half output is rounded, so it cannot stand in for the value.
   EXPECT_EQ(saved("exp(x)", {"exp"}), "f32[M, N]");
   EXPECT_EQ(saved("sin(cast(x + 1, f16))", {"add"}), "f16[M, N]");
