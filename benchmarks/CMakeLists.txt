@@ -5,6 +5,6 @@ add_library(kerf_workloads STATIC workloads.cpp "${CMAKE_CURRENT_BINARY_DIR}/sou
 kerf_expose_headers(kerf_workloads benchmarks)
 target_link_libraries(kerf_workloads PUBLIC kerf_runtime)
 
-add_executable(kerf_bench host_benchmarks.cpp kernel_benchmarks.cpp main.cpp registry.cpp training_benchmarks.cpp)
-target_link_libraries(kerf_bench PRIVATE kerf_workloads benchmark::benchmark)
+add_executable(kerf_bench call_benchmarks.cpp host_benchmarks.cpp kernel_benchmarks.cpp main.cpp registry.cpp training_benchmarks.cpp)
+target_link_libraries(kerf_bench PRIVATE kerf_workloads kerf_api benchmark::benchmark)
 add_dependencies(kerf_bench kerf_emulator)

@@ -1,7 +1,5 @@
 // The compiler's own time. Those with a target report it as a ratio to a peer in the same run.
-#include <chrono>
-
-#include "benchmarks/registry.h"
+#include "benchmarks/timing.h"
 #include "core/text.h"
 #include "runtime/call_spec.h"
 #include "runtime/executor.h"
@@ -48,36 +46,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kChains =
     {"stencil", "v{1} = pad(v{0}, 1, 1, -1) + pad(v{0}, 0, -1, 1) * w"},
 }};
 
-template <class Work>
-double seconds_for(Work work) {
-  const auto start = std::chrono::steady_clock::now();
-  benchmark::DoNotOptimize(work());
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-template <class Work>
-void repeat(benchmark::State& state, Work work) {
-  while (state.KeepRunning()) benchmark::DoNotOptimize(work());
-}
-
-// Each iteration runs both, so that a change in the machine's speed meets both alike.
-template <class Work, class Peer>
-void compare(benchmark::State& state, const char* counter, int repeats, Work work, Peer peer) {
-  double own = 0;
-  double other = 0;
-  while (state.KeepRunning()) {
-    for (int turn = 0; turn < repeats; ++turn) own += seconds_for(work) / repeats;
-    other += seconds_for(peer);
-  }
-  state.counters["own_ms"] = 1e3 * own / static_cast<double>(state.iterations());
-  state.counters["peer_ms"] = 1e3 * other / static_cast<double>(state.iterations());
-  state.counters[counter] = own / other;
-}
-
-void add_host(const std::string& name, std::function<void(benchmark::State&)> time) {
-  add({"host/" + name, nullptr, std::move(time)});
-}
-
 void time_cached_call(benchmark::State& state) {
   const Subject subject = layer_norm("M=2 N=8");
   Executor executor(subject.graph, device(), {});
@@ -86,8 +54,10 @@ void time_cached_call(benchmark::State& state) {
     inputs.push_back(allocate(device(), DType::kF16, layout, 0, "an input"));
     inputs.back().memory->clear();
   }
-  executor.run(inputs, subject.call.scalars);
-  repeat(state, [&] { return executor.run(inputs, subject.call.scalars); });
+  std::vector<TensorView> views(inputs.size());
+  std::ranges::transform(inputs, views.begin(), &Tensor::view);
+  executor.call(views, subject.call.scalars);
+  repeat(state, [&] { return executor.call(views, subject.call.scalars); });
   device()->synchronize();
   if (device()->is_emulated()) state.SetLabel("includes the emulator's run of one block");
 }

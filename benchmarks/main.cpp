@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
     kerf::bench::add_kernel_benchmarks();
     kerf::bench::add_training_benchmarks();
     kerf::bench::add_host_benchmarks();
+    kerf::bench::add_call_benchmarks();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "kerf_bench: error: %s\n", error.what());
     return 2;

@@ -24,6 +24,7 @@ void add(const Case& benchmark_case);
 void add_kernel_benchmarks();
 void add_training_benchmarks();
 void add_host_benchmarks();
+void add_call_benchmarks();
 
 bool any_failed();
 

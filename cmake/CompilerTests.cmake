@@ -3,7 +3,7 @@
 file(GLOB compiler_tests CONFIGURE_DEPENDS
      core/tests/*.cpp schedulers/tests/*.cpp runtime/tests/*.cpp benchmarks/tests/*.cpp)
 add_executable(kerf_tests ${compiler_tests})
-target_link_libraries(kerf_tests PRIVATE kerf_workloads cuda_headers nlohmann_json::nlohmann_json GTest::gmock)
+target_link_libraries(kerf_tests PRIVATE kerf_workloads kerf_api cuda_headers nlohmann_json::nlohmann_json GTest::gmock)
 kerf_test_options(kerf_tests)
 add_dependencies(kerf_tests kerf_emulator kerfc)
 
@@ -12,3 +12,14 @@ foreach(device h100 tiny)
   add_test(NAME compiler_${device} COMMAND kerf_tests --gtest_brief=1)
   set_tests_properties(compiler_${device} PROPERTIES ENVIRONMENT KERF_DEVICE=emu:${device})
 endforeach()
+
+# The general form meets the tests that check values and nothing else.
+foreach(device cpu emu:tiny)
+  string(REPLACE "emu:" "" name "general_form_${device}")
+  add_test(NAME ${name} COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:CaseFile.*:Workloads.*_bf16)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "KERF_DEVICE=${device};KERF_MAX_VARIANTS=0")
+endforeach()
+
+# For scripts/check_threads.sh, which would otherwise build all tests again.
+add_executable(kerf_thread_tests EXCLUDE_FROM_ALL runtime/tests/threads_test.cpp)
+target_link_libraries(kerf_thread_tests PRIVATE kerf_api GTest::gtest_main)

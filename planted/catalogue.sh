@@ -84,6 +84,11 @@ sum_is_recomputable() {
   slows '^training/(gelu_layer_norm|gated_rms_norm)/f32/.*/min-cut' '(DRAM bytes|instructions)'
 }
 
+outputs_not_reused() {
+  edit runtime/call_memory.cpp 's/const bool is_reusable = /&false \&\& /'
+  slows '^(bias_gelu|layer_norm)/f16/' 'allocations 0 ->'
+}
+
 # Pure refactorings.
 
 function_renamed() {

@@ -1,12 +1,20 @@
 file(CONFIGURE OUTPUT build_time_nvrtc.cpp CONTENT
      "namespace kerf { extern const char* const kBuildTimeNvrtc = R\"(${KERF_NVRTC_LIBRARY})\"; }\n")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(kerf_runtime STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/build_time_nvrtc.cpp")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS general/step.h)
+file(READ general/step.h step_text)
+file(CONFIGURE OUTPUT step_text.cpp @ONLY CONTENT
+     "namespace kerf::general { extern const char* const kStepText = R\"step(@step_text@)step\"; }\n")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp general/*.cpp)
+add_library(kerf_runtime STATIC ${sources}
+            "${CMAKE_CURRENT_BINARY_DIR}/build_time_nvrtc.cpp" "${CMAKE_CURRENT_BINARY_DIR}/step_text.cpp")
 kerf_expose_headers(kerf_runtime runtime)
 target_link_libraries(kerf_runtime
   PUBLIC kerf_schedulers
   PRIVATE cuda_headers nlohmann_json::nlohmann_json PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
+
+add_subdirectory(api)
 
 file(GLOB sources CONFIGURE_DEPENDS kerfc/*.cpp)
 add_executable(kerfc ${sources})

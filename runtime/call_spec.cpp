@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "core/words.h"
-#include "runtime/executor.h"
 #include "runtime/sample_data.h"
+#include "runtime/tensor.h"
 
 namespace kerf {
 namespace {

@@ -114,6 +114,8 @@ class CudaDevice : public Device {
 
   bool is_emulated() const override { return driver_->is_emulator(); }
 
+  int ordinal() const override { return ordinal_; }
+
   const Driver& driver() const override {
     if (context_ == nullptr) retain_context();
     // It fails only if the context is gone, and then so does the call that follows.

@@ -43,6 +43,8 @@ class Device : public std::enable_shared_from_this<Device> {
   const Target& target() const { return target_; }
   bool is_cpu() const { return target_.cpu.has_value(); }
   virtual bool is_emulated() const { return false; }
+  // Among the GPUs of its driver.
+  virtual int ordinal() const { return 0; }
   // A GPU's driver, with this device's context made current on the calling thread.
   virtual const Driver& driver() const;
 

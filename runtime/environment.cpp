@@ -25,6 +25,13 @@ std::vector<std::string> folders_in(const char* name, std::string fallback = "")
   return {folders.begin(), folders.end()};
 }
 
+int count_in(const char* name, std::string fallback) {
+  const std::string text = variable(name, std::move(fallback));
+  const std::optional<int> count = parse_number<int>(text);
+  if (!count || *count < 0) fail("{} is '{}'; it must be a whole number from 0 up", name, text);
+  return *count;
+}
+
 }  // namespace
 
 Mode mode() {
@@ -72,12 +79,9 @@ std::vector<std::string> host_compilers() {
 
 std::vector<std::string> program_folders() { return folders_in("PATH", "/usr/local/bin:/usr/bin:/bin"); }
 
-int64_t cache_limit() {
-  const std::string text = variable("KERF_CACHE_MB", "1024");
-  const std::optional<int> megabytes = parse_number<int>(text);
-  if (!megabytes || *megabytes < 0) fail("KERF_CACHE_MB is '{}'; it must be a whole number of megabytes", text);
-  return int64_t{*megabytes} << 20;
-}
+int max_variants() { return count_in("KERF_MAX_VARIANTS", "64"); }
+
+int64_t cache_limit() { return int64_t{count_in("KERF_CACHE_MB", "1024")} << 20; }
 
 std::filesystem::path cache_folder() {
   const std::string home = variable("HOME");

@@ -29,6 +29,8 @@ std::vector<std::string> nvrtc_options();
 // Names or paths of C++ compilers, to try in order, and the folders in which to look for a name.
 std::vector<std::string> host_compilers();
 std::vector<std::string> program_folders();
+// How many times the calls of one fusion may compile.
+int max_variants();
 // The most bytes that the compiled kernels may take on disk.
 int64_t cache_limit();
 // These are empty if there is none.

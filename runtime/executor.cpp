@@ -1,226 +1,232 @@
 #include "runtime/executor.h"
 
-#include <algorithm>
-#include <atomic>
-#include <cstring>
-#include <future>
-#include <numeric>
-
 #include "runtime/capture.h"
+#include "runtime/compiled_fusion.h"
+#include "runtime/environment.h"
+#include "runtime/frame.h"
+#include "runtime/general/kernel.h"
+#include "runtime/guard.h"
+#include "runtime/imaginary_device.h"
 
 namespace kerf {
 namespace {
 
-// Plans are cheap to make again, so the table is simply emptied when it is full.
-constexpr size_t kMaxVariants = 256;
-constexpr int kWordBytes = 4;
+// How a result reaches the caller's tensor. Kernels write dense, aligned memory that they do not read; where the tensor
+// is not that, they write to the arena and the general kernel copies.
+struct Delivery {
+  bool fits = false;
+  general::Step copy;
+  bool is_copied = false;  // in the current call
+};
 
-// Calls work(0) to work(count - 1) on as many threads as there are cores.
-void side_by_side(size_t count, const std::function<void(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  const auto drain = [&] {
-    for (size_t at = next++; at < count; at = next++) work(at);
-  };
-  std::vector<std::future<void>> others;
-  while (others.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency()))
-    others.push_back(std::async(std::launch::async, drain));
-  drain();
-  for (std::future<void>& other : others) other.get();
-}
-
-bool has_argument(const PlannedKernel& kernel, loops::Argument::Kind kind) {
-  return std::ranges::count(kernel.source.arguments, kind, &loops::Argument::kind) > 0;
-}
-
-std::vector<Layout> layouts_of(const Graph& graph, const std::vector<Tensor>& inputs) {
-  if (inputs.size() != graph.inputs.size())
-    fail("the fusion takes {} tensors, not {}", graph.inputs.size(), inputs.size());
-  std::vector<Layout> layouts;
-  for (size_t at = 0; at < inputs.size(); ++at) {
-    const Tensor& tensor = inputs[at];
-    const Node& declared = graph[graph.inputs[at]];
-    if (tensor.dtype != declared.dtype)
-      fail("input '{}' is declared {}, not {}", declared.name, name_of(declared.dtype), name_of(tensor.dtype));
-    if (tensor.strides.size() != tensor.shape.size()) fail("input '{}' needs a stride for each axis", declared.name);
-    layouts.push_back({tensor.shape, tensor.strides, alignment_at(tensor.offset, tensor.dtype)});
-    const int64_t lowest = tensor.offset - layouts.back().span_before();
-    if (lowest < 0 || lowest + layouts.back().span() > tensor.memory->bytes() / size_of(tensor.dtype)) {
-      fail("input '{}' reaches outside its {} bytes of memory", declared.name, tensor.memory->bytes());
-    }
+bool fits_kernels(const Layout& given, const Layout& dense, const Device& device) {
+  if (given.span() == 0) return true;
+  for (size_t axis = 0; axis < given.shape.size(); ++axis) {
+    if (given.shape[axis] > 1 && given.strides[axis] != dense.strides[axis]) return false;
   }
-  return layouts;
+  return device.is_cpu() || given.alignment >= dense.alignment;
 }
 
-// Kernels take their pointers to be distinct wherever one is written.
-void check_updates_are_apart(const Graph& graph, const std::vector<Tensor>& inputs,
-                             const std::vector<Layout>& layouts) {
-  const auto begin_of = [&](size_t at) {
-    return inputs[at].address() - layouts[at].span_before() * size_of(inputs[at].dtype);
-  };
-  const auto end_of = [&](size_t at) { return begin_of(at) + layouts[at].span() * size_of(inputs[at].dtype); };
-  for (const Output& output : graph.outputs) {
-    for (size_t other = 0; output.updates >= 0 && other < inputs.size(); ++other) {
-      const auto updated = static_cast<size_t>(output.updates);
-      if (other != updated && std::max(begin_of(other), begin_of(updated)) < std::min(end_of(other), end_of(updated))) {
-        fail("input '{}' is updated, so it must not overlap input '{}'", output.name, graph[graph.inputs[other]].name);
-      }
-    }
-  }
+void check_within_memory(const Tensor& tensor, const std::string& name) {
+  if (tensor.strides.size() != tensor.shape.size()) fail("input '{}' needs a stride for each axis", name);
+  const Layout layout{tensor.shape, tensor.strides};
+  const int64_t lowest = tensor.offset - layout.span_before();
+  if (lowest < 0 || lowest + layout.span() > tensor.memory->bytes() / size_of(tensor.dtype))
+    fail("input '{}' reaches outside its {} bytes of memory", name, tensor.memory->bytes());
 }
 
 }  // namespace
 
-struct Executor::Call {
-  const std::vector<Tensor>& inputs;
-  const Graph& graph;
-  std::vector<Element> numbers;
-  CallResult& result;
-  std::map<NodeId, DevicePointer> intermediates;
-  DevicePointer fault = 0;
-  DevicePointer counters = 0;
+// What follows from a call's key.
+struct Executor::Binding {
+  CompiledFusion::Choice choice;
+  Frame frame;
+  // Of the inputs, and then of the caller's outputs.
+  std::vector<Reach> reaches;
+  std::vector<Delivery> deliveries;
+  SharedKernel copier;  // loaded on first need
 };
 
-int alignment_at(int64_t offset, DType dtype) {
-  return static_cast<int>(std::gcd<int64_t>(offset % kMaxAccessBytes * size_of(dtype), kMaxAccessBytes));
-}
+struct Executor::Bindings {
+  std::map<CallKey, Binding> by_key;
+  std::pair<const CallKey, Binding>* latest = nullptr;
+  CallKey key;
+};
+
+Executor::Executor(std::shared_ptr<CompiledFusion> fusion, std::shared_ptr<Device> memory)
+    : fusion_(std::move(fusion)),
+      capturing_(is_capturing()),
+      memory_(memory != nullptr ? std::move(memory) : fusion_->device()),
+      bindings_(std::make_unique<Bindings>()),
+      bases_(graph().inputs.size() + graph().outputs.size() + 1) {}
+
+Executor::Executor(std::shared_ptr<CompiledFusion> fusion) : Executor(std::move(fusion), nullptr) {}
 
 Executor::Executor(Graph graph, std::shared_ptr<Device> device, Controls controls)
-    : graph_(std::move(graph)),
-      device_(std::move(device)),
-      controls_(std::move(controls)),
-      capturing_(is_capturing()),
-      outputs_(graph_.outputs.size()) {}
+    : Executor(std::make_shared<CompiledFusion>(std::move(graph), std::move(device), std::move(controls),
+                                                environment::max_variants())) {}
 
-Executor::Variant& Executor::variant_for(const std::vector<Layout>& inputs, bool is_repeat) {
-  auto found = variants_.find(inputs);
-  if (found == variants_.end()) {
-    auto plan = std::make_shared<const Plan>(make_plan(graph_, inputs, device_->target(), controls_));
-    if (variants_.size() == kMaxVariants) variants_.clear();
-    found = variants_.emplace(inputs, Variant{std::move(plan)}).first;
+Executor::Executor(Executor&&) noexcept = default;
+Executor::~Executor() = default;
+
+const Graph& Executor::graph() const { return fusion_->graph(); }
+
+const std::shared_ptr<Device>& Executor::device() const { return fusion_->device(); }
+
+void Executor::set_threads(int threads) {
+  if (threads < 0) fail("the number of threads is {}; it must be positive, or 0 for the default", threads);
+  queue_.threads = threads;
+}
+
+void Executor::set_stream(void* stream) {
+  if (stream != queue_.stream && memory_.allocations() > 0) device()->synchronize();
+  queue_.stream = stream;
+}
+
+Executor::Binding Executor::bind(std::span<const TensorView> inputs, std::span<const TensorView> outputs) {
+  const std::vector<Layout> layouts = input_layouts(graph(), inputs);
+  const CompiledFusion::Choice choice = fusion_->choose(
+      layouts, [&](const Plan& plan) { announce(plan); }, costs_.compiled);
+  Binding binding{choice, Frame(choice.routine)};
+  for (size_t at = 0; at < inputs.size(); ++at) binding.reaches.emplace_back(layouts[at], inputs[at].dtype);
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    const Routine::Result& result = choice.routine->results[at];
+    const Layout layout = output_layout(result, outputs[at]);
+    binding.reaches.emplace_back(layout, result.dtype);
+    binding.deliveries.push_back({fits_kernels(layout, result.layout, *device()),
+                                  general::copy_from_dense(layout, result.dtype, device()->is_cpu())});
   }
-  if (capturing_ && !is_repeat) capture(graph_, *found->second.plan, device_->target());
-  return found->second;
+  return binding;
+}
+
+Executor::Binding& Executor::guard(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+                                   bool always_captures) {
+  auto& [by_key, latest, key] = *bindings_;
+  costs_ = {};
+  write_key(key, inputs, outputs);
+  if (latest == nullptr || latest->first != key) {
+    const auto found = by_key.find(key);
+    latest = found == by_key.end() ? nullptr : &*found;
+  }
+  if (latest == nullptr || fusion_->is_stale(latest->second.choice)) {
+    latest = nullptr;
+    if (by_key.size() == kMaxLayouts) by_key.clear();
+    latest = &*by_key.insert_or_assign(key, bind(inputs, outputs)).first;
+  } else if (always_captures) {
+    announce(*latest->second.choice.routine->plan);
+  }
+
+  Binding& binding = latest->second;
+  ranges_.clear();
+  for (size_t at = 0; at < inputs.size(); ++at) {
+    bases_[at] = inputs[at].address;
+    ranges_.push_back(binding.reaches[at].at(inputs[at].address));
+  }
+  for (const TensorView& output : outputs) ranges_.push_back(binding.reaches[ranges_.size()].at(output.address));
+  check_apart(graph(), *binding.choice.routine, ranges_);
+  costs_.is_general = binding.choice.routine->is_general;
+  return binding;
+}
+
+KeptOutputs Executor::execute(Binding& binding, std::span<const Element> scalars) {
+  const Routine& routine = *binding.choice.routine;
+  const int64_t allocations = memory_.allocations();
+  KeptOutputs outputs = memory_.outputs(routine);
+  for (size_t at = 0; at < outputs->size(); ++at) bases_[routine.results[at].base] = (*outputs)[at].memory->address();
+  bases_.back() = memory_.arena(binding.choice.routine, routine.arena_bytes, queue_);
+  costs_.allocations = static_cast<int>(memory_.allocations() - allocations);
+  binding.frame.launch(bases_, scalars, memory_.device(), queue_);
+  return outputs;
+}
+
+void Executor::execute(Binding& binding, std::span<const Element> scalars, std::span<const TensorView> outputs) {
+  const Routine& routine = *binding.choice.routine;
+  const std::span<const ByteRange> inputs(ranges_.data(), ranges_.size() - outputs.size());
+  int64_t arena_bytes = routine.arena_bytes;
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    const ByteRange& range = ranges_[inputs.size() + at];
+    Delivery& delivery = binding.deliveries[at];
+    delivery.is_copied =
+        !delivery.fits || std::ranges::any_of(inputs, [&](const ByteRange& input) { return input.overlaps(range); });
+    DevicePointer& base = bases_[routine.results[at].base];
+    // For now an offset, if it is copied.
+    base = delivery.is_copied ? round_up(arena_bytes, kArenaAlignment) : outputs[at].address;
+    if (!delivery.is_copied) continue;
+    arena_bytes = static_cast<int64_t>(base) + routine.results[at].bytes;
+    if (binding.copier == nullptr) binding.copier = fusion_->general_kernel();
+  }
+  const int64_t allocations = memory_.allocations();
+  bases_.back() = memory_.arena(binding.choice.routine, arena_bytes, queue_);
+  costs_.allocations = static_cast<int>(memory_.allocations() - allocations);
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    if (binding.deliveries[at].is_copied) bases_[routine.results[at].base] += bases_.back();
+  }
+
+  binding.frame.launch(bases_, scalars, memory_.device(), queue_);
+
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    if (!binding.deliveries[at].is_copied) continue;
+    general::Step& copy = binding.deliveries[at].copy;
+    copy.tensors[0].address = outputs[at].address;
+    copy.tensors[1].address = bases_[routine.results[at].base];
+    void* argument = &copy;
+    binding.copier->launch(general::launch_of(copy), &argument, queue_);
+  }
+}
+
+KeptOutputs Executor::call(std::span<const TensorView> inputs, std::span<const Element> scalars) {
+  return execute(guard(inputs, {}, false), scalars);
+}
+
+void Executor::call(std::span<const TensorView> inputs, std::span<const Element> scalars,
+                    std::span<const TensorView> outputs) {
+  const auto results = std::ranges::count(graph().outputs, -1, &Output::updates);
+  if (std::ssize(outputs) != results) fail("the fusion has {} outputs, not {}", results, outputs.size());
+  execute(guard(inputs, outputs, false), scalars, outputs);
+}
+
+CallResult Executor::run(const std::vector<Tensor>& inputs, std::span<const Element> scalars) {
+  std::vector<TensorView> views;
+  for (const Tensor& input : inputs) {
+    if (views.size() < graph().inputs.size()) check_within_memory(input, graph()[graph().inputs[views.size()]].name);
+    views.push_back(input.view());
+  }
+  Binding& binding = guard(views, {}, true);
+  const KeptOutputs outputs = execute(binding, scalars);
+  CallResult result{costs_, {}, binding.choice.routine->plan};
+  auto next = outputs->begin();
+  for (const Output& output : graph().outputs)
+    result.outputs.push_back(output.updates >= 0 ? inputs[output.updates] : *next++);
+  for (const Routine::Launch& launch : binding.choice.routine->launches) result.kernels.push_back(launch.kernel);
+  return result;
 }
 
 std::shared_ptr<const Plan> Executor::plan(const std::vector<Layout>& inputs) {
-  return variant_for(inputs, false).plan;
+  std::shared_ptr<const Plan> plan = fusion_->plan(inputs);
+  announce(*plan);
+  return plan;
 }
 
-void Executor::load(Variant& variant, CallResult& result) {
-  std::vector<const PlannedKernel*> missing;
-  for (const PlannedKernel& planned : variant.plan->kernels) {
-    if (kernels_[planned.source.text] == nullptr &&
-        std::ranges::none_of(missing, [&](const auto* other) { return other->source.text == planned.source.text; }))
-      missing.push_back(&planned);
-  }
-  side_by_side(missing.size(), [&](size_t at) {
-    kernels_.at(missing[at]->source.text) = device_->load(missing[at]->name, missing[at]->source.text);
-  });
-  result.compiled = static_cast<int>(missing.size());
-  std::vector<DeviceKernel*> kernels;
-  int64_t counters = 0;
-  bool can_fault = false;
-  for (const PlannedKernel& planned : variant.plan->kernels) {
-    kernels.push_back(kernels_[planned.source.text].get());
-    counters += planned.launch.counters;
-    can_fault = can_fault || has_argument(planned, loops::Argument::Kind::kFault);
-  }
-  if (counters > 0 || can_fault) {
-    variant.words = std::make_unique<DeviceMemory>(device_, (1 + counters) * kWordBytes, "counters");
-    variant.words->clear();
-    ++result.allocations;
-  }
-  variant.kernels = std::move(kernels);
+void Executor::announce(const Plan& plan) const {
+  if (!capturing_) return;
+  capture(graph(), plan, device()->target());
+  capture_figure("allocations", steady_allocations(plan));
 }
 
-const std::shared_ptr<DeviceMemory>& Executor::reserve(std::shared_ptr<DeviceMemory>& slot, int64_t bytes,
-                                                       std::string_view purpose, CallResult& result) {
-  if (slot == nullptr || slot.use_count() > 1 || slot->bytes() < bytes) {
-    slot.reset();
-    slot = std::make_shared<DeviceMemory>(device_, bytes, purpose);
-    result.allocations += bytes > 0 ? 1 : 0;
-  }
-  return slot;
-}
-
-DevicePointer Executor::address_of(const Buffer& buffer, Call& call) {
-  if (buffer.role == Buffer::Role::kInput) return call.inputs[buffer.id].address();
-  if (buffer.role == Buffer::Role::kOutput) return call.result.outputs[buffer.id].address();
-  const auto [entry, is_new] = call.intermediates.try_emplace(buffer.id);
-  if (is_new) {
-    intermediates_.resize(std::max(intermediates_.size(), call.intermediates.size()));
-    entry->second =
-        reserve(intermediates_[call.intermediates.size() - 1], buffer.bytes(), buffer.name, call.result)->address();
-  }
-  return entry->second;
-}
-
-void Executor::launch(const PlannedKernel& planned, DeviceKernel& kernel, Call& call) {
-  using Kind = loops::Argument::Kind;
-  std::vector<std::array<DevicePointer, 2>> values(planned.source.arguments.size());
-  std::vector<void*> pointers;
-  for (const loops::Argument& argument : planned.source.arguments) {
-    std::array<DevicePointer, 2>& value = values[pointers.size()];
-    pointers.push_back(value.data());
-    switch (argument.kind) {
-      case Kind::kBuffer: value[0] = address_of(argument.buffer, call); break;
-      case Kind::kWorkspace: value[0] = workspace_->address() + argument.offset; break;
-      case Kind::kCounters: value[0] = call.counters; break;
-      case Kind::kFault: value[0] = call.fault; break;
-      case Kind::kNumber:
-        write_element(value.data(), argument.dtype,
-                      convert(call.numbers[argument.node], call.graph[argument.node].dtype, argument.dtype));
-        break;
-      case Kind::kConstant: std::memcpy(value.data(), argument.constant.data(), sizeof argument.constant); break;
-    }
-  }
-  kernel.launch(planned.launch, pointers.data(), {});
-  call.counters += planned.launch.counters * kWordBytes;
-}
-
-CallResult Executor::run(const std::vector<Tensor>& inputs, std::span<const Element> scalars, bool is_repeat) {
-  const std::vector<Layout> layouts = layouts_of(graph_, inputs);
-  check_updates_are_apart(graph_, inputs, layouts);
-  Variant& variant = variant_for(layouts, is_repeat);
-  const Plan& plan = *variant.plan;
-  const Graph& graph = plan.program.graph;
-  CallResult result{.plan = variant.plan};
-  Call call{inputs, graph, evaluate_numbers(graph, plan.program.symbols, scalars), result};
-
-  for (size_t at = 0; at < graph.outputs.size(); ++at) {
-    const Output& output = graph.outputs[at];
-    if (output.updates >= 0) {
-      result.outputs.push_back(inputs[output.updates]);
-      continue;
-    }
-    const DType dtype = graph[output.value].dtype;
-    Layout layout = Layout::dense(values_of(graph[output.value].shape));
-    result.outputs.push_back({reserve(outputs_[at], layout.span() * size_of(dtype), output.name, result), 0, dtype,
-                              std::move(layout.shape), std::move(layout.strides)});
-  }
-  if (variant.kernels.size() != plan.kernels.size()) load(variant, result);
-  result.kernels = variant.kernels;
-  int64_t workspace = 0;
-  for (const PlannedKernel& kernel : plan.kernels) workspace = std::max(workspace, kernel.launch.workspace_bytes);
-  reserve(workspace_, workspace, "partial results", result);
-  if (variant.words != nullptr) {
-    call.fault = variant.words->address();
-    call.counters = call.fault + kWordBytes;
-  }
-
-  for (size_t at = 0; at < plan.kernels.size(); ++at) {
-    launch(plan.kernels[at], *variant.kernels[at], call);
-    if (!has_argument(plan.kernels[at], loops::Argument::Kind::kFault)) continue;
-    NodeId culprit = 0;
-    variant.words->read(0, {reinterpret_cast<char*>(&culprit), sizeof culprit});
-    if (culprit == 0) continue;
-    variant.words->clear();
-    const Node& lookup = graph[culprit];
-    throw Error(graph.file, lookup.location,
-                fmt::format("an index of '{}' is out of range; it must be from 0 to {}", info(lookup.op).name,
-                            graph[lookup.operands[0]].shape[lookup.axes[0]].value() - 1));
-  }
-  return result;
+// What the second of two calls asks for, counted by an executor that makes them on a device that does nothing.
+int Executor::steady_allocations(const Plan& plan) const {
+  const auto device = std::make_shared<ImaginaryDevice>();
+  const std::vector<SharedKernel> kernels(plan.kernels.size(), device->load("", ""));
+  const std::shared_ptr<const Plan> borrowed(std::shared_ptr<const Plan>(), &plan);
+  const auto routine = std::make_shared<const Routine>(compiled_routine(borrowed, kernels));
+  const CompiledFusion::Choice choice{routine};
+  Binding binding{choice, Frame(routine)};
+  Executor rehearsal(fusion_, device);
+  const std::vector<Element> scalars(graph().scalars.size());
+  rehearsal.execute(binding, scalars);
+  const int first = device->allocations();
+  rehearsal.execute(binding, scalars);
+  return device->allocations() - first;
 }
 
 }  // namespace kerf

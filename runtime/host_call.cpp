@@ -67,6 +67,7 @@ HostCall call_from_host(Executor& executor, const CallSpec& spec) {
   call.plan = result.plan;
   call.compiled = result.compiled;
   call.allocations = result.allocations;
+  call.is_general = result.is_general;
   return call;
 }
 

@@ -13,6 +13,7 @@ struct HostCall {
   std::shared_ptr<const Plan> plan;
   int compiled = 0;
   int allocations = 0;
+  bool is_general = false;
 };
 
 // In a mode that computes no values, it has a plan and nothing else.

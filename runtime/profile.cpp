@@ -93,7 +93,9 @@ void measure(Executor& executor, const std::vector<Tensor>& inputs, std::span<co
              Profile& profile) {
   profile.call = executor.run(inputs, scalars);
   profile.call.outputs.clear();
-  profile.time_us = median_time(executor.device(), [&] { executor.run(inputs, scalars, true); });
+  std::vector<TensorView> views(inputs.size());
+  std::ranges::transform(inputs, views.begin(), &Tensor::view);
+  profile.time_us = median_time(executor.device(), [&] { executor.call(views, scalars); });
   if (executor.device()->is_cpu()) return profile.kernels.resize(profile.call.plan->kernels.size());
   for (const PlannedKernel& kernel : profile.call.plan->kernels) {
     const Resources resources = resources_of(kernel.name, kernel.source.text, executor.device()->target());
@@ -162,6 +164,7 @@ Profile profile_call(Executor& executor, const ResolvedCall& call) {
   }
   Profile profile{.measured = !executor.device()->is_emulated()};
   (profile.measured ? measure : estimate)(executor, inputs, call.scalars, profile);
+  if (profile.call.is_general) fail("the general form has no kernels to profile; raise KERF_MAX_VARIANTS");
   profile.ideal_bytes = ideal_bytes(*profile.call.plan);
   capture_profile(to_json(profile));
   return profile;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/host_tensor.h"
-#include "runtime/executor.h"
+#include "runtime/tensor.h"
 
 namespace kerf {
 

@@ -90,7 +90,7 @@ set_up() {
   need_packages g++=g++ cmake=cmake ninja-build=ninja ccache=ccache pkg-config=pkg-config git=git \
     'libgit2-dev=<git2.h' 'zlib1g-dev=<zlib.h' 'libfmt-dev=<fmt/core.h' 'libcli11-dev=<CLI/CLI.hpp' \
     'nlohmann-json3-dev=<nlohmann/json.hpp' 'libtomlplusplus-dev=<toml++/toml.h' 'libxxhash-dev=<xxhash.h' \
-    'libboost-dev=<boost/graph/adjacency_list.hpp' \
+    'libboost-dev=<boost/graph/adjacency_list.hpp' 'libdlpack-dev=<dlpack/dlpack.h' \
     'libgtest-dev=<gtest/gtest.h' 'libgmock-dev=<gmock/gmock.h' 'libbenchmark-dev=<benchmark/benchmark.h'
   need_toolkit
 }

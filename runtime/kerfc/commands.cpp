@@ -74,8 +74,9 @@ void print_json(const Executor& executor, const Json& calls) {
 
 void summarize(const Executor& executor, const HostCall& call, bool checked) {
   const size_t kernels = call.plan->kernels.size();
-  fmt::print("{} kernel{} on {}{}\n", kernels, kernels == 1 ? "" : "s", executor.device()->name(),
-             checked ? "; the outputs match the reference" : "");
+  fmt::print("{} on {}{}\n",
+             call.is_general ? "the general form" : fmt::format("{} kernel{}", kernels, kernels == 1 ? "" : "s"),
+             executor.device()->name(), checked ? "; the outputs match the reference" : "");
   for (size_t at = 0; at < call.outputs.size(); ++at) {
     constexpr size_t kShown = 6;
     const HostTensor& tensor = call.outputs[at];
@@ -103,6 +104,7 @@ int run(Executor& executor, const Request& request) {
     if (!faults.empty()) status = kCheckFailed;
     if (!request.json) summarize(executor, call, request.check && faults.empty() && !call.outputs.empty());
     calls.push_back(describe(*call.plan, call.compiled, call.allocations));
+    if (call.is_general) calls.back()["general"] = true;
   }
   if (request.json) print_json(executor, calls);
   return status;

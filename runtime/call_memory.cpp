@@ -1,0 +1,56 @@
+#include "runtime/call_memory.h"
+
+namespace kerf {
+namespace {
+
+bool is_free(const Tensor& output) { return output.memory.use_count() == 1; }
+
+}  // namespace
+
+void CallMemory::allocate(std::shared_ptr<DeviceMemory>& memory, int64_t bytes, std::string_view purpose) {
+  // First, so that the old and the new need not fit together.
+  memory.reset();
+  memory = std::make_shared<DeviceMemory>(device_, bytes, purpose);
+  allocations_ += bytes > 0 ? 1 : 0;
+}
+
+DevicePointer CallMemory::arena(const std::shared_ptr<const Routine>& routine, int64_t bytes, const Queue& queue) {
+  if (bytes == 0) return 0;
+  if (arena_ == nullptr || arena_->bytes() < bytes) {
+    tenant_.reset();
+    allocate(arena_, bytes, "intermediate results");
+  }
+  if (tenant_ != routine) {
+    if (routine->state_bytes > 0) device_->clear(arena_->address(), routine->state_bytes, queue);
+    tenant_ = routine;
+  }
+  return arena_->address();
+}
+
+CallMemory::OutputSet& CallMemory::choose_set() {
+  for (OutputSet& set : sets_) {
+    if (set == nullptr || (set.use_count() == 1 && std::ranges::all_of(*set, is_free))) return set;
+  }
+  // Something is held of each. The one whose turn it is has probably been held for longer.
+  return sets_[turn_++ % sets_.size()];
+}
+
+KeptOutputs CallMemory::outputs(const Routine& routine) {
+  OutputSet& set = choose_set();
+  if (set.use_count() != 1) set = std::make_shared<std::vector<Tensor>>(routine.results.size());
+  // Taken before anything is written, because only a change of the count waits for a thread that has just let go.
+  KeptOutputs held = set;
+  for (size_t at = 0; at < routine.results.size(); ++at) {
+    const Routine::Result& result = routine.results[at];
+    Tensor& output = (*set)[at];
+    const bool is_reusable = is_free(output) && output.memory->bytes() >= result.bytes;
+    if (!is_reusable) allocate(output.memory, result.bytes, result.name);
+    if (is_reusable && output.shape == result.layout.shape) continue;
+    output.dtype = result.dtype;
+    output.shape = result.layout.shape;
+    output.strides = result.layout.strides;
+  }
+  return held;
+}
+
+}  // namespace kerf

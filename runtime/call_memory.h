@@ -1,0 +1,41 @@
+// The device memory that an executor keeps between calls: one arena, and the outputs that it hands out. Each grows to
+// its high-water mark and stays there.
+#pragma once
+
+#include "runtime/routine.h"
+
+namespace kerf {
+
+// The results of one call. No later call writes to them while this, or a tensor's memory, is held.
+using KeptOutputs = std::shared_ptr<const std::vector<Tensor>>;
+
+class CallMemory {
+ public:
+  explicit CallMemory(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+
+  const Device& device() const { return *device_; }
+  // All requests for memory so far.
+  int64_t allocations() const { return allocations_; }
+
+  // Of `bytes` at least, and with the state that the routine needs at its start.
+  DevicePointer arena(const std::shared_ptr<const Routine>& routine, int64_t bytes, const Queue& queue);
+  // Tensors for the routine's results, which nobody else holds.
+  KeptOutputs outputs(const Routine& routine);
+
+ private:
+  using OutputSet = std::shared_ptr<std::vector<Tensor>>;
+
+  OutputSet& choose_set();
+  void allocate(std::shared_ptr<DeviceMemory>& memory, int64_t bytes, std::string_view purpose);
+
+  std::shared_ptr<Device> device_;
+  std::shared_ptr<DeviceMemory> arena_;
+  // The routine whose state the arena holds.
+  std::shared_ptr<const Routine> tenant_;
+  // Two, because in `y = call(x)` the old `y` is still held during the call.
+  std::array<OutputSet, 2> sets_;
+  size_t turn_ = 0;
+  int64_t allocations_ = 0;
+};
+
+}  // namespace kerf

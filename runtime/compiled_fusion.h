@@ -1,0 +1,72 @@
+// A fusion with the kernels that have been compiled for it on one device. Any number of threads may share it.
+//
+// A call with new layouts is planned afresh, so its kernels never depend on the calls before it. A kernel is then
+// reused if its source is the same text, which makes a stale assumption impossible. A plan that needs a new kernel is a
+// new *variant*. If it may not be compiled, the call takes the general form.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <unordered_map>
+
+#include "runtime/routine.h"
+
+namespace kerf {
+
+// Bounds every table of layouts. A routine is cheap to make again, so a full table is simply emptied.
+constexpr size_t kMaxLayouts = 256;
+
+class CompiledFusion {
+ public:
+  CompiledFusion(Graph graph, std::shared_ptr<Device> device, Controls controls, int max_variants);
+
+  const Graph& graph() const { return graph_; }
+  const std::shared_ptr<Device>& device() const { return device_; }
+
+  // Forbidding waits for a compilation that is under way, and makes the general form ready.
+  void allow_compiling(bool allowed);
+
+  std::shared_ptr<const Plan> plan(std::span<const Layout> inputs) const;
+
+  struct Choice {
+    std::shared_ptr<const Routine> routine;
+    // How many there were when it was made.
+    int variants = 0;
+  };
+  // Calls `announce` with the plan before anything is compiled, and adds the kernels that it loads to `compiled`.
+  Choice choose(const std::vector<Layout>& inputs, const std::function<void(const Plan&)>& announce, int& compiled);
+  // Whether choose() might now do better than the general form.
+  bool is_stale(const Choice& choice) const {
+    return choice.routine->is_general && (may_compile() || choice.variants != variants_);
+  }
+
+  SharedKernel general_kernel();
+
+ private:
+  bool may_compile() const { return allowed_ && variants_ < max_variants_; }
+  // Null where one is not loaded.
+  std::vector<SharedKernel> loaded_kernels(const Plan& plan);
+  int compile_missing(const Plan& plan);
+  Routine make_routine(std::span<const Layout> inputs, const std::function<void(const Plan&)>& announce, int& compiled);
+
+  const Graph graph_;
+  const std::shared_ptr<Device> device_;
+  const Controls controls_;
+  const int max_variants_;
+
+  // Held while compiling, so that no kernel is compiled twice. A call that needs no new kernel never waits for it.
+  std::mutex compiling_;
+  std::atomic<bool> allowed_ = true;
+  std::atomic<int> variants_ = 0;
+
+  std::mutex tables_;
+  std::map<std::vector<Layout>, Choice> choices_;
+  // By source. The limit on variants bounds it.
+  std::unordered_map<std::string, SharedKernel> kernels_;
+
+  std::mutex loading_general_;
+  SharedKernel general_kernel_;
+};
+
+}  // namespace kerf

@@ -1,0 +1,64 @@
+#include "runtime/frame.h"
+
+#include <bit>
+
+namespace kerf {
+namespace {
+
+bool same_bits(Element a, Element b) { return std::bit_cast<int64_t>(a) == std::bit_cast<int64_t>(b); }
+
+void check_fault(const Graph& graph, const Device& device, DevicePointer word, const Queue& queue) {
+  NodeId culprit = 0;
+  device.read(word, {reinterpret_cast<char*>(&culprit), sizeof culprit}, queue);
+  if (culprit == 0) return;
+  device.clear(word, sizeof culprit, queue);
+  const Node& lookup = graph[culprit];
+  throw Error(graph.file, lookup.location,
+              fmt::format("an index of '{}' is out of range; it must be from 0 to {}", info(lookup.op).name,
+                          graph[lookup.operands[0]].shape[lookup.axes[0]].value() - 1));
+}
+
+}  // namespace
+
+Frame::Frame(std::shared_ptr<const Routine> routine) : routine_(std::move(routine)), words_(routine_->words) {
+  for (const size_t word : routine_->arguments) arguments_.push_back(&words_[word]);
+  const Program& program = routine_->plan->program;
+  scalars_.resize(program.graph.scalars.size());
+  numbers_ = evaluate_numbers(program.graph, program.symbols, scalars_);
+  for (NodeId id = 0; id < program.graph.size(); ++id) {
+    const Node& node = program.graph[id];
+    if (node.is_number && node.op != Op::kLiteral && node.op != Op::kSize) varying_.push_back(id);
+  }
+  set_scalars(std::vector(scalars_));
+}
+
+void Frame::set_scalars(std::span<const Element> scalars) {
+  const Graph& graph = routine_->plan->program.graph;
+  if (scalars.size() != scalars_.size()) fail("the fusion takes {} scalars, not {}", scalars_.size(), scalars.size());
+  std::ranges::copy(scalars, scalars_.begin());
+  for (const NodeId id : varying_) {
+    const Node& node = graph[id];
+    numbers_[id] = node.op == Op::kScalar
+                       ? convert(scalars[node.constant.integer], node.dtype,
+                                 computed_as(graph.scalars[node.constant.integer].dtype))
+                       : fold(graph, node, numbers_[node.operands.front()], numbers_[node.operands.back()]);
+  }
+  for (const Routine::Number& number : routine_->numbers) {
+    write_element(&words_[number.word], number.dtype,
+                  convert(numbers_[number.node], graph[number.node].dtype, number.dtype));
+  }
+}
+
+void Frame::launch(std::span<const DevicePointer> bases, std::span<const Element> scalars, const Device& device,
+                   const Queue& queue) {
+  const Routine& routine = *routine_;
+  if (!std::ranges::equal(scalars, scalars_, same_bits)) set_scalars(scalars);
+  for (const Routine::Address& address : routine.addresses)
+    words_[address.word] = bases[address.place.base] + address.place.offset;
+  for (const Routine::Launch& launch : routine.launches) {
+    launch.kernel->launch(launch.shape, arguments_.data() + launch.first_argument, queue);
+    if (launch.can_fault) check_fault(routine.plan->program.graph, device, bases.back(), queue);
+  }
+}
+
+}  // namespace kerf

@@ -1,0 +1,272 @@
+#include "runtime/general/routine.h"
+
+#include <cstddef>
+#include <utility>
+
+#include "runtime/general/kernel.h"
+
+namespace kerf::general {
+namespace {
+
+// A longer row is folded in stages, so that a GPU has more than one thread at work.
+constexpr int64_t kFoldRun = 1024;
+
+// Where a node's value is. Layout ops only change this.
+struct View {
+  Place place;
+  DType dtype = DType::kF32;  // as it is stored
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  // If set, every element is this number.
+  std::optional<NodeId> number;
+
+  View narrowed(int axis, int64_t start, int64_t extent, int64_t step = 1) const {
+    View part = *this;
+    part.shape[axis] = extent;
+    part.place.offset += start * strides[axis] * size_of(dtype);
+    if (extent > 1) part.strides[axis] *= step;
+    return part;
+  }
+
+  View permuted(const std::vector<int>& axes) const {
+    View turned = *this;
+    for (size_t to = 0; to < axes.size(); ++to) {
+      turned.shape[to] = shape[axes[to]];
+      turned.strides[to] = strides[axes[to]];
+    }
+    return turned;
+  }
+
+  View expanded(const std::vector<int64_t>& to) const {
+    View wide{place, dtype, to, std::vector<int64_t>(to.size()), number};
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      wide.strides[to.size() - shape.size() + axis] = shape[axis] == 1 ? 0 : strides[axis];
+    return wide;
+  }
+};
+
+View dense_view(Place place, DType dtype, const std::vector<int64_t>& shape) {
+  return {place, dtype, shape, Layout::dense(shape).strides};
+}
+
+class Unfuser {
+ public:
+  Unfuser(const std::shared_ptr<const Plan>& plan, const SharedKernel& kernel, bool on_cpu)
+      : program_(plan->program),
+        graph_(program_.graph),
+        kernel_(kernel),
+        on_cpu_(on_cpu),
+        builder_(plan),
+        views_(graph_.nodes.size()) {}
+
+  Routine run() {
+    for (size_t at = 0; at < graph_.outputs.size(); ++at) {
+      const Output& output = graph_.outputs[at];
+      if (output.updates < 0 && program_.uses[output.value] == 1) only_outputs_[output.value] = at;
+    }
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (program_.uses[id] > 0) views_[id] = evaluate(id);
+    }
+    for (size_t at = 0; at < graph_.outputs.size(); ++at) {
+      const Output& output = graph_.outputs[at];
+      const DType dtype = graph_[output.value].dtype;
+      View& value = views_[output.value];
+      if (output.updates < 0 && value.place.base != builder_.output(at).base)
+        copy(dense_view(builder_.output(at), dtype, value.shape), value);
+      // It may be a view of an input that an update is about to overwrite.
+      if (output.updates >= 0 && value.place.base < program_.inputs.size())
+        value = copy(temporary(dtype, value.shape), value);
+    }
+    for (const Output& output : graph_.outputs) {
+      if (output.updates >= 0) copy(input(output.updates), views_[output.value]);
+    }
+    Routine routine = builder_.finish();
+    routine.is_general = true;
+    return routine;
+  }
+
+ private:
+  View input(int64_t position) const {
+    const Buffer& buffer = program_.inputs[position];
+    return {builder_.input(position), buffer.dtype, values_of(buffer.shape), values_of(buffer.strides)};
+  }
+
+  View temporary(DType dtype, const std::vector<int64_t>& shape) {
+    return dense_view(builder_.temporary(element_count(shape) * size_of(dtype)), dtype, shape);
+  }
+
+  // Only an output is rounded to a half type by being stored.
+  View home_of(NodeId id) {
+    const Node& node = graph_[id];
+    const auto output = only_outputs_.find(id);
+    return output != only_outputs_.end()
+               ? dense_view(builder_.output(output->second), node.dtype, values_of(node.shape))
+               : temporary(computed_as(node.dtype), values_of(node.shape));
+  }
+
+  View evaluate(NodeId id) {
+    const Node& node = graph_[id];
+    if (node.is_number) return {.dtype = is_float(node.dtype) ? DType::kF64 : DType::kI64, .number = id};
+    if (node.op == Op::kInput) return input(node.constant.integer);
+    const std::vector<int64_t> shape = values_of(node.shape);
+    const DType type = computed_as(node.dtype);
+    if (node.op == Op::kIota) return compute({home_of(id)}, Action::kPosition, type);
+    const View& first = views_[node.operands[0]];
+    switch (node.op) {
+      case Op::kRand: return compute({home_of(id), first}, Action::kRandom, type);
+      case Op::kFull:
+      case Op::kCast: return compute({home_of(id), first}, Action::kCopy, node.dtype);
+      case Op::kWhere:
+        return compute({home_of(id), first, views_[node.operands[1]], views_[node.operands[2]]}, Action::kSelect, type);
+      case Op::kMaterialize: return first;
+      case Op::kPermute: return first.permuted(node.axes);
+      case Op::kSlice:
+        return first.narrowed(node.axes[0], node.sizes[0].value(), shape[node.axes[0]], node.sizes[1].value());
+      case Op::kExpand: return first.number ? copy(home_of(id), first) : first.expanded(shape);
+      case Op::kReshape: return reshape(id, first);
+      case Op::kPad: return pad(id, first);
+      case Op::kConcat: return concatenate(id);
+      case Op::kIndexSelect:
+      case Op::kGather: return look_up(id, first, views_[node.operands[1]]);
+      default: break;
+    }
+    if (is_reduction(node.op)) return reduce(id, first);
+    return compute({home_of(id), first, views_[node.operands.back()]}, Action::kApply,
+                   computed_as(operand_type(graph_, node)), node.op);
+  }
+
+  View reshape(NodeId id, const View& from) {
+    const Node& node = graph_[id];
+    // A sum of one element has become a reshape, which widens it.
+    if (from.strides == Layout::dense(from.shape).strides && node.dtype == graph_[node.operands[0]].dtype)
+      return dense_view(from.place, from.dtype, values_of(node.shape));
+    View home = home_of(id);
+    copy(dense_view(home.place, home.dtype, from.shape), from);
+    return home;
+  }
+
+  View pad(NodeId id, const View& from) {
+    const Node& node = graph_[id];
+    const int axis = node.axes[0];
+    View home = copy(home_of(id), views_[node.operands[1]]);
+    const int64_t before = node.sizes[0].value();
+    const int64_t begin = std::max<int64_t>(before, 0);
+    const int64_t kept = std::min(before + from.shape[axis], home.shape[axis]) - begin;
+    if (kept > 0) copy(home.narrowed(axis, begin, kept), from.narrowed(axis, begin - before, kept));
+    return home;
+  }
+
+  View concatenate(NodeId id) {
+    const int axis = graph_[id].axes[0];
+    View home = home_of(id);
+    int64_t start = 0;
+    for (const NodeId part : graph_[id].operands) {
+      copy(home.narrowed(axis, start, views_[part].shape[axis]), views_[part]);
+      start += views_[part].shape[axis];
+    }
+    return home;
+  }
+
+  View look_up(NodeId id, View from, View index) {
+    const Node& node = graph_[id];
+    const int axis = node.axes[0];
+    const int64_t extent = from.shape[axis];
+    const int64_t stride = std::exchange(from.strides[axis], 0) * size_of(from.dtype);
+    if (node.op == Op::kIndexSelect) {
+      from.strides.insert(from.strides.erase(from.strides.begin() + axis), index.shape.size(), 0);
+      index.strides.insert(index.strides.begin(), axis, 0);
+      index.strides.resize(from.strides.size());
+    }
+    const std::vector<View> tensors = {home_of(id), from, index};
+    Step step = step_of(tensors[0].shape, tensors, Action::kLookUp, computed_as(node.dtype));
+    step.axis_extent = extent;
+    step.axis_stride = stride;
+    step.node = id;
+    launch(step, tensors);
+    return tensors[0];
+  }
+
+  View reduce(NodeId id, const View& from) {
+    const Node& node = graph_[id];
+    std::vector<int> kept_first;
+    for (int axis = 0; axis < std::ssize(from.shape); ++axis) {
+      if (!std::ranges::binary_search(node.axes, axis)) kept_first.push_back(axis);
+    }
+    kept_first.insert(kept_first.end(), node.axes.begin(), node.axes.end());
+    const bool finds = node.op == Op::kArgMax || node.op == Op::kArgMin;
+    const DType type = finds ? from.dtype : is_float(node.dtype) ? DType::kF64 : node.dtype;
+    const int64_t rows = program_.elements(id);
+    for (View rest = from.permuted(kept_first);;) {
+      const int64_t length = element_count(rest.shape) / rows;
+      const int64_t run = finds ? length : kFoldRun;
+      const int64_t runs = ceil_div(length, run);
+      View result = runs == 1 ? home_of(id) : temporary(type, {rows, runs});
+      const std::vector<View> tensors = {{result.place, result.dtype}, rest};
+      Step step = step_of(rest.shape, tensors, finds ? Action::kFindBest : Action::kFold, type);
+      step.row_length = length;
+      step.run_length = run;
+      step.items = rows * runs;
+      step.op = !finds ? combiner_of(node.op) : node.op == Op::kArgMax ? Op::kGreater : Op::kLess;
+      if (!finds) step.identity = identity_of(node.op, node.dtype);
+      launch(step, tensors);
+      if (runs == 1) return result;
+      rest = std::move(result);
+    }
+  }
+
+  View copy(const View& to, const View& from) {
+    return compute({to, from}, Action::kCopy, from.dtype == to.dtype ? to.dtype : computed_as(to.dtype));
+  }
+
+  // The first tensor is the result.
+  View compute(const std::vector<View>& tensors, Action action, DType type, Op op = Op::kCast) {
+    Step step = step_of(tensors[0].shape, tensors, action, type);
+    step.op = op;
+    launch(step, tensors);
+    return tensors[0];
+  }
+
+  Step step_of(const std::vector<int64_t>& shape, const std::vector<View>& tensors, Action action, DType type) const {
+    std::vector<Walk> walks(tensors.size());
+    std::ranges::transform(tensors, walks.begin(), [](const View& view) { return Walk{view.dtype, view.strides}; });
+    Step step = step_over(shape, walks, on_cpu_);
+    step.action = action;
+    step.type = type;
+    step.is_real = is_float(type);
+    return step;
+  }
+
+  void launch(const Step& step, const std::vector<View>& tensors) {
+    if (step.items == 0) return;
+    const size_t first = builder_.add_argument(&step, sizeof step);
+    const auto word_at = [&](size_t offset) { return first + offset / sizeof(uint64_t); };
+    for (size_t at = 0; at < tensors.size(); ++at) {
+      const View& tensor = tensors[at];
+      const size_t start = offsetof(Step, tensors) + at * sizeof(Strided);
+      if (tensor.number) {
+        builder_.set_number(word_at(start + offsetof(Strided, number)), *tensor.number, tensor.dtype);
+      } else {
+        builder_.set_address(word_at(start + offsetof(Strided, address)), tensor.place);
+      }
+    }
+    if (step.action == Action::kLookUp) builder_.set_fault(word_at(offsetof(Step, fault)));
+    builder_.add_launch(kernel_, launch_of(step));
+  }
+
+  const Program& program_;
+  const Graph& graph_;
+  const SharedKernel& kernel_;
+  const bool on_cpu_;
+  RoutineBuilder builder_;
+  std::vector<View> views_;
+  // The position among the outputs of each node that nothing else uses.
+  std::map<NodeId, size_t> only_outputs_;
+};
+
+}  // namespace
+
+Routine routine(const std::shared_ptr<const Plan>& plan, const SharedKernel& kernel, bool on_cpu) {
+  return Unfuser(plan, kernel, on_cpu).run();
+}
+
+}  // namespace kerf::general

@@ -1,0 +1,100 @@
+#include "runtime/disk_cache.h"
+
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <thread>
+
+namespace kerf::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Variable {
+ public:
+  Variable(const char* name, const std::string& value) : name_(name) {
+    if (const char* old = std::getenv(name)) old_ = old;
+    setenv(name, value.c_str(), 1);
+  }
+  ~Variable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> old_;
+};
+
+class DiskCache : public testing::Test {
+ protected:
+  ~DiskCache() override { fs::remove_all(folder_); }
+
+  uintmax_t stored_bytes() const {
+    uintmax_t bytes = 0;
+    for (const auto& entry : fs::recursive_directory_iterator(folder_))
+      bytes += entry.is_regular_file() ? entry.file_size() : 0;
+    return bytes;
+  }
+
+  std::string pattern_ = fs::temp_directory_path() / "kerf cache XXXXXX";
+  fs::path folder_ = mkdtemp(pattern_.data());
+  Variable cache_{"KERF_CACHE", folder_};
+};
+
+TEST_F(DiskCache, ATruncatedEntryIsAMiss) {
+  const CacheEntry entry("key");
+  for (const int bytes : {0, 10, 1000, 1031}) {
+    ASSERT_TRUE(entry.write(std::string(1000, 'a')));
+    EXPECT_EQ(entry.read(), std::string(1000, 'a'));
+    fs::resize_file(entry.path(), bytes);
+    EXPECT_FALSE(entry.read());
+  }
+}
+
+// A limit on the size of files makes a write stop part way, as a full disk does.
+TEST_F(DiskCache, AFullDiskLeavesNothingBehindAndLosesNothing) {
+  const CacheEntry entry("key");
+  ASSERT_TRUE(entry.write("old"));
+  const uintmax_t before = stored_bytes();
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small{1000, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  const bool written = entry.write(std::string(100000, 'a'));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_FALSE(written);
+  EXPECT_EQ(entry.read(), "old");
+  EXPECT_EQ(stored_bytes(), before);
+}
+
+TEST_F(DiskCache, TwoWritersNeverShowHalfAnEntry) {
+  const CacheEntry entry("key");
+  const std::string first(100000, 'a');
+  const std::string second(50000, 'b');
+  const auto write_and_read = [&](const std::string& contents) {
+    for (int turn = 0; turn < 50; ++turn) {
+      EXPECT_TRUE(entry.write(contents));
+      const std::optional<std::string> found = entry.read();
+      EXPECT_TRUE(found == first || found == second);
+    }
+  };
+  const std::jthread other(write_and_read, first);
+  write_and_read(second);
+}
+
+TEST_F(DiskCache, StaysWithinItsLimitAndKeepsWhatIsUsed) {
+  const Variable limit("KERF_CACHE_MB", "1");
+  const CacheEntry favourite("favourite");
+  ASSERT_TRUE(favourite.write("kept"));
+  for (int at = 0; at < 400; ++at) {
+    ASSERT_TRUE(CacheEntry(std::to_string(at)).write(std::string(10000, 'a')));
+    ASSERT_EQ(favourite.read(), "kept");
+  }
+  EXPECT_LE(stored_bytes(), 1 << 20);
+  EXPECT_GT(stored_bytes(), 1 << 19);
+  EXPECT_FALSE(CacheEntry("0").read());
+}
+
+}  // namespace
+}  // namespace kerf::test
