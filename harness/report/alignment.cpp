@@ -1,7 +1,6 @@
 #include "harness/report/alignment.h"
 
 #include <algorithm>
-#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -72,7 +71,7 @@ using Counterparts = std::pair<int, int>;
 
 // Lines of the same shape vote for the variables that stand in the same places. Most votes first.
 std::vector<Counterparts> rank_counterparts(const Side& base, const Side& head) {
-  std::map<Counterparts, int> votes;
+  std::vector<std::pair<Counterparts, int>> votes;
   for (const bool origins : {true, false}) {
     for (const LinePair& line : diff_lines(base.shapes(origins), head.shapes(origins))) {
       if (line.is_edit()) continue;
@@ -81,12 +80,16 @@ std::vector<Counterparts> rank_counterparts(const Side& base, const Side& head) 
       for (size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
         const Counterparts pair{base.variables[before[i]], head.variables[after[i]]};
         const bool is_definition = pair == Counterparts(before[i], after[i]);
-        votes[pair] += (origins ? 4 : 2) * (is_definition ? 2 : 1);
+        votes.emplace_back(pair, (origins ? 4 : 2) * (is_definition ? 2 : 1));
       }
     }
   }
   std::vector<std::pair<int, Counterparts>> ranked;
-  for (const auto& [pair, count] : votes) {
+  std::sort(votes.begin(), votes.end());
+  for (auto vote = votes.begin(); vote != votes.end();) {
+    const Counterparts pair = vote->first;
+    int count = 0;
+    for (; vote != votes.end() && vote->first == pair; ++vote) count += vote->second;
     const std::string_view name = base.tokens.text(pair.first);
     const int bonus = name.find_first_of("0123456789") == std::string_view::npos ? kChosenNameBonus : 1;
     ranked.emplace_back(-count - (name == head.tokens.text(pair.second) ? bonus : 0), pair);

@@ -153,6 +153,9 @@ class Composer {
     add_table(std::move(rows));
     if (verdict.tests_executed > 0 && verdict.tests_not_executed == 0)
       add(Block::kLines, counted(verdict.tests_executed, "test") + " executed, 0 not executed");
+    if (comparison_.site_count > 0 && comparison_.uncovered.empty())
+      add(Block::kLines,
+          fmt::format("The cases reach all {} decisions and refusals", with_commas(comparison_.site_count)));
   }
 
   void add_gaps(const Verdict& verdict) {
@@ -308,7 +311,7 @@ class Composer {
     }
     if (!lines.empty()) add(Block::kLines, join(lines, "\n"));
     if (!hunks.empty()) add(Block::kDiff, first_lines(hunks, limits_.diff_lines));
-    const std::string command = reproducing_command(comparison_.invocation, example.result->key);
+    const std::string command = reproducing_command(comparison_.invocation, *example.result);
     if (!command.empty() && comparison_.invocation.subcommand == "compare") add(Block::kLog, command);
   }
 

@@ -33,7 +33,7 @@ std::string identity_of(const Kernel* kernel) { return kernel != nullptr ? kerne
 
 }  // namespace
 
-TextDiff diff_code(const Excerpt& base, const Excerpt& head, Language language) {
+TextDiff diff_code(const Excerpt& base, const Excerpt& head, Language language, bool wants_pattern) {
   const std::vector<LinePair> as_written = diff_lines(base.text, head.text);
   if (base.text.empty() || head.text.empty()) return laid_out(as_written, base, head);
   const Outline before(base.text, language, Outline::kMeanings);
@@ -45,7 +45,7 @@ TextDiff diff_code(const Excerpt& base, const Excerpt& head, Language language) 
   TextDiff diff =
       helps ? laid_out(aligned, {alignment.text, base.line_numbers}, head) : laid_out(as_written, base, head);
   diff.renamed = helps ? alignment.renamed : 0;
-  diff.pattern = edit_pattern(before, after);
+  if (wants_pattern) diff.pattern = edit_pattern(before, after);
   return diff;
 }
 
@@ -63,7 +63,7 @@ std::optional<TextDiff> diff_ptx(const KernelPair& pair) {
     if (!fs::is_regular_file(file)) return std::nullopt;
     sides[side] = excerpt_of(read_file(file));
   }
-  return diff_code(sides[0], sides[1], Language::kPtx);
+  return diff_code(sides[0], sides[1], Language::kPtx, /*wants_pattern=*/false);
 }
 
 Diffs::Diffs(const Comparison& comparison) {

@@ -14,7 +14,7 @@ struct TextDiff {
   EditPattern pattern;
 };
 
-TextDiff diff_code(const Excerpt& base, const Excerpt& head, Language language);
+TextDiff diff_code(const Excerpt& base, const Excerpt& head, Language language, bool wants_pattern = true);
 TextDiff diff_text(std::string_view base, std::string_view head);
 // Of what the kernels were compiled to. Nothing unless each of them has PTX.
 std::optional<TextDiff> diff_ptx(const KernelPair& pair);

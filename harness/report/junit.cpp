@@ -60,7 +60,7 @@ std::string account_of(const CaseResult& result, const Invocation& invocation) {
   if (const std::optional<Times>& times = result.speed.times) lines.push_back(times_text(*times));
   lines.push_back(result.speed.excuse);
   lines.emplace_back(name_of(result.status));
-  lines.push_back(reproducing_command(invocation, result.key));
+  lines.push_back(reproducing_command(invocation, result));
   std::erase(lines, "");
   return join(lines, "\n");
 }

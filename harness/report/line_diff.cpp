@@ -15,9 +15,27 @@ std::vector<std::string_view> lines_in(std::string_view text) {
   return lines;
 }
 
+int count_newlines(std::string_view text) { return static_cast<int>(std::count(text.begin(), text.end(), '\n')); }
+
+// Takes off the lines with which both texts start or end, which libgit2 would hash one by one. Returns how many
+// of them came first.
+int trim_equal_lines(std::string_view& base, std::string_view& head) {
+  const size_t same_start = std::mismatch(base.begin(), base.end(), head.begin(), head.end()).first - base.begin();
+  const std::string_view start = base.substr(0, base.substr(0, same_start).rfind('\n') + 1);
+  base.remove_prefix(start.size());
+  head.remove_prefix(start.size());
+  const size_t same_end = std::mismatch(base.rbegin(), base.rend(), head.rbegin(), head.rend()).first - base.rbegin();
+  const size_t end = same_end == 0 ? 0 : base.size() - base.find('\n', base.size() - same_end) - 1;
+  base.remove_suffix(end);
+  head.remove_suffix(end);
+  return count_newlines(start);
+}
+
 }  // namespace
 
 std::vector<LinePair> diff_lines(std::string_view base, std::string_view head) {
+  const int base_lines = count_newlines(base);
+  const int skipped = trim_equal_lines(base, head);
   git_diff_options options;
   git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
   options.flags = GIT_DIFF_PATIENCE | GIT_DIFF_FORCE_TEXT | GIT_DIFF_IGNORE_WHITESPACE_CHANGE;
@@ -32,11 +50,11 @@ std::vector<LinePair> diff_lines(std::string_view base, std::string_view head) {
   for (size_t i = 0; i < git_patch_num_hunks(patch.get()); ++i) {
     const git_diff_hunk* hunk = nullptr;
     check_git(git_patch_get_hunk(&hunk, nullptr, patch.get(), i), "read a diff");
-    keep_until(hunk->old_start - (hunk->old_lines > 0 ? 1 : 0));
+    keep_until(skipped + hunk->old_start - (hunk->old_lines > 0 ? 1 : 0));
     for (int n = 0; n < hunk->old_lines; ++n) lines.push_back({.base = next.base++});
     for (int n = 0; n < hunk->new_lines; ++n) lines.push_back({.head = next.head++});
   }
-  keep_until(std::count(base.begin(), base.end(), '\n'));
+  keep_until(base_lines);
   return lines;
 }
 

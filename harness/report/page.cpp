@@ -160,7 +160,7 @@ std::vector<KernelPair> lone_kernels(const CaseResult& result) {
 
 Json describe_details(const CaseResult& result, const Invocation& invocation, const DiffList& diffs) {
   Json object;
-  object["command"] = reproducing_command(invocation, result.key);
+  object["command"] = reproducing_command(invocation, result);
   if (result.status == Status::kChanged) {
     for (const Change& change : changes_of(result, {nullptr})) object["other_launches"].push_back(change.text());
   }

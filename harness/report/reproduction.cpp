@@ -33,7 +33,7 @@ std::string exact_pattern(const std::string& name) {
 
 }  // namespace
 
-std::string reproducing_command(const Invocation& invocation, const CaseKey& key) {
+std::string reproducing_command(const Invocation& invocation, const CaseResult& result) {
   if (invocation.subcommand == "diff")
     return "kerf diff " + word(invocation.base) + " " + word(invocation.head) +
            (invocation.compile ? " --compile" : "");
@@ -42,8 +42,10 @@ std::string reproducing_command(const Invocation& invocation, const CaseKey& key
   if (!invocation.head.empty()) line += " --head " + invocation.head.substr(0, kCommitDigits);
   for (const std::string& setting : invocation.base_settings) line += " --base-env " + setting_word(setting);
   for (const std::string& setting : invocation.head_settings) line += " --head-env " + setting_word(setting);
-  if (!key.device.empty()) line += " --device " + word(key.device);
-  line += " --filter " + word(exact_pattern(key.name));
+  if (!result.key.device.empty()) line += " --device " + word(result.key.device);
+  line += " --filter " + word(exact_pattern(result.key.name));
+  // A test with unchanged kernels is executed only on request.
+  if (result.was_executed && result.base != nullptr && result.pairs.empty()) line += " --run-all";
   if (!invocation.command.empty()) line += " --";
   for (const std::string& part : invocation.command) line += " " + word(part);
   return line;

@@ -2,8 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
+#include <random>
+
 #include "harness/report/diffs.h"
 #include "harness/report/document.h"
+#include "harness/report/line_diff.h"
+#include "harness/report/packing.h"
 #include "harness/report/reproduction.h"
 #include "harness/tests/sandbox.h"
 
@@ -54,11 +59,41 @@ TEST(Alignment, AlignsRegistersAndLabels) {
   EXPECT_EQ(edited_lines(ptx(1, ""), ptx(2, "mov.u32 %r1, 0;\n"), Language::kPtx), "+mov.u32 %r1, 0;");
 }
 
+TEST(LineDiff, AccountsForEveryLineOfBothTexts) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::array<std::vector<std::string>, 2> sides;
+    for (std::vector<std::string>& side : sides) {
+      side.resize(random() % 6);
+      for (std::string& line : side) line = std::array{"a\n", "aa\n", "ba\n", "\n"}[random() % 4];
+    }
+    LinePair next{0, 0};
+    for (const LinePair& line : diff_lines(join(sides[0], ""), join(sides[1], ""))) {
+      ASSERT_TRUE(line.base < 0 || line.base == next.base++);
+      ASSERT_TRUE(line.head < 0 || line.head == next.head++);
+      ASSERT_TRUE(line.is_edit() || sides[0].at(line.base) == sides[1].at(line.head));
+    }
+    ASSERT_EQ(next.base, std::ssize(sides[0]));
+    ASSERT_EQ(next.head, std::ssize(sides[1]));
+  }
+}
+
 TEST(Markdown, NeitherLinksNorCommandsNorOutgrowsItsLimit) {
   const Document document{{}, {{Block::kLines, "/merge @all #1 https://a.b"}, {Block::kLog, std::string(300, 'x')}}};
   EXPECT_EQ(render_markdown(document, 200),
             "# \n\n\\/merge \\@&#8288;all \\#&#8288;1 https:&#8288;//a.b\n\n"
             "... and the rest, which did not fit, in report.html\n");
+}
+
+TEST(Packing, StopsMakingItemsOnceTheBudgetIsSpent) {
+  std::atomic<size_t> made = 0;
+  const auto item = [&](size_t) {
+    ++made;
+    return "7";
+  };
+  EXPECT_EQ(pack_items(2, item, 1), R"({"per_chunk":32,"chunks":[[7,7]]})");
+  EXPECT_EQ(split(pack_items(10'000'000, item, 1), '\n').size(), 1U);
+  EXPECT_LT(made, 1'000'000U);
 }
 
 class Findings : public Sandbox {};
@@ -107,7 +142,7 @@ TEST_F(Findings, TheCommandRepeatsOneCase) {
   write_cases("1");
   commit();
   write_cases("2");
-  const std::string command = reproducing_command({"compare", shell("git rev-parse HEAD")}, {.name = name});
+  const std::string command = reproducing_command({"compare", shell("git rev-parse HEAD")}, {.key = {.name = name}});
   EXPECT_CONTAINS(kerf("compare").output, command);
   EXPECT_EQ(run("PATH=${KERF%/*}:$PATH; " + command + " -o ../out").statuses, (Statuses{{name, "changed"}}));
 }

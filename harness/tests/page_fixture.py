@@ -34,11 +34,12 @@ def kernel(source, name="k", width=8, language="cpp", ops=("add",)):
     }
 
 
-def case(name, kernels, time_us=100, size=4096, failure=""):
+def case(name, kernels, time_us=100, size=4096, failure="", events=()):
     counters = [{"name": one["name"], "warp_instructions": 10 * time_us, "bound": "dram"} for one in kernels]
     return [
         {"event": "begin", "case": name},
         *kernels,
+        *events,
         {"event": "profile", "time_us": time_us, "time_source": "estimated", "ideal_bytes": size, "kernels": counters},
         {"event": "end", "case": name, "outcome": "failed" if failure else "passed", "message": failure},
     ]
@@ -72,4 +73,6 @@ def compare(top: Path, base, head, *arguments) -> Path:
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"])
+        browser = playwright.chromium.launch(executable_path=os.environ["CHROMIUM"])
+        yield browser
+        browser.close()

@@ -91,6 +91,26 @@ class Page(unittest.TestCase):
         expect(self.open(out).locator(".verdict")).to_contain_text(re.compile("Kerf cannot tell.*nothing to compare"))
         self.assertIn("nothing to compare", ElementTree.parse(out / "junit.xml").find(".//error").text)
 
+    def test_figures_and_what_no_case_reached(self):
+        sites = [{"kind": "refusal", "file": "rows.cpp", "text": text} for text in ("too short", MARKUP)]
+
+        def with_allocations(count):
+            events = [
+                {"event": "catalogue", "id": "a", "sites": sites},
+                {"event": "reached", "catalogue": "a", "sites": [0]},
+                {"event": "figure", "name": "allocations", "value": count},
+            ]
+            return [case("step", [plain(5)], events=events)]
+
+        out = compare(self.top / "figures", with_allocations(0), with_allocations(2))
+        for file in ("report.md", "summary.json"):
+            self.assertRegex((out / file).read_text(), r"(?s)1 of the schedulers' 2 decisions and refusals.*rows\.cpp")
+        page = self.open(out)
+        page.get_by_role("link", name="step").click()
+        expect(page.locator(".differs")).to_have_text(["allocations02"])
+        page.keyboard.press("4")
+        expect(page.locator("tr", has_text="rows.cpp")).to_have_text([f"rows.cpprefusal{MARKUP}"])
+
     def test_keys_walk_through_cases_whose_data_is_packed(self):
         page = self.open_case("sum/N=7")
         expect(page.locator(".case h1")).to_have_text("sum/N=79")

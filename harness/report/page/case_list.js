@@ -24,11 +24,12 @@ export function ratioText({ ratio, performance }) {
 /** @param {Case} one @param {Route} route */
 function caseRow(one, route) {
   const reason = one.message?.split("\n", 1)[0] ?? withArrows(one.cause ?? "");
+  const name = shortName(one.name).split(/(?<=\/)/).flatMap((part) => [part, html("wbr")]);
   const hasDetails = one.id < report.cases.length;
   return html(
     "tr",
     "",
-    html("td", "name", hasDetails ? link(caseRoute(one, route), shortName(one.name)) : shortName(one.name)),
+    html("td", "name", hasDetails ? link(caseRoute(one, route), ...name) : name),
     html("td", "faint unbroken", one.device),
     html(
       "td",

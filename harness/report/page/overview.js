@@ -28,7 +28,7 @@ export function answer() {
     slower && `${counted(slower, "case")} regressed`,
   ];
   if (broken + slower > 0) return ["bad", `Do not merge yet: ${reasons.filter(Boolean).join(", ")}`];
-  return ["unsure", `Review before merging: ${counted(blocking.length, "case")} changed or removed`];
+  return ["unsure", `Review before merging: differences in ${counted(blocking.length, "case")}`];
 }
 
 function verdictBanner() {
@@ -67,6 +67,7 @@ function comparedCard() {
     }`,
     timed && `${timed.toLocaleString("en")} timed`,
     report.tests_executed && `${counted(report.tests_executed, "test")} executed`,
+    report.sites && report.uncovered.length === 0 && `all ${report.sites} decisions and refusals reached`,
   ];
   return card(
     "Compared",
