@@ -15,12 +15,6 @@ constexpr size_t kLeadIn = 2 << 10;
 
 using Pieces = std::vector<std::string_view>;
 
-int count_lines(std::string_view text) {
-  int lines = 0;
-  for (size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n', end + 1)) ++lines;
-  return lines;
-}
-
 // The pieces lie in `file`, in order, and start lines.
 Excerpt join_pieces(std::string_view file, const Pieces& pieces) {
   Excerpt excerpt;
@@ -98,6 +92,12 @@ void scan_source(const Kernel* kernel, const std::function<void(std::string_view
 }
 
 }  // namespace
+
+int count_lines(std::string_view text) {
+  int lines = 0;
+  for (size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n', end + 1)) ++lines;
+  return lines;
+}
 
 Excerpt excerpt_of(std::string_view text) { return join_pieces(text, {text}); }
 

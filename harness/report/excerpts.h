@@ -10,6 +10,9 @@ struct Excerpt {
   std::vector<int> line_numbers;  // In the file.
 };
 
+// Those that end in a newline.
+int count_lines(std::string_view text);
+
 Excerpt excerpt_of(std::string_view text);
 
 // The base's and the head's. Of a dumped or a long file they hold neither other kernels, nor helpers that are unused or

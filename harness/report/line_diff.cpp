@@ -15,8 +15,6 @@ std::vector<std::string_view> lines_in(std::string_view text) {
   return lines;
 }
 
-int count_newlines(std::string_view text) { return static_cast<int>(std::count(text.begin(), text.end(), '\n')); }
-
 // Takes off the lines with which both texts start or end, which libgit2 would hash one by one. Returns how many
 // of them came first.
 int trim_equal_lines(std::string_view& base, std::string_view& head) {
@@ -28,13 +26,13 @@ int trim_equal_lines(std::string_view& base, std::string_view& head) {
   const size_t end = same_end == 0 ? 0 : base.size() - base.find('\n', base.size() - same_end) - 1;
   base.remove_suffix(end);
   head.remove_suffix(end);
-  return count_newlines(start);
+  return count_lines(start);
 }
 
 }  // namespace
 
 std::vector<LinePair> diff_lines(std::string_view base, std::string_view head) {
-  const int base_lines = count_newlines(base);
+  const int base_lines = count_lines(base);
   const int skipped = trim_equal_lines(base, head);
   git_diff_options options;
   git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);

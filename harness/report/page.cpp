@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view kDataMarker = "{ \"data\": \"goes here\" }";
 // With this many bytes of diffs, the page still opens within a second.
 constexpr size_t kDiffBudget = 8 << 20;
-constexpr size_t kMostDiffLines = 6000;
+constexpr int kMostDiffLines = 6000;
 
 void make_printable(Json& value) {
   if (value.is_string()) value = printable(value.get_ref<const std::string&>());
@@ -104,7 +104,7 @@ class DiffList {
     Json object;
     if (!diff) return object;
     const std::string& hunks = view == kPtx ? diff->hunks : diff->wide_hunks;
-    const bool is_long = std::count(hunks.begin(), hunks.end(), '\n') > std::ptrdiff_t{kMostDiffLines};
+    const bool is_long = count_lines(hunks) > kMostDiffLines;
     object["hunks"] = is_long ? first_lines(diff->hunks, kMostDiffLines) : hunks;
     object["renamed"] = diff->renamed;
     return object;

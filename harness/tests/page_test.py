@@ -14,6 +14,9 @@ MARKUP = "</script><!--<img src=x onerror=\"document.title='ran'\">&amp;]]>"
 ODD_NAME = f"odd{MARKUP}"
 SECRET = "hunter2"
 
+# Other tests may be using every core.
+expect.set_options(timeout=30_000)
+
 
 def plain(value, name="k", **fields):
     return kernel(f"int {name}() {{\n  return {value};\n}}\n", name, **fields)
