@@ -8,3 +8,11 @@ target_link_libraries(kerf_workloads PUBLIC kerf_runtime)
 add_executable(kerf_bench call_benchmarks.cpp host_benchmarks.cpp kernel_benchmarks.cpp main.cpp registry.cpp training_benchmarks.cpp)
 target_link_libraries(kerf_bench PRIVATE kerf_workloads kerf_api benchmark::benchmark)
 add_dependencies(kerf_bench kerf_emulator)
+
+# For scripts/compare_cpu.sh.
+find_package(OpenMP)
+if(OpenMP_CXX_FOUND)
+  add_library(kerf_bridge MODULE peers/bridge.cpp)
+  target_link_libraries(kerf_bridge PRIVATE kerf_api OpenMP::OpenMP_CXX)
+  set_target_properties(kerf_bridge PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")
+endif()

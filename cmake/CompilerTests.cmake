@@ -13,6 +13,14 @@ foreach(device h100 tiny)
   set_tests_properties(compiler_${device} PROPERTIES ENVIRONMENT KERF_DEVICE=emu:${device})
 endforeach()
 
+add_test(NAME compiler_cpu COMMAND kerf_tests --gtest_brief=1)
+set_tests_properties(compiler_cpu PROPERTIES ENVIRONMENT KERF_DEVICE=cpu)
+# The portable form, and at the width of AVX-512, which few hosts can run.
+add_test(NAME compiler_portable COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:CaseFile.*)
+set_tests_properties(compiler_portable PROPERTIES ENVIRONMENT KERF_DEVICE=cpu:portable)
+add_test(NAME compiler_16_lanes COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.EveryCast:Ops.Rand*:Workloads.*_bf16)
+set_tests_properties(compiler_16_lanes PROPERTIES ENVIRONMENT "KERF_DEVICE=cpu:portable;KERF_SET=vector_width=16")
+
 # The general form meets the tests that check values and nothing else.
 foreach(device cpu emu:tiny)
   string(REPLACE "emu:" "" name "general_form_${device}")

@@ -67,6 +67,7 @@ class Emitter : Expressions {
   void operator()(const loops::Tasks& s) {
     lane_ = s.lane;
     lane_indices_.clear();
+    iotas_.clear();
     has_streamed_ = false;
     emit(s.body);
     if (has_streamed_) line("finish_streams();");
@@ -106,6 +107,7 @@ class Emitter : Expressions {
   }
   void operator()(const loops::Assign& s) {
     const std::string to = text(s.to);
+    if (s.declares && s.value.op == Op::kIota) iotas_[to] = s.value.index;
     line("{}{} = {};", s.declares ? fmt::format("const {} ", vector_type(s.value.dtype)) : "", to, text(s.value));
   }
   void operator()(const loops::Load& s) {

@@ -180,22 +180,41 @@ std::string Expressions::cast(const Expression& e) {
   return is_half(e.stored) ? fmt::format("rounded<{}>({})", element_type(e.stored), value) : value;
 }
 
+std::optional<Index> Expressions::as_small_index(const Expression& e) const {
+  const auto named = e.op == Op::kScalar ? iotas_.find(e.name) : iotas_.end();
+  if (wide_ || (e.op != Op::kIota && named == iotas_.end())) return std::nullopt;
+  const Index& index = e.op == Op::kIota ? e.index : named->second;
+  return index.magnitude() < INT32_MAX ? std::optional(index) : std::nullopt;
+}
+
+// Masks and one-hot labels compare a position, which fits 32 bits, with something that seldom changes.
+std::string Expressions::compare_longs(const Expression& e) {
+  const bool narrows = as_small_index(e.operands[0]) || as_small_index(e.operands[1]);
+  std::vector<std::string> sides;
+  for (const Expression& side : e.operands) {
+    const std::optional<Index> index = as_small_index(side);
+    sides.push_back(index ? lanes_of(*index) : narrows ? "saturated(" + text(side) + ")" : text(side));
+  }
+  const std::string_view symbol = info(e.op).symbol;
+  return narrows ? fmt::format("{} {} {}", sides[0], symbol, sides[1])
+                 : fmt::format("order({}, {}) {} 0", sides[0], sides[1], symbol);
+}
+
 std::string Expressions::infix(const Expression& e) {
   const std::string_view symbol = info(e.op).symbol;
   const Expression& left = e.operands.front();
   const Expression& right = e.operands.back();
   if (e.operands.size() == 1) return std::string(symbol) + bracketed(text(left));
   const bool compares = info(e.op).typing == Typing::kPredicate;
-  const bool orders = compares && left.dtype == DType::kI64;
+  if (compares && left.dtype == DType::kI64) return compare_longs(e);
   // One operand of an operator may be a plain number.
   const auto spelled = [&](const Expression& operand, bool may_be_number) {
     if (operand.dtype == DType::kBool && compares) return bracketed(as_ints(text(operand)));
-    const bool is_number = may_be_number && is_immediate(operand) && operand.dtype != DType::kBool && !orders;
+    const bool is_number = may_be_number && is_immediate(operand) && operand.dtype != DType::kBool;
     return bracketed(is_number ? scalar(operand) : text(operand));
   };
   const std::string first = spelled(left, !is_immediate(right));
   const std::string second = spelled(right, true);
-  if (orders) return fmt::format("order({}, {}) {} 0", first, second, symbol);
   const std::string result = fmt::format("{} {} {}", first, symbol, second);
   return compares ? as_bools(result, left.dtype) : result;
 }

@@ -35,6 +35,8 @@ class Expressions : public Spelling {
   std::string tail_;
   // The named indices that are vectors.
   std::set<std::string> lane_indices_;
+  // The variables that name an iota, with its index.
+  std::map<std::string, Index> iotas_;
 
  private:
   bool is_immediate(const loops::Expression& e) const;
@@ -48,6 +50,8 @@ class Expressions : public Spelling {
   std::string load(const loops::Expression& e);
   std::string random(const loops::Expression& e);
   std::string cast(const loops::Expression& e);
+  std::optional<Index> as_small_index(const loops::Expression& e) const;
+  std::string compare_longs(const loops::Expression& e);
   std::string infix(const loops::Expression& e);
   std::string pointwise(const loops::Expression& e);
 

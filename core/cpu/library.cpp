@@ -99,6 +99,12 @@ static ints order(longs a, longs b) {
   return where(high(a) == high(b), (low_a < low_b) - (low_a > low_b), (high(a) < high(b)) - (high(a) > high(b)));
 }
 )"},
+{"saturated", R"(
+static ints saturated(longs x) {
+  const ints low = convert<int>(x), high = convert<int>(Vec<unsigned long>(x) >> 32);
+  return where(high == low >> 31, low, high >> 31 ^ 0x7fffffff);
+}
+)"},
 };
 
 // clang-format on

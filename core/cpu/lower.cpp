@@ -65,7 +65,7 @@ class Lowering {
     staged_ = std::move(last);
   }
 
-  Block run_in_stages(const Pass& pass, Block per_tile) {
+  Block run_in_stages(Pass pass, Block per_tile) {
     Block block;
     std::vector<Block> stages;
     for (std::vector<ScalarId>& holds : stages_of(kernel_, schedule_, scope_, pass)) {
@@ -74,7 +74,15 @@ class Lowering {
       append(block, std::move(code.declarations));
       stages.push_back(std::move(code.body));
     }
-    stages.push_back(run(pass));
+    // A streaming store should fill its cache lines before the next one starts any.
+    const auto is_at_hand_to_stream = [&](const auto& write) {
+      return write.second.streams && scope_.has(write.first);
+    };
+    for (const auto& write : pass.writes) {
+      if (is_at_hand_to_stream(write)) stages.push_back(run({.groups = pass.groups, .writes = {write}}));
+    }
+    std::erase_if(pass.writes, is_at_hand_to_stream);
+    if (Block rest = run(pass); !rest.empty()) stages.push_back(std::move(rest));
     append(block, walk_in_stages(*staged_, names_, stages, std::move(per_tile)));
     staged_.reset();
     return block;

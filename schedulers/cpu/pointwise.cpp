@@ -1,7 +1,6 @@
 // Kernels without a reduction: a loop along the innermost axis, inside one over all the others.
 #include "core/sweeps.h"
 #include "schedulers/cpu/schedulers.h"
-#include "schedulers/cpu/stages.h"
 #include "schedulers/cpu/work.h"
 
 namespace kerf::cpu {
@@ -17,9 +16,8 @@ OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions& decisi
   Group col{.name = "col", .axes = take_innermost(kernel, row.axes, lanes), .vector = lanes};
   col.unroll = choose_unroll(kernel, col, 0, decisions);
   share_out(kernel, col, share_out(kernel, row, choose_tasks(kernel, decisions)));
-  Schedule schedule{.tiling = row.axes.empty() ? Tiling{col} : Tiling{row, col},
-                    .streams = choose_streaming(kernel, kernel.elements(col.axis_set()), decisions)};
-  choose_stages(kernel, schedule, decisions);
+  Schedule schedule{.tiling = row.axes.empty() ? Tiling{col} : Tiling{row, col}};
+  complete(kernel, schedule, decisions);
   return schedule;
 }
 

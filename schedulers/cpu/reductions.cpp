@@ -8,7 +8,6 @@
 
 #include "core/cpu/nest.h"
 #include "schedulers/cpu/schedulers.h"
-#include "schedulers/cpu/stages.h"
 #include "schedulers/cpu/work.h"
 #include "schedulers/rows.h"
 
@@ -156,14 +155,6 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisi
   const int64_t width = parts > 1 ? rows.count : std::min(col.tile(), rows.count);
   plan_later_sweeps(problem, rows, rows.length * width * loaded_bytes(kernel), schedule, decisions);
   return schedule;
-}
-
-// What is decided once the loops are known.
-void complete(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
-  const Group& last = schedule.tiling.back();
-  const int64_t extent = kernel.elements(last.axis_set());
-  schedule.streams = choose_streaming(kernel, last.serial ? extent : std::min(last.tile(), extent), decisions);
-  choose_stages(kernel, schedule, decisions);
 }
 
 Schedule schedule_rows(const Problem& problem, const Rows& rows, Decisions& decisions) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/cpu/nest.h"
+#include "schedulers/cpu/work.h"
 
 namespace kerf::cpu {
 namespace {
@@ -26,10 +26,14 @@ int latency_of(Op op) {
 
 }  // namespace
 
+bool can_have_stages(const Kernel& kernel, const Group& last) {
+  return last.serial && kernel.elements(last.axis_set()) >= kLeastSteps * last.vector &&
+         kernel.size() <= kMaxStagedScalars;
+}
+
 void choose_stages(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
   const Group& last = schedule.tiling.back();
-  if (!last.serial || kernel.elements(last.axis_set()) < kLeastSteps * last.vector || kernel.size() > kMaxStagedScalars)
-    return;
+  if (!can_have_stages(kernel, last)) return;
   std::vector<bool> listed(kernel.scalars.size());
   std::vector<bool> at_hand(kernel.scalars.size());
   for (const Keep& keep : schedule.keeps) {
@@ -39,11 +43,15 @@ void choose_stages(const Kernel& kernel, Schedule& schedule, Decisions& decision
 
   std::vector<int> depth(kernel.scalars.size());
   std::vector<Keep> ends;
+  const auto end_at = [&](ScalarId id) {
+    ends.push_back({id, Placement::kRegister});
+    listed[id] = true;
+    depth[id] = 0;
+  };
   // The depth at which a user of `id` is done.
   const auto after = [&](ScalarId id, int latency) {
     if (depth[id] + latency > kMaxStageLatency && depth[id] > 2 * kPlainLatency && !listed[id]) {
-      ends.push_back({id, Placement::kRegister});
-      depth[id] = 0;
+      end_at(id);
     }
     return depth[id] + latency;
   };
@@ -57,10 +65,16 @@ void choose_stages(const Kernel& kernel, Schedule& schedule, Decisions& decision
   for (const Store& store : kernel.stores) {
     if (is_half(kernel.buffers[store.buffer].dtype)) after(store.value, kHalfStoreLatency);
   }
+  if (const std::vector<Store> whole = whole_stores(kernel); schedule.streams && whole.size() > 1) {
+    for (const Store& store : whole) {
+      if (!listed[store.value]) end_at(store.value);
+    }
+  }
   if (!ends.empty() &&
       decisions.choose_among<"stages", "on">(
-          "on", because<"chains of over {} cycles are cut at {} values">(kMaxStageLatency, ends.size()), {"off"}) ==
-          "on")
+          "on",
+          because<"{} values end chains of {} cycles, or are streamed beside others">(ends.size(), kMaxStageLatency),
+          {"off"}) == "on")
     schedule.keeps.insert(schedule.keeps.end(), ends.begin(), ends.end());
 }
 

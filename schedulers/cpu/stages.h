@@ -8,6 +8,8 @@
 
 namespace kerf::cpu {
 
+bool can_have_stages(const Kernel& kernel, const Group& last);
+
 // Adds the values at which stages end to the schedule's keeps.
 void choose_stages(const Kernel& kernel, Schedule& schedule, Decisions& decisions);
 

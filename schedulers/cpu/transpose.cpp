@@ -52,7 +52,7 @@ OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisi
   Group batch{.name = "batch", .axes = axes_in(kernel.all_axes() & ~axis_bit(across) & ~axis_bit(along))};
   Schedule schedule{.tiling = {strip_of(kernel, "across", {across}, height, 1),
                                strip_of(kernel, "along", {along}, ceil_div(width, lanes), lanes)}};
-  schedule.streams = choose_streaming(kernel, std::min<int64_t>(width, kernel.axes[along].value()), decisions);
+  complete(kernel, schedule, decisions);
   share_out(kernel, batch, choose_tasks(kernel, decisions));
   if (!batch.axes.empty()) schedule.tiling.insert(schedule.tiling.begin(), batch);
   for (const Access& access : crossing) {

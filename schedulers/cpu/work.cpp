@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/cpu/nest.h"
+#include "schedulers/cpu/stages.h"
 #include "schedulers/traffic.h"
 
 namespace kerf::cpu {
@@ -87,18 +88,29 @@ Group strip_of(const Kernel& kernel, std::string name, std::vector<int> axes, in
           .vector = lanes};
 }
 
-bool choose_streaming(const Kernel& kernel, int64_t run, Decisions& decisions) {
+std::vector<Store> whole_stores(const Kernel& kernel) {
+  std::vector<Store> stores = kernel.stores;
+  std::erase_if(stores,
+                [&](const Store& store) { return store.axes != kernel.all_axes() || kernel.overwrites_input(store); });
+  return stores;
+}
+
+void complete(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
+  const Group& last = schedule.tiling.back();
+  const std::vector<Store> stores = whole_stores(kernel);
+  const bool is_dense = last.serial || last.blocks == 1;
+  // Only stages let several streams fill their cache lines one at a time.
+  const bool takes_turns = stores.size() > 1 && !can_have_stages(kernel, last);
   int64_t bytes = 0;
-  for (const Store& store : kernel.stores) {
+  for (const Store& store : stores) {
     const Buffer& buffer = kernel.buffers[store.buffer];
-    if (store.axes != kernel.all_axes() || kernel.overwrites_input(store)) continue;
-    const bool is_dense = kernel.axes.empty() || run == kernel.axes.back().value();
-    if (is_dense || run * size_of(buffer.dtype) >= kLeastStreamedRun) bytes += buffer.bytes();
+    if (!takes_turns && (is_dense || last.tile() * size_of(buffer.dtype) >= kLeastStreamedRun)) bytes += buffer.bytes();
   }
-  return decisions.choose_among<"stores", "cached", "streaming">(
-             bytes > kSharedCacheBytes ? "streaming" : "cached",
-             because<"{} bytes are written in long runs, and the caches keep {}">(bytes, kSharedCacheBytes)) ==
-         "streaming";
+  schedule.streams = decisions.choose_among<"stores", "cached", "streaming">(
+                         bytes > kSharedCacheBytes ? "streaming" : "cached",
+                         because<"{} bytes are written in whole cache lines, and the caches keep {}">(
+                             bytes, kSharedCacheBytes)) == "streaming";
+  choose_stages(kernel, schedule, decisions);
 }
 
 }  // namespace kerf::cpu

@@ -31,7 +31,10 @@ int64_t share_out(const Kernel& kernel, Group& group, int64_t tasks);
 // A strip of up to `steps` vectors.
 Group strip_of(const Kernel& kernel, std::string name, std::vector<int> axes, int64_t steps, int lanes);
 
-// `run` elements of a result are written in one go.
-bool choose_streaming(const Kernel& kernel, int64_t run, Decisions& decisions);
+// Those that write an output at every position.
+std::vector<Store> whole_stores(const Kernel& kernel);
+
+// What is decided once the loops are known: whether results pass the caches by, and the stages.
+void complete(const Kernel& kernel, Schedule& schedule, Decisions& decisions);
 
 }  // namespace kerf::cpu
