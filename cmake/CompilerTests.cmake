@@ -28,6 +28,14 @@ foreach(device cpu emu:tiny)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "KERF_DEVICE=${device};KERF_MAX_VARIANTS=0")
 endforeach()
 
-# For scripts/check_threads.sh, which would otherwise build all tests again.
-add_executable(kerf_thread_tests EXCLUDE_FROM_ALL runtime/tests/threads_test.cpp)
-target_link_libraries(kerf_thread_tests PRIVATE kerf_api GTest::gtest_main)
+# For scripts/check_threads.sh. The files that hold shared state or write outputs are compiled again, and take the place
+# of the library's. The compiler's stages are pure, so they are linked as they are.
+set(watched tests/threads_test api/kerf call_memory compiled_fusion cpu_device device disk_cache executor frame guard
+    host_compiler routine general/kernel ../core/dtype)
+list(TRANSFORM watched REPLACE "(.+)" "runtime/\\1.cpp")
+add_executable(kerf_thread_tests EXCLUDE_FROM_ALL ${watched})
+target_include_directories(kerf_thread_tests PRIVATE include)
+target_link_libraries(kerf_thread_tests PRIVATE kerf_runtime GTest::gtest_main)
+target_compile_options(kerf_thread_tests PRIVATE -fsanitize=thread -g1 -O0)
+target_link_options(kerf_thread_tests PRIVATE -fsanitize=thread)
+set_target_properties(kerf_thread_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -5,6 +5,12 @@ namespace {
 
 bool is_free(const Tensor& output) { return output.memory.use_count() == 1; }
 
+// Reading a count orders nothing. Dropping a copy does: it follows all that another thread did before it let go.
+template <class T>
+bool is_only_owner(const std::shared_ptr<T>& owner) {
+  return std::shared_ptr(owner).use_count() == 2;
+}
+
 }  // namespace
 
 void CallMemory::allocate(std::shared_ptr<DeviceMemory>& memory, int64_t bytes, std::string_view purpose) {
@@ -37,20 +43,18 @@ CallMemory::OutputSet& CallMemory::choose_set() {
 
 KeptOutputs CallMemory::outputs(const Routine& routine) {
   OutputSet& set = choose_set();
-  if (set.use_count() != 1) set = std::make_shared<std::vector<Tensor>>(routine.results.size());
-  // Taken before anything is written, because only a change of the count waits for a thread that has just let go.
-  KeptOutputs held = set;
+  if (!is_only_owner(set)) set = std::make_shared<std::vector<Tensor>>(routine.results.size());
   for (size_t at = 0; at < routine.results.size(); ++at) {
     const Routine::Result& result = routine.results[at];
     Tensor& output = (*set)[at];
-    const bool is_reusable = is_free(output) && output.memory->bytes() >= result.bytes;
+    const bool is_reusable = is_only_owner(output.memory) && output.memory->bytes() >= result.bytes;
     if (!is_reusable) allocate(output.memory, result.bytes, result.name);
     if (is_reusable && output.shape == result.layout.shape) continue;
     output.dtype = result.dtype;
     output.shape = result.layout.shape;
     output.strides = result.layout.strides;
   }
-  return held;
+  return set;
 }
 
 }  // namespace kerf

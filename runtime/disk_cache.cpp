@@ -1,10 +1,12 @@
 #include "runtime/disk_cache.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/environment.h"
 #include "runtime/files.h"
@@ -15,8 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kDigestLength = 32;
-// Entries lie in a folder for each first digit of their key. Each has its share of the limit, so a write lists only
-// one.
+// The entries whose names start with one digit have their own share of the limit, so a write looks only at those.
 constexpr int kShards = 16;
 
 std::string digest(std::string_view bytes) {
@@ -25,31 +26,35 @@ std::string digest(std::string_view bytes) {
 }
 
 // Other processes may be adding and removing files meanwhile. What a killed writer left behind ages like the rest.
-void trim(const fs::path& shard, int64_t limit) {
+void trim(const fs::path& folder, char digit, int64_t limit) {
   struct File {
     std::pair<time_t, long> used;
     int64_t bytes;
-    fs::path path;
+    std::string name;
   };
+  DIR* const listing = opendir(folder.c_str());
+  if (listing == nullptr) return;
   std::vector<File> files;
   int64_t total = 0;
-  std::error_code listing;
-  for (fs::directory_iterator entry(shard, listing), end; !listing && entry != end; entry.increment(listing)) {
+  while (const dirent* entry = readdir(listing)) {
+    const char* name = entry->d_name;
     struct stat status {};
-    if (stat(entry->path().c_str(), &status) != 0) continue;
+    if (name[0] != digit || std::strspn(name, "0123456789abcdef") != kDigestLength ||
+        fstatat(dirfd(listing), name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+      continue;
     total += status.st_size;
-    files.push_back({{status.st_atim.tv_sec, status.st_atim.tv_nsec}, status.st_size, entry->path()});
+    files.push_back({{status.st_atim.tv_sec, status.st_atim.tv_nsec}, status.st_size, name});
   }
+  closedir(listing);
   std::ranges::sort(files, {}, &File::used);
-  for (auto file = files.begin(); total > limit; total -= file++->bytes) fs::remove(file->path, listing);
+  for (auto file = files.begin(); total > limit; total -= file++->bytes) std::remove((folder / file->name).c_str());
 }
 
 }  // namespace
 
 CacheEntry::CacheEntry(std::string_view key) {
   const fs::path cache = environment::cache_folder();
-  const std::string name = digest(key);
-  if (!cache.empty()) path_ = cache / "kernels" / name.substr(0, 1) / name;
+  if (!cache.empty()) path_ = cache / "kernels" / digest(key);
 }
 
 std::optional<std::string> CacheEntry::read() const {
@@ -70,7 +75,7 @@ bool CacheEntry::write(const std::string& contents) const {
   const std::string file = contents + digest(contents);
   const int64_t room = environment::cache_limit() / kShards - std::ssize(file);
   if (path_.empty() || room < 0) return false;
-  trim(path_.parent_path(), room);
+  trim(path_.parent_path(), path_.filename().native()[0], room);
   try {
     write_file(path_, file);
     return true;

@@ -19,12 +19,12 @@ struct Delivery {
   bool is_copied = false;  // in the current call
 };
 
-bool fits_kernels(const Layout& given, const Layout& dense, const Device& device) {
+bool fits_kernels(const Layout& given, const Layout& dense) {
   if (given.span() == 0) return true;
   for (size_t axis = 0; axis < given.shape.size(); ++axis) {
     if (given.shape[axis] > 1 && given.strides[axis] != dense.strides[axis]) return false;
   }
-  return device.is_cpu() || given.alignment >= dense.alignment;
+  return given.alignment >= dense.alignment;
 }
 
 void check_within_memory(const Tensor& tensor, const std::string& name) {
@@ -93,8 +93,8 @@ Executor::Binding Executor::bind(std::span<const TensorView> inputs, std::span<c
     const Routine::Result& result = choice.routine->results[at];
     const Layout layout = output_layout(result, outputs[at]);
     binding.reaches.emplace_back(layout, result.dtype);
-    binding.deliveries.push_back({fits_kernels(layout, result.layout, *device()),
-                                  general::copy_from_dense(layout, result.dtype, device()->is_cpu())});
+    binding.deliveries.push_back(
+        {fits_kernels(layout, result.layout), general::copy_from_dense(layout, result.dtype, device()->is_cpu())});
   }
   return binding;
 }

@@ -3,15 +3,17 @@
 namespace kerf {
 namespace {
 
-void append(CallKey& key, const TensorView& tensor) {
+// A word for the tensor, and two for each axis.
+int64_t* append(int64_t* key, const TensorView& tensor) {
   const int64_t alignment = tensor.address == 0 ? 0 : alignment_of(tensor.address);
-  const int64_t is_strided = tensor.strides != nullptr ? 1 : 0;
-  key.push_back(std::ssize(tensor.shape) << 24 | static_cast<int64_t>(tensor.dtype) << 16 | alignment << 8 |
-                is_strided);
-  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-    key.push_back(tensor.shape[axis]);
-    if (tensor.strides != nullptr) key.push_back(tensor.strides[axis]);
+  const int64_t* strides = tensor.strides;
+  *key++ = std::ssize(tensor.shape) << 24 | static_cast<int64_t>(tensor.dtype) << 16 | alignment << 8 |
+           (strides != nullptr ? 1 : 0);
+  for (const int64_t extent : tensor.shape) {
+    *key++ = extent;
+    *key++ = strides != nullptr ? *strides++ : 0;
   }
+  return key;
 }
 
 Layout layout_of(const TensorView& tensor, DType declared, const std::string& what) {
@@ -30,10 +32,14 @@ Layout layout_of(const TensorView& tensor, DType declared, const std::string& wh
 }  // namespace
 
 void write_key(CallKey& key, std::span<const TensorView> inputs, std::span<const TensorView> outputs) {
-  key.clear();
-  key.push_back(std::ssize(inputs));
-  for (const TensorView& tensor : inputs) append(key, tensor);
-  for (const TensorView& tensor : outputs) append(key, tensor);
+  size_t words = 1 + inputs.size() + outputs.size();
+  for (const TensorView& tensor : inputs) words += 2 * tensor.shape.size();
+  for (const TensorView& tensor : outputs) words += 2 * tensor.shape.size();
+  key.resize(words);
+  int64_t* next = key.data();
+  *next++ = std::ssize(inputs);
+  for (const TensorView& tensor : inputs) next = append(next, tensor);
+  for (const TensorView& tensor : outputs) next = append(next, tensor);
 }
 
 std::vector<Layout> input_layouts(const Graph& graph, std::span<const TensorView> inputs) {

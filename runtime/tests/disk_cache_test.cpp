@@ -1,10 +1,14 @@
 #include "runtime/disk_cache.h"
 
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
 #include <csignal>
 #include <thread>
+
+#include "runtime/environment.h"
+#include "runtime/host_compiler.h"
 
 namespace kerf::test {
 namespace {
@@ -26,6 +30,9 @@ class Variable {
 
 class DiskCache : public testing::Test {
  protected:
+  void SetUp() override {
+    if (!environment::computes_values()) GTEST_SKIP() << "it has no kernels to compare";
+  }
   ~DiskCache() override { fs::remove_all(folder_); }
 
   uintmax_t stored_bytes() const {
@@ -48,6 +55,26 @@ TEST_F(DiskCache, ATruncatedEntryIsAMiss) {
     fs::resize_file(entry.path(), bytes);
     EXPECT_FALSE(entry.read());
   }
+}
+
+TEST_F(DiskCache, ASharedObjectLoadsWhateverStateItsEntryIsIn) {
+  const auto load_and_call = [] {
+    const SharedObject object =
+        load_shared_object("f", "extern \"C\" int f() { return 7; }", InstructionSet::kPortable);
+    EXPECT_EQ(reinterpret_cast<int (*)()>(dlsym(object.get(), "f"))(), 7);
+  };
+  std::thread second_writer(load_and_call);
+  load_and_call();
+  second_writer.join();
+  const uintmax_t whole = stored_bytes();
+  ASSERT_GT(whole, 0);
+  for (const auto& entry : fs::recursive_directory_iterator(folder_)) {
+    if (entry.is_regular_file()) fs::resize_file(entry.path(), whole / 2);
+  }
+  load_and_call();
+  EXPECT_EQ(stored_bytes(), whole);
+  const Variable unwritable("KERF_CACHE", "/dev/null");
+  load_and_call();
 }
 
 // A limit on the size of files makes a write stop part way, as a full disk does.

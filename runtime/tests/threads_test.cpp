@@ -74,18 +74,24 @@ TEST(Threads, GrowShapesWhileCompilingComesAndGoes) {
 TEST(Threads, LetGoOfEachOthersOutputs) {
   if (!environment::computes_values()) return;
   std::mutex mutex;
-  std::pair<Fusion::Outputs, float> passed;
+  std::function<void()> passed = [] {};
   // In the general form, the sanitizer sees each write to an output.
-  on_threads(Fusion(kText, {.max_variants = 0}), [&](Fusion::Executor& executor, int) {
+  on_threads(Fusion(kText, {.max_variants = 0}), [&](Fusion::Executor& executor, int thread) {
     for (int turn = 0; turn < 200; ++turn) {
-      std::pair own(checked_call(executor, 2, 1, turn), 127.0F * (turn + 1));
+      const float wanted = 127.0F * (turn + 1);
+      std::function<void()> check = [outputs = checked_call(executor, 2, 1, turn), wanted] {
+        EXPECT_EQ(last_of(outputs), wanted);
+      };
+      if (thread % 2 == 0) {
+        const std::shared_ptr<DLManagedTensor> shared(checked_call(executor, 2, 1, turn).share(0),
+                                                      [](DLManagedTensor* tensor) { tensor->deleter(tensor); });
+        check = [shared, wanted] { EXPECT_EQ(element(shared->dl_tensor, 127), wanted); };
+      }
       std::unique_lock lock(mutex);
-      std::swap(own, passed);
+      std::swap(check, passed);
       lock.unlock();
       std::this_thread::yield();
-      if (own.first.size() > 0) {
-        EXPECT_EQ(last_of(own.first), own.second);
-      }
+      check();
     }
   });
 }
