@@ -199,9 +199,9 @@ DType Program::storage_type(NodeId id) const {
 }
 
 Program specialize(const Graph& graph, std::span<const Layout> inputs) {
-  Program program{
-      .graph = {.file = graph.file, .scalars = graph.scalars, .symbols = graph.symbols, .outputs = graph.outputs},
-      .symbols = bind_symbols(graph, inputs)};
+  // Apart, because GCC 12 destroys a nested aggregate twice if a later initialiser throws.
+  Program program{.symbols = bind_symbols(graph, inputs)};
+  program.graph = {.file = graph.file, .scalars = graph.scalars, .symbols = graph.symbols, .outputs = graph.outputs};
   for (size_t position = 0; position < inputs.size(); ++position) {
     program.inputs.push_back(input_buffer(graph[graph.inputs[position]], inputs[position], program.symbols));
   }

@@ -130,6 +130,9 @@ class Lowering {
     Block own = std::move(per_tile[groups.front()]);
     if (staged_ && groups.size() == 1) {
       append(block, run_in_stages(pass, std::move(own)));
+    } else if (groups.size() == 2 && !nest_.strip.empty() && digits(groups[0]).group.unroll > 1) {
+      // Several rows are added while an accumulator is in a register.
+      append(block, walk(digits(groups[0]), names_, run(pass), std::move(own), &digits(groups[1])));
     } else {
       const Block body = descend(pass, {groups.begin() + 1, groups.end()}, std::move(per_tile));
       append(block, walk(digits(groups.front()), names_, body, std::move(own)));
@@ -271,6 +274,7 @@ class Lowering {
       const int64_t steps = ceil_div(level.extent.value(), level.group.blocks * level.group.tile());
       if (staged_ && group == nest_.swept.rbegin())
         inner_steps = std::min<int64_t>(ceil_div(level.extent.value(), function_.lanes), kStageSteps);
+      if (!nest_.strip.empty()) inner_steps *= level.group.unroll;
       if (steps > kMaxChain / inner_steps) {
         const auto period = static_cast<int64_t>(std::bit_floor<uint64_t>(kMaxChain / inner_steps));
         return std::pair(*group, period == 1 ? Mask() : Mask{{start_of_tile(level) / level.group.tile() % period, 1}});

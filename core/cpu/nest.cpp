@@ -55,19 +55,20 @@ std::pair<Index, Index> share_of(const Digits& digits, int64_t step, Names& name
   return {digits.block * share, end};
 }
 
-Block walk_share(const Digits& digits, Names& names, const Block& body, Block per_tile) {
+Block walk_share(const Digits& digits, Names& names, const Block& body, Block per_tile, const Digits* jammed) {
+  const auto inside = [&](const Block& steps) { return jammed != nullptr ? walk(*jammed, names, steps) : steps; };
   const Group& group = digits.group;
   const int64_t tile = group.tile();
   Block block;
   const auto [begin, end] = share_of(digits, tile, names, block);
-  append(per_tile, group.unroll > 1 ? at_each_step(digits, group.unroll, body) : body);
+  append(per_tile, inside(group.unroll > 1 ? at_each_step(digits, group.unroll, body) : body));
   if (digits.extent.value() >= tile)
     block.push_back({loops::For{start_of_tile(digits), begin, end, tile, false, std::move(per_tile)}});
 
   Block rest;
   if (group.unroll > 1 && digits.extent.value() % tile != 0) {
-    rest.push_back(
-        {loops::For{digits.position, covered(digits, tile), covered(digits, group.vector), group.vector, false, body}});
+    rest.push_back({loops::For{digits.position, covered(digits, tile), covered(digits, group.vector), group.vector,
+                               false, inside(body)}});
   }
   append(rest, tail(digits, body));
   if (!rest.empty()) append(block, in_last_block(digits, where(digits.unroll, 0, std::move(rest))));
@@ -165,9 +166,10 @@ int64_t stack_bytes(const Kernel& kernel, const Schedule& schedule) {
   return bytes;
 }
 
-Block walk(const Digits& digits, Names& names, const Block& body, Block per_tile) {
+Block walk(const Digits& digits, Names& names, const Block& body, Block per_tile, const Digits* jammed) {
   if (body.empty()) return {};
-  return digits.group.serial ? walk_share(digits, names, body, std::move(per_tile)) : walk_strip(digits, names, body);
+  return digits.group.serial ? walk_share(digits, names, body, std::move(per_tile), jammed)
+                             : walk_strip(digits, names, body);
 }
 
 Block walk_in_stages(const Digits& digits, Names& names, const std::vector<Block>& stages, Block per_tile) {

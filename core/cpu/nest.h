@@ -40,9 +40,10 @@ int64_t scratch_elements(const Kernel& kernel, const Schedule& schedule);
 // A bound on the stack that a task needs.
 int64_t stack_bytes(const Kernel& kernel, const Schedule& schedule);
 
-// The loops of one block over a group. `per_tile` runs before each whole tile of a serial group.
-loops::Block walk(const Coordinates::Digits& digits, Names& names, const loops::Block& body,
-                  loops::Block per_tile = {});
+// The loops of one block over a group. `per_tile` runs before each whole tile of a serial group. The loop over a strip
+// that is `jammed` stands between that over the tiles and the unrolled steps.
+loops::Block walk(const Coordinates::Digits& digits, Names& names, const loops::Block& body, loops::Block per_tile = {},
+                  const Coordinates::Digits* jammed = nullptr);
 // The same for a serial group, with a loop over each tile for each stage. No step is unrolled.
 loops::Block walk_in_stages(const Coordinates::Digits& digits, Names& names, const std::vector<loops::Block>& stages,
                             loops::Block per_tile);

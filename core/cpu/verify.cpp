@@ -9,14 +9,15 @@
 namespace kerf::cpu {
 namespace {
 
-void check_digits(const Kernel& kernel, const Group& group, bool is_last) {
+void check_digits(const Kernel& kernel, const Group& group, bool is_last, bool may_unroll) {
   require(group.threads == 1, "'{}' has a thread digit; on a CPU the threads take blocks", group.name);
   require(is_last || group.vector == 1, "only the last group may have a vector digit, not '{}'", group.name);
   if (group.serial) {
     require(group.blocks != kCover, "'{}' may have serial(*) or block(*), not both", group.name);
-    require(group.unroll <= (is_last ? kMaxUnrolled : 1),
-            "of the serial groups only the last may be unrolled, up to {} times; '{}' has unroll({})", kMaxUnrolled,
-            group.name, group.unroll);
+    require(
+        group.unroll <= (may_unroll ? kMaxUnrolled : 1),
+        "of the serial groups only the last, or the last swept, may be unrolled, up to {} times; '{}' has unroll({})",
+        kMaxUnrolled, group.name, group.unroll);
   } else {
     require(group.blocks == kCover || (group.blocks == 1 && kernel.elements(group.axis_set()) <= group.tile()),
             "'{}' needs serial(*) or block(*), unless one tile covers it", group.name);
@@ -88,7 +89,11 @@ void check(const Kernel& kernel, const Schedule& schedule, InstructionSet set) {
   require(std::ranges::count(lanes, schedule.tiling.back().vector) > 0,
           "the vector of the last group is {}; with these types and instructions it is {}",
           schedule.tiling.back().vector, fmt::join(lanes, " or "));
-  for (const Group& group : schedule.tiling) check_digits(kernel, group, &group == &schedule.tiling.back());
+  const int last = static_cast<int>(schedule.tiling.size()) - 1;
+  for (int at = 0; at <= last; ++at) {
+    const bool before_strip = at + 1 == last && at == schedule.swept && !schedule.tiling[last].serial;
+    check_digits(kernel, schedule.tiling[at], at == last, at == last || before_strip);
+  }
   require(
       schedule.tiling.back().serial || std::ranges::count(schedule.keeps, Placement::kRegister, &Keep::placement) == 0,
       "a value in a register ends a stage, which needs a serial last group");

@@ -10,11 +10,13 @@
 namespace {
 
 // These expect the decisions of a GPU's schedulers. Suites whose names start with "Cpu" expect a CPU's.
-bool is_for_gpu(std::string_view suite) {
+bool is_for_gpu(const testing::TestInfo& test) {
   static const std::set<std::string_view> kSuites = {
       "Controls",        "InnerOuterPersistent", "InnerPersistent", "LargeIndex", "MachineCode",
       "OuterPersistent", "PersistentBuffers",    "Pointwise",       "Reduction",  "Transpose"};
-  return kSuites.contains(suite);
+  static const std::set<std::string_view> kTests = {"AlignedHalvesStayVectors", "AnOverrideReachesNoBranch",
+                                                    "SaysWhyItCuts", "StatisticsAreFinishedWhereTheyAreReduced"};
+  return kSuites.contains(test.test_suite_name()) || kTests.contains(test.name());
 }
 
 class DeviceMatcher : public testing::EmptyTestEventListener {
@@ -24,7 +26,7 @@ class DeviceMatcher : public testing::EmptyTestEventListener {
     const bool is_cpu = device.starts_with("cpu");
     if (suite.starts_with("Cpu") && device == "auto") {
       set_aside_ = std::exchange(kerf::test::device(), kerf::Device::open("cpu"));
-    } else if (is_cpu ? is_for_gpu(suite) : suite.starts_with("Cpu")) {
+    } else if (is_cpu ? is_for_gpu(test) : suite.starts_with("Cpu")) {
       GTEST_SKIP() << "it is not for " << device;
     }
   }

@@ -135,10 +135,13 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisi
   const int64_t wide = floor_of(std::max<int64_t>(kNearBytes / (4 * lanes * std::max<int64_t>(arrays / 3, 1)), 1));
   const int64_t cached = floor_of(kCoreCacheBytes / (rows.length * lanes * loaded_bytes(kernel)));
   const bool narrows = is_persistent(rows) && cached >= kLeastStrip && cached < wide;
-  const int steps = decisions.choose("unroll", narrows ? cached : wide,
+  const int steps = decisions.choose("strip", narrows ? cached : wide,
                                      narrows ? because<"{} rows of such a strip stay in a core's cache">(rows.length)
                                              : because<"the strip's {} arrays stay in the first-level cache">(arrays));
   const Group col = strip_of(kernel, "col", columns, steps, lanes);
+  // Rows that take turns cannot stream their results.
+  if (whole_stores(kernel).empty() || rows.count * rows.length * loaded_bytes(kernel) <= kSharedCacheBytes)
+    row.unroll = choose_unroll(kernel, row, 0, decisions);
 
   const int64_t tasks = choose_tasks(kernel, decisions);
   const int64_t strips = col.block_count(kernel) * kernel.elements(batch.axis_set());
@@ -211,7 +214,7 @@ OrRefusal<Schedule> schedule_inner_outer(const Problem& problem, Decisions& deci
 }
 
 std::vector<std::string_view> parameters() {
-  return {"vector width", "lanes",     "unroll",   "tasks",  "blocks per row",
+  return {"vector width", "lanes",     "strip",    "unroll", "tasks", "blocks per row",
           "statistics",   "placement", "prefetch", "stores", "stages"};
 }
 

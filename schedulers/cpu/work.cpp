@@ -100,7 +100,8 @@ void complete(const Kernel& kernel, Schedule& schedule, Decisions& decisions) {
   const std::vector<Store> stores = whole_stores(kernel);
   const bool is_dense = last.serial || last.blocks == 1;
   // Only stages let several streams fill their cache lines one at a time.
-  const bool takes_turns = stores.size() > 1 && !can_have_stages(kernel, last);
+  const bool unrolls_rows = schedule.swept >= 0 && !last.serial && schedule.tiling[schedule.swept].unroll > 1;
+  const bool takes_turns = unrolls_rows || (stores.size() > 1 && !can_have_stages(kernel, last));
   int64_t bytes = 0;
   for (const Store& store : stores) {
     const Buffer& buffer = kernel.buffers[store.buffer];

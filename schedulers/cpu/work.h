@@ -20,7 +20,7 @@ int loaded_bytes(const Kernel& kernel);
 // Takes the innermost of some axes, and outer ones until it has `least` elements.
 std::vector<int> take_innermost(const Kernel& kernel, std::vector<int>& axes, int64_t least);
 
-// For a serial last group. Each step has `accumulators` of its own.
+// For a serial group. Each step has `accumulators` of its own.
 int choose_unroll(const Kernel& kernel, const Group& group, int accumulators, Decisions& decisions);
 
 // How many tasks the work is worth.

@@ -139,10 +139,10 @@ output y, best
 }
 
 TEST(CpuRows, NarrowsAStripUntilItsRowsStayInTheCache) {
-  EXPECT_LT(std::stoi(plan(softmax_text(0), sizes(128, 65536)).decision("unroll")),
-            std::stoi(plan(softmax_text(0), sizes(65536, 65536)).decision("unroll")));
-  check(softmax_text(0, "f16"), sizes(20, 333), "unroll=16");
-  check(softmax_text(0, "f16"), sizes(20, 37), "unroll=1");
+  EXPECT_LT(std::stoi(plan(softmax_text(0), sizes(128, 65536)).decision("strip")),
+            std::stoi(plan(softmax_text(0), sizes(65536, 65536)).decision("strip")));
+  check(softmax_text(0, "f16"), sizes(22, 333), "strip=16");
+  check(softmax_text(0, "f16"), sizes(20, 37), "strip=1,unroll=1");
 }
 
 // Added one by one, these would be off by a few percent.
