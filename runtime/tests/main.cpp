@@ -12,10 +12,11 @@ namespace {
 // These expect the decisions of a GPU's schedulers. Suites whose names start with "Cpu" expect a CPU's.
 bool is_for_gpu(const testing::TestInfo& test) {
   static const std::set<std::string_view> kSuites = {
-      "Controls",        "InnerOuterPersistent", "InnerPersistent", "LargeIndex", "MachineCode",
-      "OuterPersistent", "PersistentBuffers",    "Pointwise",       "Reduction",  "Transpose"};
+      "Controls",        "InnerOuterPersistent", "InnerPersistent", "Kerfc",     "LargeIndex", "MachineCode",
+      "OuterPersistent", "PersistentBuffers",    "Pointwise",       "Reduction", "Transpose"};
   static const std::set<std::string_view> kTests = {"AlignedHalvesStayVectors", "AnOverrideReachesNoBranch",
-                                                    "SaysWhyItCuts", "StatisticsAreFinishedWhereTheyAreReduced"};
+                                                    "OtherSizesReuseAKernel", "SaysWhyItCuts",
+                                                    "StatisticsAreFinishedWhereTheyAreReduced"};
   return kSuites.contains(test.test_suite_name()) || kTests.contains(test.name());
 }
 
