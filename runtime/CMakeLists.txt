@@ -15,10 +15,11 @@ target_link_libraries(kerf_runtime
   PRIVATE cuda_headers nlohmann_json::nlohmann_json PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(api)
+add_subdirectory(fuzz)
 
 file(GLOB sources CONFIGURE_DEPENDS kerfc/*.cpp)
 add_executable(kerfc ${sources})
-target_link_libraries(kerfc PRIVATE kerf_runtime CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(kerfc PRIVATE kerf_fuzz CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(kerfc/arguments.cpp PROPERTIES
   COMPILE_DEFINITIONS KERF_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 add_dependencies(kerfc kerf_emulator)

@@ -48,6 +48,30 @@ void add_grad(CLI::App& app, Request& request, CallFlags& call) {
   grad.add_option("--out", call.out, "Write forward.fusion and backward.fusion")->type_name("DIR")->required();
 }
 
+void add_fuzzing(CLI::App& app, Request& request, CallFlags& call) {
+  FuzzFlags& flags = request.fuzz;
+  CLI::App& fuzz = *app.add_subcommand("fuzz", "Look for wrong code with random fusions, or replay those that failed");
+  fuzz.footer("Example:\n  kerfc fuzz --seed 1 --count 500 --jobs 2");
+  CLI::Option* files = fuzz.add_option("FILE", flags.files, "Replay these, each as its comments say")->type_name("");
+  fuzz.add_option("--seed", flags.seed, "Of the first fusion; the others follow it")
+      ->capture_default_str()
+      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+  fuzz.add_option("--count", flags.count, "How many fusions to draw")
+      ->capture_default_str()
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  fuzz.add_option("--jobs", flags.jobs, "How many to try at a time")->capture_default_str()->check(CLI::Range(1, 256));
+  add_list(fuzz, "--device", flags.devices, "D", "Draw among these only, not among all emulated GPUs and CPUs");
+  fuzz.add_option("--out", flags.out, "Write SEED.fusion for each failure")->type_name("DIR")->capture_default_str();
+  fuzz.add_flag("--keep-going", flags.keeps_going, "Go on after a failure");
+  fuzz.add_flag("--keep-all", flags.keeps_all, "Write the fusions that pass too");
+  for (const char* flag : {"--seed", "--count", "--device"}) files->excludes(flag);
+
+  CLI::App& reduce = *app.add_subcommand("reduce", "Shrink a fusion that fails in `kerfc fuzz`, and its call");
+  reduce.footer("Example:\n  kerfc reduce fuzz-failures/17.fusion --out small.fusion");
+  reduce.add_option("FILE", request.file, "A fusion file, with its call in comments")->type_name("");
+  reduce.add_option("--out", call.out, "Write the result there, not to standard output")->type_name("FILE");
+}
+
 // Flags that are not a call's own may stand in any call. Says whether there is more to do.
 bool parse_call(std::vector<std::string> words, Request& request) {
   CallFlags& call = request.calls.emplace_back();
@@ -75,10 +99,11 @@ bool parse_call(std::vector<std::string> words, Request& request) {
       ->check(CLI::IsMember({"graph", "segments", "kernel", "schedule", "loops", "source", "ptx"}));
   emit.add_option("--out", call.out, "Write a file for each kernel")->type_name("DIR");
   add_grad(app, request, call);
+  add_fuzzing(app, request, call);
 
   if (!words.empty() && !words[0].starts_with('-') &&
       app.get_subcommands([&](CLI::App* command) { return command->check_name(words[0]); }).empty()) {
-    fail("unknown command '{}'; kerfc has run, profile, explain, emit and grad", words[0]);
+    fail("unknown command '{}'; kerfc has run, profile, explain, emit, grad, fuzz and reduce", words[0]);
   }
   std::ranges::reverse(words);
   try {
@@ -90,7 +115,7 @@ bool parse_call(std::vector<std::string> words, Request& request) {
     fail("{}; see kerfc --help", error.what());
   }
   if (app.get_subcommands().size() != 1)
-    fail("give one command: run, profile, explain, emit or grad; see kerfc --help");
+    fail("give one command: run, profile, explain, emit, grad, fuzz or reduce; see kerfc --help");
   request.command = app.get_subcommands()[0]->get_name();
   return true;
 }
@@ -108,7 +133,7 @@ std::optional<Request> parse_arguments(const std::vector<std::string>& arguments
       words.insert(words.begin(), {request.command, request.file});
     }
     if (!parse_call(std::move(words), request)) return std::nullopt;
-    if (request.file.empty()) fail("kerfc {} needs a fusion file", request.command);
+    if (request.file.empty() && request.command != "fuzz") fail("kerfc {} needs a fusion file", request.command);
     settings.insert(settings.end(), request.settings.begin(), request.settings.end());
     if (end == arguments.end()) break;
     begin = end + 1;

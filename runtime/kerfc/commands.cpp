@@ -5,6 +5,7 @@
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "runtime/host_call.h"
+#include "runtime/kerfc/fuzz.h"
 #include "runtime/kerfc/grad.h"
 #include "runtime/kerfc/request.h"
 #include "runtime/npy.h"
@@ -144,6 +145,8 @@ void emit(const Plan& plan, const Target& target, const std::string& stage, cons
 }  // namespace
 
 int carry_out(const Request& request) {
+  if (request.command == "fuzz") return run_fuzzer(request.fuzz);
+  if (request.command == "reduce") return run_reducer(request.file, request.calls[0].out);
   Graph graph = parse_fusion(read_file(request.file), request.file);
   const CallFlags& flags = request.calls[0];
   // The graph is the one stage that needs neither sizes nor a device.

@@ -25,6 +25,17 @@ struct GradFlags {
   std::optional<int64_t> budget;
 };
 
+struct FuzzFlags {
+  std::vector<std::string> files;
+  std::vector<std::string> devices;
+  uint64_t seed = 1;
+  int64_t count = 100;
+  int jobs = 1;
+  std::string out = "fuzz-failures";
+  bool keeps_going = false;
+  bool keeps_all = false;
+};
+
 struct Request {
   std::string command;
   std::string file;
@@ -35,6 +46,7 @@ struct Request {
   std::vector<std::string> settings;
   std::string schedule_file;
   GradFlags grad;
+  FuzzFlags fuzz;
   std::optional<double> tolerance;
   bool check = false;
   bool json = false;

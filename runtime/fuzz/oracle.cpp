@@ -1,0 +1,215 @@
+#include "runtime/fuzz/oracle.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/builder.h"
+#include "core/call.h"
+#include "core/reference.h"
+
+namespace kerf::fuzz {
+namespace {
+
+Shape constants(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
+
+std::vector<Liberties> liberties_of(const Graph& graph) {
+  std::vector<Liberties> liberties(graph.nodes.size());
+  std::vector<bool> follows_reduction(graph.nodes.size());
+  std::vector<bool> is_mean(graph.nodes.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const bool moves = node.op >= Op::kReshape || node.op == Op::kCast;
+    for (const NodeId operand : node.operands) {
+      follows_reduction[id] = follows_reduction[id] || follows_reduction[operand] || is_reduction(node.op);
+      is_mean[id] = is_mean[id] || (moves && is_mean[operand]);
+      liberties[operand].may_fuse |= node.op == Op::kAdd || node.op == Op::kSub || node.op == Op::kSum;
+    }
+    if (node.op == Op::kSub) liberties[id].may_drift = is_mean[node.operands[1]];
+    if (node.op != Op::kDiv) continue;
+    is_mean[id] = follows_reduction[node.operands[0]];
+    liberties[id].may_invert = graph[node.operands[1]].op == Op::kExpand && follows_reduction[node.operands[1]];
+  }
+  return liberties;
+}
+
+class Encloser {
+ public:
+  Encloser(const Graph& graph, std::span<const HostTensor> inputs, std::span<const Element> scalars)
+      : graph_(graph), inputs_(inputs), liberties_(liberties_of(graph)) {
+    std::vector<Layout> layouts;
+    for (const HostTensor& input : inputs) layouts.push_back(Layout::dense(input.shape));
+    symbols_ = bind_symbols(graph, layouts);
+    numbers_ = evaluate_numbers(graph, symbols_, scalars);
+  }
+
+  std::vector<Enclosure> run() {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      Enclosure result{node.dtype, values_of(bind_all(node.shape, symbols_))};
+      result.ranges = node.is_number ? std::vector<Range>{{numbers_[id], numbers_[id]}} : compute(id, result.shape);
+      known_.push_back(std::move(result));
+    }
+    return std::move(known_);
+  }
+
+ private:
+  Range as(DType type, NodeId id, int64_t at) const {
+    return cast(known_[id].ranges[graph_[id].is_number ? 0 : at], computed_as(graph_[id].dtype), type);
+  }
+
+  std::vector<Range> compute(NodeId id, const std::vector<int64_t>& shape) const {
+    const Node& node = graph_[id];
+    if (is_reduction(node.op)) return reduce(node, element_count(shape));
+    if (node.op == Op::kReshape || node.op == Op::kMaterialize) return known_[node.operands[0]].ranges;
+    if (node.op > Op::kReshape) return move(node, shape);
+    std::vector<Range> ranges(element_count(shape));
+    if (is_pointwise(node.op)) {
+      const DType type = node.op == Op::kCast ? node.dtype : computed_as(operand_type(graph_, node));
+      for (int64_t at = 0; at < std::ssize(ranges); ++at) ranges[at] = element(id, type, at);
+    } else {
+      const HostTensor values = node.op == Op::kInput ? inputs_[node.constant.integer] : source(node, shape);
+      std::ranges::transform(values.values, ranges.begin(), [](Element value) { return Range{value, value}; });
+    }
+    return ranges;
+  }
+
+  Range element(NodeId id, DType type, int64_t at) const {
+    const std::vector<NodeId>& operands = graph_[id].operands;
+    const Op op = graph_[id].op;
+    if (op == Op::kCast) return as(type, operands[0], at);
+    if (op != Op::kWhere)
+      return pointwise(op, type, as(type, operands.front(), at), as(type, operands.back(), at), liberties_[id]);
+    const Range condition = as(DType::kBool, operands[0], at);
+    const auto chosen = [&](Element truth) { return as(type, operands[truth.integer != 0 ? 1 : 2], at); };
+    return hull(chosen(condition.low), chosen(condition.high), type);
+  }
+
+  // The reference evaluator's result for one node, whose operands are in `alone`.
+  HostTensor evaluate_alone(Graph& alone, Node node, const std::vector<int64_t>& shape,
+                            std::span<const HostTensor> operands) const {
+    node.shape = constants(shape);
+    node.sizes = constants(values_of(bind_all(node.sizes, symbols_)));
+    alone.file = graph_.file;
+    alone.outputs = {{"result", alone.size()}};
+    alone.nodes.push_back(std::move(node));
+    return std::move(evaluate(alone, operands, {})[0]);
+  }
+
+  HostTensor source(Node node, const std::vector<int64_t>& shape) const {
+    Graph alone;
+    for (NodeId& operand : node.operands) {
+      alone.nodes.push_back({.dtype = graph_[operand].dtype, .constant = numbers_[operand], .is_number = true});
+      operand = alone.size() - 1;
+    }
+    return evaluate_alone(alone, std::move(node), shape, {});
+  }
+
+  // The evaluator moves labels, which then say where each range comes from.
+  std::vector<Range> move(Node node, const std::vector<int64_t>& shape) const {
+    const DType type = computed_as(node.dtype);
+    const bool looks_up = node.op == Op::kGather || node.op == Op::kIndexSelect;
+    Graph alone;
+    std::vector<HostTensor> operands;
+    std::vector<Range> labelled;
+    for (NodeId& id : node.operands) {
+      const Enclosure& operand = known_[id];
+      const bool is_index = looks_up && !operands.empty();
+      HostTensor labels{DType::kI64, operand.shape};
+      for (int64_t at = 0; at < std::ssize(operand.ranges); ++at) {
+        const Range range = as(is_index ? DType::kI64 : type, id, at);
+        if (is_index && !is_point(range, DType::kI64)) return std::vector<Range>(element_count(shape), anything(type));
+        labels.values.push_back(is_index ? range.low : Element{.integer = std::ssize(labelled)});
+        labelled.push_back(range);
+      }
+      if (graph_[id].is_number) {
+        id = Operand(labels.values[0].integer).in(alone).id;
+        continue;
+      }
+      id = input(alone, std::to_string(operands.size()), DType::kI64, constants(operand.shape)).id;
+      operands.push_back(std::move(labels));
+    }
+    node.dtype = DType::kI64;
+    const HostTensor moved = evaluate_alone(alone, std::move(node), shape, operands);
+    std::vector<Range> ranges(moved.values.size());
+    std::ranges::transform(moved.values, ranges.begin(), [&](Element label) { return labelled[label.integer]; });
+    return ranges;
+  }
+
+  std::vector<Range> reduce(const Node& node, int64_t results) const {
+    const Enclosure& operand = known_[node.operands[0]];
+    const DType type = computed_as(node.op >= Op::kArgMax ? operand.dtype : node.dtype);
+    // The strides that make the terms of each result neighbours.
+    std::vector<int64_t> strides(operand.shape.size());
+    int64_t stride = 1;
+    for (const bool is_reduced : {true, false}) {
+      for (int axis = static_cast<int>(strides.size()); axis-- > 0;) {
+        if (std::ranges::binary_search(node.axes, axis) != is_reduced) continue;
+        strides[axis] = stride;
+        stride *= operand.shape[axis];
+      }
+    }
+    std::vector<Range> terms(operand.ranges.size());
+    int64_t next = 0;
+    for_each_position(operand.shape, [&](const std::vector<int64_t>& at) {
+      terms[offset_of(at, strides)] = as(type, node.operands[0], next++);
+    });
+    std::vector<Range> ranges(results);
+    for (int64_t at = 0; at < results; ++at)
+      ranges[at] = reduced(node.op, type, std::span(terms).subspan(at * (next / results), next / results));
+    return ranges;
+  }
+
+  const Graph& graph_;
+  std::span<const HostTensor> inputs_;
+  std::vector<Liberties> liberties_;
+  SymbolValues symbols_;
+  std::vector<Element> numbers_;
+  std::vector<Enclosure> known_;
+};
+
+}  // namespace
+
+std::vector<Enclosure> enclose(const Graph& graph, std::span<const HostTensor> inputs,
+                               std::span<const Element> scalars) {
+  return Encloser(graph, inputs, scalars).run();
+}
+
+std::optional<std::string> find_escape(const HostTensor& got, const Enclosure& wanted) {
+  if (got.dtype != wanted.dtype || got.shape != wanted.shape) return "has another type or shape";
+  const DType type = got.dtype;
+  int64_t wrong = 0;
+  size_t next = 0;
+  std::string first;
+  for_each_position(got.shape, [&](const std::vector<int64_t>& at) {
+    const Element value = got.values[next];
+    const Range range = cast(wanted.ranges[next++], computed_as(type), type);
+    if (contains(range, value, type) || wrong++ > 0) return;
+    first = fmt::format("[{}] is {}, not {}", fmt::join(at, ", "), to_string(value, type), to_string(range.low, type));
+    if (!is_point(range, type)) first += " to " + to_string(range.high, type);
+  });
+  if (wrong == 0) return std::nullopt;
+  return fmt::format("has {} wrong of {}; {}", wrong, got.values.size(), first);
+}
+
+Sharpness sharpness_of(const Enclosure& enclosure) {
+  constexpr double kClose = 1e-3;
+  const bool real = is_float(enclosure.dtype);
+  double squares = 0;
+  for (const Range range : enclosure.ranges) {
+    const double least = std::max({range.low.real, -range.high.real, 0.0});
+    if (real && std::isfinite(least)) squares += least * least;
+  }
+  const double scale = std::sqrt(squares / static_cast<double>(enclosure.ranges.size()));
+  Sharpness sharpness;
+  for (const Range range : enclosure.ranges) {
+    if (is_point(range, enclosure.dtype)) {
+      ++(real && std::isnan(range.low.real) ? sharpness.nan : sharpness.exact);
+    } else {
+      const bool is_close = real && range.high.real - range.low.real < kClose * (std::abs(range.low.real) + scale);
+      ++(is_close ? sharpness.close : sharpness.loose);
+    }
+  }
+  return sharpness;
+}
+
+}  // namespace kerf::fuzz

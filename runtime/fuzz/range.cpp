@@ -1,0 +1,259 @@
+#include "runtime/fuzz/range.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <optional>
+
+namespace kerf::fuzz {
+namespace {
+
+struct Precision {
+  double unit;  // the relative error of one rounding
+  double function_relative;
+  double function_absolute;
+  // Magnitudes between its reciprocal and itself neither overflow nor lose digits.
+  double safe;
+};
+
+Precision precision_of(DType type) {
+  return type == DType::kF64 ? Precision{0x1p-53, 1e-14, 1e-300, 1e300} : Precision{0x1p-24, 1e-5, 1e-7, 1e37};
+}
+
+// A sum of n terms is off by at most n roundings of their magnitudes. A long one must do better: in f32 this many are
+// the 2e-5 that `kerfc run --check` allows.
+constexpr double kMostSumRoundings = 335;
+constexpr double kDriftRoundings = 32;
+// A larger quotient is found by roundings that may miss the integer.
+constexpr double kExactQuotient = 0x1p21;
+
+Range reals(double low, double high) { return {{.real = low}, {.real = high}}; }
+Range point(Element value) { return {value, value}; }
+bool is_nan(Range range) { return std::isnan(range.low.real); }
+double width(Range range) { return range.high.real - range.low.real; }
+double magnitude(Range range) { return std::max(std::abs(range.low.real), std::abs(range.high.real)); }
+bool holds_zero(Range range) { return range.low.real <= 0 && range.high.real >= 0; }
+
+Range widened(Range range, double relative, double absolute) {
+  const auto moved = [&](double end, int direction) {
+    return std::isfinite(end) ? end + direction * (relative * std::abs(end) + absolute) : end;
+  };
+  return reals(moved(range.low.real, -1), moved(range.high.real, 1));
+}
+
+Range rounded(Range range, DType type) {
+  return {convert(range.low, DType::kF64, type), convert(range.high, DType::kF64, type)};
+}
+
+// Holds the unrounded result too. `is_exact` says that computing it in double precision lost nothing.
+Range rounded_outward(Range range, DType type, bool is_exact) {
+  const auto outward = [&](double end, float direction) -> double {
+    if (type == DType::kF64) return is_exact ? end : std::nextafter(end, double{direction});
+    const auto near = static_cast<float>(end);
+    return (direction < 0 ? near > end : near < end) ? std::nextafter(near, direction) : near;
+  };
+  return reals(outward(range.low.real, -INFINITY), outward(range.high.real, INFINITY));
+}
+
+// An op that is monotone on each side of zero takes its extremes at these.
+struct Corners {
+  Corners(Range range, DType type) {
+    values[count++] = range.low;
+    if (!is_point(range, type)) values[count++] = range.high;
+    if (!is_float(type) || !holds_zero(range)) return;
+    values[count++] = {.real = 0.0};
+    values[count++] = {.real = -0.0};
+  }
+  const Element* begin() const { return values.data(); }
+  const Element* end() const { return values.data() + count; }
+
+  std::array<Element, 4> values;
+  int count = 0;
+};
+
+Range at_corners(Op op, DType type, Range a, Range b) {
+  // The usual case. Shifting the sign out leaves nothing of a zero.
+  const auto is_one_corner = [](Range range) {
+    const auto low = std::bit_cast<uint64_t>(range.low);
+    return low == std::bit_cast<uint64_t>(range.high) && low << 1 != 0;
+  };
+  if (is_one_corner(a) && is_one_corner(b)) return point(apply(op, type, a.low, b.low));
+  const DType result = info(op).typing == Typing::kPredicate ? DType::kBool : type;
+  const Corners seconds(info(op).arity == 1 ? point({.real = 1}) : b, type);
+  std::optional<Range> all;
+  for (const Element first : Corners(a, type)) {
+    for (const Element second : seconds) {
+      const Range one = point(apply(op, type, first, second));
+      all = all ? hull(*all, one, result) : one;
+    }
+  }
+  return *all;
+}
+
+// Whether the corners bound the op. Those of sines and cosines nearly do.
+bool corners_suffice(Op op, DType type, Range a, Range b) {
+  if (!is_float(type)) {
+    const auto is_short = [](Range r) {
+      return r.low.integer == r.high.integer || r.low.integer + 1 == r.high.integer;
+    };
+    return is_short(a) && is_short(b);
+  }
+  if (is_point(a, type) && is_point(b, type)) return true;
+  if (is_anything(a, type) || is_anything(b, type)) return false;
+  switch (op) {
+    case Op::kEqual:
+    case Op::kNotEqual: return !(a.low.real <= b.high.real && b.low.real <= a.high.real);
+    case Op::kMod:
+    case Op::kFmod: return false;
+    case Op::kPow: return a.low.real >= 0 || is_point(b, type);
+    case Op::kTan: return width(a) < 1 && std::tan(a.low.real) <= std::tan(a.high.real);
+    default: return true;
+  }
+}
+
+bool rounds_correctly(Op op, Range result) {
+  if (op == Op::kFloorDiv || op == Op::kDivTrunc) return magnitude(result) < kExactQuotient;
+  const bool is_function = info(op).typing == Typing::kFloat || op == Op::kPow;
+  return !is_function || op == Op::kDiv || op == Op::kSqrt;
+}
+
+bool is_exact_product(Range a, Range b) {
+  if (!is_point(a, DType::kF64) || !is_point(b, DType::kF64)) return false;
+  const double x = a.low.real;
+  const double y = b.low.real;
+  return !std::isfinite(x) || !std::isfinite(y) || std::fma(x, y, -(x * y)) == 0;
+}
+
+// The value of its last bit that is set.
+double last_bit_of(double value) {
+  int exponent = 0;
+  const auto digits = static_cast<uint64_t>(std::abs(std::frexp(value, &exponent)) * 0x1p53);
+  return value == 0 ? INFINITY : std::ldexp(1, exponent - 53 + std::countr_zero(digits));
+}
+
+Range real_sum(DType type, std::span<const Range> terms) {
+  const Precision precision = precision_of(type);
+  long double low = 0;
+  long double high = 0;
+  double total = 0;
+  // If all terms are small multiples of one power of two, no order rounds.
+  double step = INFINITY;
+  for (const Range term : terms) {
+    low += term.low.real;
+    high += term.high.real;
+    if (is_point(term, type) && !std::isfinite(term.low.real)) continue;
+    total += magnitude(term);
+    step = step > 0 && is_point(term, type) ? std::min(step, last_bit_of(term.low.real)) : 0;
+    if (total * precision.unit >= step) step = 0;
+  }
+  if (total > precision.safe) return anything(type);
+  const double slack = step > 0 ? 0 : std::min<double>(terms.size(), kMostSumRoundings) * precision.unit * total;
+  return rounded(reals(static_cast<double>(low - slack), static_cast<double>(high + slack)), type);
+}
+
+Range real_product(DType type, std::span<const Range> terms) {
+  const Precision precision = precision_of(type);
+  Range product = reals(1, 1);
+  // The extremes that a partial product can reach.
+  double most = 1;
+  double least = 1;
+  for (const Range term : terms) {
+    product = at_corners(Op::kMul, DType::kF64, product, term);
+    most *= std::max(magnitude(term), 1.0);
+    if (magnitude(term) != 0)
+      least *= holds_zero(term) ? 0 : std::min({std::abs(term.low.real), std::abs(term.high.real), 1.0});
+  }
+  if (most > precision.safe || least < 1 / precision.safe) return anything(type);
+  return rounded(widened(product, 2 * precision.unit * static_cast<double>(terms.size()), 0), type);
+}
+
+// Known only if no other term can beat the one that is sure to be best.
+Range best_position(Op op, DType type, std::span<const Range> terms) {
+  const bool greatest = op == Op::kArgMax;
+  const auto beats = [&](Element a, Element b) {
+    return apply(greatest ? Op::kGreater : Op::kLess, type, a, b).integer != 0;
+  };
+  const auto worst = [&](int64_t at) { return greatest ? terms[at].low : terms[at].high; };
+  const auto best = [&](int64_t at) { return greatest ? terms[at].high : terms[at].low; };
+  int64_t winner = 0;
+  for (int64_t at = 0; at < std::ssize(terms); ++at) {
+    if (is_float(type) && is_nan(terms[at])) return point({.integer = at});
+    if (is_float(type) && is_anything(terms[at], type)) return anything(DType::kI64);
+    if (beats(worst(at), worst(winner))) winner = at;
+  }
+  for (int64_t at = 0; at < std::ssize(terms); ++at) {
+    if (at < winner ? !beats(worst(winner), best(at)) : at > winner && beats(best(at), worst(winner)))
+      return anything(DType::kI64);
+  }
+  return point({.integer = winner});
+}
+
+}  // namespace
+
+Range anything(DType type) {
+  if (is_float(type)) return reals(-INFINITY, INFINITY);
+  return {identity_of(Op::kMax, type), identity_of(Op::kMin, type)};
+}
+
+bool is_anything(Range range, DType type) {
+  if (is_float(type)) return range.low.real == -INFINITY && range.high.real == INFINITY;
+  return range.low.integer == anything(type).low.integer && range.high.integer == anything(type).high.integer;
+}
+
+bool is_point(Range range, DType type) {
+  return is_float(type) ? range.low.real == range.high.real || is_nan(range) : range.low.integer == range.high.integer;
+}
+
+bool contains(Range range, Element value, DType type) {
+  if (!is_float(type)) return range.low.integer <= value.integer && value.integer <= range.high.integer;
+  if (std::isnan(value.real)) return is_nan(range) || is_anything(range, type);
+  return range.low.real <= value.real && value.real <= range.high.real;
+}
+
+Range hull(Range a, Range b, DType type) {
+  if (!is_float(type))
+    return {{.integer = std::min(a.low.integer, b.low.integer)}, {.integer = std::max(a.high.integer, b.high.integer)}};
+  if (is_nan(a) != is_nan(b)) return anything(type);
+  return reals(std::min(a.low.real, b.low.real), std::max(a.high.real, b.high.real));
+}
+
+Range cast(Range range, DType from, DType to) {
+  if (from == to) return range;
+  if (is_point(range, from)) return point(convert(range.low, from, to));
+  if (to == DType::kBool) return pointwise(Op::kNotEqual, from, range, point({}));
+  if (from == DType::kI64 && to == DType::kI32) return anything(to);
+  return {convert(range.low, from, to), convert(range.high, from, to)};
+}
+
+Range pointwise(Op op, DType type, Range a, Range b, Liberties liberties) {
+  const bool is_predicate = info(op).typing == Typing::kPredicate;
+  if (!corners_suffice(op, type, a, b)) return anything(is_predicate ? DType::kBool : type);
+  Range result = at_corners(op, type, a, b);
+  if (is_predicate || !is_float(type)) return result;
+
+  const Precision precision = precision_of(type);
+  if (op == Op::kSin || op == Op::kCos) result = widened(result, 0, width(a) * width(a) / 8);
+  if (!rounds_correctly(op, result)) result = widened(result, precision.function_relative, precision.function_absolute);
+  if (liberties.may_drift && std::isfinite(magnitude(a) + magnitude(b)))
+    result = widened(result, 0, kDriftRoundings * precision.unit * (magnitude(a) + magnitude(b)));
+  if (liberties.may_invert) {
+    const Range inverse = pointwise(Op::kDiv, type, reals(1, 1), b);
+    return hull(rounded(result, type), pointwise(Op::kMul, type, a, inverse, {.may_fuse = liberties.may_fuse}), type);
+  }
+  // Small powers become products.
+  if (liberties.may_fuse && (op == Op::kMul || op == Op::kPow))
+    return rounded_outward(result, type, op == Op::kMul && is_exact_product(a, b));
+  return rounded(result, type);
+}
+
+Range reduced(Op op, DType type, std::span<const Range> terms) {
+  if (op == Op::kArgMax || op == Op::kArgMin) return best_position(op, type, terms);
+  if (is_float(type) && op == Op::kSum) return real_sum(type, terms);
+  if (is_float(type) && op == Op::kProd) return real_product(type, terms);
+  Range result = point(identity_of(op, type));
+  for (const Range term : terms) result = pointwise(combiner_of(op), type, result, term);
+  return result;
+}
+
+}  // namespace kerf::fuzz

@@ -1,0 +1,43 @@
+// Interval arithmetic over the op table: all values that an op may give under the rules of docs/language.md.
+//
+// Types here are those in which values are computed, so never a half type, but as the target of a cast.
+#pragma once
+
+#include <span>
+
+#include "core/op.h"
+
+namespace kerf::fuzz {
+
+// Both ends are included. NaN is a range of its own, and the two zeros are one value.
+struct Range {
+  Element low;
+  Element high;
+};
+
+// For floats this is -inf to inf, and it alone includes NaN as well.
+Range anything(DType type);
+bool is_anything(Range range, DType type);
+bool is_point(Range range, DType type);
+bool contains(Range range, Element value, DType type);
+Range hull(Range a, Range b, DType type);
+
+Range cast(Range range, DType from, DType to);
+
+// What the compiler may do to one op beyond rounding its result.
+struct Liberties {
+  // The result may reach an add without being rounded.
+  bool may_fuse = false;
+  // A division may be a product with the reciprocal.
+  bool may_invert = false;
+  // A difference may stand for one from a running mean, as in Welford's method.
+  bool may_drift = false;
+};
+
+// A pointwise op of one or two operands of type `type`.
+Range pointwise(Op op, DType type, Range a, Range b, Liberties liberties = {});
+
+// A reduction of terms of type `type`, in any order.
+Range reduced(Op op, DType type, std::span<const Range> terms);
+
+}  // namespace kerf::fuzz
