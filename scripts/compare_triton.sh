@@ -20,7 +20,7 @@ emulator=$(dirname "$(realpath "$kerfc")")/../lib/emulator
 [[ -e $emulator/libcuda.so.1 ]] || die "there is no emulator in $emulator"
 
 need_toolkit
-need_python_env triton triton==3.9.0 cuda-bindings==13.5.1 'numpy>=2,<3'
+need_triton
 export LD_LIBRARY_PATH=$emulator${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} PYTHONPATH=$kerf_root/benchmarks
 export TRITON_CACHE_DIR=$kerf_cache/triton
 exec "$python_env/bin/python" -m peers.compare_triton --kerfc "$kerfc" "$@"

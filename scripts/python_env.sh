@@ -24,3 +24,5 @@ need_python_env() {
   "$python_env/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2 || die "could not install $*"
   echo "$*" >"$python_env/installed"
 }
+
+need_triton() { need_python_env triton triton==3.9.0 cuda-bindings==13.5.1 'numpy>=2,<3'; }
