@@ -167,10 +167,12 @@ class ConfigReader {
   }
 
   Config read_config(const toml::table& table) const {
-    allow_only(table,
-               {"build", "build_folder", "devices", "timeout", "repeats", "profiles", "gate", "baseline", "suite"});
-    Config config{
-        .build = text_of(table, "build"), .build_folder = text_of(table, "build_folder"), .devices = devices_of(table)};
+    allow_only(table, {"build", "build_folder", "compiled", "devices", "timeout", "repeats", "profiles", "gate",
+                       "baseline", "suite"});
+    Config config{.build = text_of(table, "build"),
+                  .build_folder = text_of(table, "build_folder"),
+                  .compiled = names_of(table, "compiled", ".cpp"),
+                  .devices = devices_of(table)};
     if (contains(config.build_folder, "/") || config.build_folder.starts_with('.')) {
       fail(table.get("build_folder")->source(), "'build_folder' must be a plain name, such as \"build\"");
     }

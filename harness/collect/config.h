@@ -60,7 +60,8 @@ struct BaselineSettings {
 
 struct Config {
   std::string build;
-  std::string build_folder;  // Relative to the source folder. If empty, it lies beside it.
+  std::string build_folder;           // Relative to the source folder. If empty, it lies beside it.
+  std::vector<std::string> compiled;  // How the names end of the files that the suites know only as machine code.
   std::vector<std::string> devices;
   double timeout_seconds = 300;
   // A generator that picks one of two kernels at random gets through three repeats of both sides once in 64 times.

@@ -1,5 +1,8 @@
 #include "harness/collect/program_digest.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <set>
 
 #include "harness/system/digest.h"
@@ -39,6 +42,11 @@ fs::path file_named(std::string word, const Checkout& checkout) {
   return is_own && fs::is_regular_file(path, not_a_path) ? path : fs::path();
 }
 
+bool is_shared_library(const fs::path& file) {
+  const std::string name = file.filename();
+  return name.ends_with(".so") || contains(name, ".so.");
+}
+
 }  // namespace
 
 std::optional<std::string> digest_program(const std::string& command, const Checkout& checkout) {
@@ -50,12 +58,29 @@ std::optional<std::string> digest_program(const std::string& command, const Chec
   for (const std::string& word : words) files.insert(file_named(word, checkout));
   files.erase(fs::path());
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(checkout.build_folder())) {
-    const std::string name = entry.path().filename();
-    if (entry.is_regular_file() && (name.ends_with(".so") || contains(name, ".so."))) files.insert(entry.path());
+    if (entry.is_regular_file() && is_shared_library(entry.path())) files.insert(entry.path());
   }
   Digest all;
   all.add(command);
   for (const fs::path& file : files) all.add(digest(without_side(read_file(file), checkout)));
+  return all.finish();
+}
+
+std::string digest_products(const Tree& tree, const std::vector<std::string>& compiled, const Checkout& checkout) {
+  Digest all;
+  for (const auto& [path, file] : tree.files) {
+    const auto ends_path = [&name = path](const std::string& ending) { return name.ends_with(ending); };
+    all.add(path).add(file.mode).add(std::any_of(compiled.begin(), compiled.end(), ends_path) ? "" : file.blob);
+  }
+  std::set<fs::path> programs;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(checkout.build_folder())) {
+    if (entry.is_regular_file() && (is_shared_library(entry.path()) || access(entry.path().c_str(), X_OK) == 0))
+      programs.insert(entry.path());
+  }
+  for (const fs::path& program : programs) {
+    all.add(program.lexically_relative(checkout.build_folder()).native());
+    all.add(digest(without_side(read_file(program), checkout)));
+  }
   return all.finish();
 }
 

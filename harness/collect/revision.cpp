@@ -121,7 +121,8 @@ Revision::Revision(const Workspace& workspace, const Selection& selection, Defin
   for (const auto& [name, value] : environment_) {
     if (!is_incidental(name) || definition_.overrides.contains(name)) inputs.add(name).add(value);
   }
-  build_inputs_ = inputs.add(definition_.tree.id()).add(build_setup_).finish();
+  tree_id_ = definition_.tree.id();
+  build_inputs_ = Digest(inputs.add(build_setup_)).add(tree_id_).finish();
 
   if (const fs::path emulator = own_emulator(); !emulator.empty()) environment_.emplace("KERF_EMULATOR", emulator);
   const fs::path emulator = value_of(environment_, "KERF_EMULATOR");
@@ -134,7 +135,13 @@ Revision::Revision(const Workspace& workspace, const Selection& selection, Defin
   if (environment_.contains("KERF_CACHE")) environment_["KERF_CACHE"] = workspace.cache.root();
 }
 
-Run Revision::generate() { return collect(plan(kGenerate, 0, nullptr), "generate"); }
+Run Revision::generate() {
+  return collect(plan(kGenerate, 0, nullptr), "generate", nullptr, preloaded_.valid() ? preloaded_.get() : Runs());
+}
+
+void Revision::preload() {
+  preloaded_ = std::async(std::launch::async, [this] { return find_cached(plan(kGenerate, 0, nullptr)); });
+}
 
 Run Revision::generate_afresh(const std::string& title) {
   build();
@@ -220,8 +227,9 @@ std::vector<Revision::Job> Revision::plan(const std::string& mode, int round, co
   return jobs;
 }
 
-std::string Revision::cache_key(const Job& job) const {
+fs::path Revision::cache_file(const Job& job, const std::string& origin) const {
   Digest key;
+  key.add(origin.empty() ? tree_id_ : origin);
   key.add(run_inputs_).add(job.suite.name).add(std::to_string(static_cast<int>(job.suite.kind))).add(job.suite.command);
   key.add(job.device).add(job.mode).add(std::to_string(job.round));
   if (!job.names && selection_.shard.count > 1) key.add(selection_.shard.text());
@@ -232,11 +240,11 @@ std::string Revision::cache_key(const Job& job) const {
     key.add(job.names ? "" : selection_.filter.pattern);
     for (const std::string& name : job.names.value_or(std::set<std::string>())) key.add(name);
   }
-  return key.finish();
+  return workspace_.cache.run(key.finish());
 }
 
-std::optional<Run> Revision::find_cached(const Job& job) const {
-  const fs::path file = workspace_.cache.run(cache_key(job));
+std::optional<Run> Revision::find_cached(const Job& job, const std::string& origin) const {
+  const fs::path file = cache_file(job, origin);
   if (job.round == kUncachedRound || !fs::exists(file)) return std::nullopt;
   try {
     Run run = load_run(file, workspace_.cache.sources());
@@ -245,6 +253,14 @@ std::optional<Run> Revision::find_cached(const Job& job) const {
     fs::remove(file);  // Damaged, or of another format. It can be made again.
   }
   return std::nullopt;
+}
+
+Revision::Runs Revision::find_cached(const std::vector<Job>& jobs, Runs found, const std::string& origin) const {
+  found.resize(jobs.size());
+  parallel_for(jobs.size(), [&](size_t i) {
+    if (!found[i]) found[i] = find_cached(jobs[i], origin);
+  });
+  return found;
 }
 
 SuiteRun Revision::request_for(const Job& job, const fs::path& scratch,
@@ -271,7 +287,7 @@ SuiteRun Revision::request_for(const Job& job, const fs::path& scratch,
 // A failure may be the machine's, so it is never remembered.
 void Revision::remember(const Job& job, const Run& run) const {
   if (run.all_passed() && job.round != kUncachedRound && !(command_ && command_->reads_outside_tree))
-    save_run(run, workspace_.cache.run(cache_key(job)));
+    save_run(run, cache_file(job));
 }
 
 Run Revision::run_job(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const {
@@ -297,14 +313,19 @@ Run Revision::sample(const std::vector<Job>& jobs) {
   return all;
 }
 
-Run Revision::collect(const std::vector<Job>& jobs, const std::string& activity, Step* step) {
-  std::vector<std::optional<Run>> runs(jobs.size());
-  parallel_for(jobs.size(), [&](size_t i) { runs[i] = find_cached(jobs[i]); });
-  const bool is_cached = std::all_of(runs.begin(), runs.end(), [](const auto& run) { return run.has_value(); });
-  if (!is_cached) build();
+Run Revision::collect(const std::vector<Job>& jobs, const std::string& activity, Step* step, Runs runs) {
+  runs = find_cached(jobs, std::move(runs));
+  const auto has_all = [&] { return std::all_of(runs.begin(), runs.end(), [](auto& run) { return run.has_value(); }); };
+  if (!has_all()) build();
 
   std::optional<Step> own_step;
   Step& shown = step != nullptr ? *step : own_step.emplace(activity + " " + definition_.side);
+  // An edit may leave the programs as they were, and then their runs need not be made again.
+  const bool tries_products = !has_all() && !config().compiled.empty() && !command_ && jobs[0].mode == kGenerate;
+  const std::string products = tries_products ? digest_products(definition_.tree, config().compiled, checkout_) : "";
+  if (tries_products) runs = find_cached(jobs, std::move(runs), products);
+  const bool is_cached = has_all();
+
   const fs::path scratch = workspace_.folder / "scratch";
   fs::remove_all(scratch);
   std::atomic<size_t> finished = 0;
@@ -318,6 +339,11 @@ Run Revision::collect(const std::vector<Job>& jobs, const std::string& activity,
     if (kind_of(jobs[i]) == SuiteKind::kCommand) run_if_missing(i);
   }
   parallel_for(jobs.size(), run_if_missing);
+  for (size_t i = 0; tries_products && i < jobs.size(); ++i) {
+    std::error_code absent_or_present;
+    fs::create_hard_link(cache_file(jobs[i]), cache_file(jobs[i], products), absent_or_present);
+    fs::create_hard_link(cache_file(jobs[i], products), cache_file(jobs[i]), absent_or_present);
+  }
 
   Run all{.label = definition_.label, .environment = allowed_variables(environment_)};
   for (std::optional<Run>& run : runs) all.append(std::move(*run));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <set>
 
 #include "harness/collect/cache.h"
@@ -56,6 +57,8 @@ class Revision {
 
   // The kernels of all selected cases. Nothing is compiled or launched.
   Run generate();
+  // Starts to read what the cache has of that, while the caller does something else.
+  void preload();
   // The same, from a new run of the programs that is neither taken from the cache nor put there.
   Run generate_afresh(const std::string& title);
   // Generates these cases once more. Each round is a new run of the programs.
@@ -83,12 +86,15 @@ class Revision {
   std::vector<Suite> suites() const;
   std::vector<Job> plan(const std::string& mode, int round, const std::set<CaseKey>* cases) const;
   SuiteKind kind_of(const Job& job) const { return command_ ? command_kind_ : job.suite.kind; }
-  std::string cache_key(const Job& job) const;
-  std::optional<Run> find_cached(const Job& job) const;
+  using Runs = std::vector<std::optional<Run>>;
+  // `origin` is a digest of the revision's products. By default, runs are known by its tree.
+  fs::path cache_file(const Job& job, const std::string& origin = "") const;
+  std::optional<Run> find_cached(const Job& job, const std::string& origin = "") const;
+  Runs find_cached(const std::vector<Job>& jobs, Runs found = {}, const std::string& origin = "") const;
   SuiteRun request_for(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const;
   void remember(const Job& job, const Run& run) const;
   Run run_job(const Job& job, const fs::path& scratch, const std::function<void(size_t)>& on_progress) const;
-  Run collect(const std::vector<Job>& jobs, const std::string& activity, Step* step = nullptr);
+  Run collect(const std::vector<Job>& jobs, const std::string& activity, Step* step = nullptr, Runs runs = {});
   Run sample(const std::vector<Job>& jobs);
   std::optional<std::string> digest_program_of(const std::string& suite);
   void build();
@@ -100,10 +106,12 @@ class Revision {
   std::optional<UserCommand> command_;
   SuiteKind command_kind_ = SuiteKind::kCommand;  // Known once its program is built.
   Environment environment_;
+  std::string tree_id_;
   std::string build_setup_;
   std::string build_inputs_;
-  std::string run_inputs_;
+  std::string run_inputs_;  // All but the tree.
   bool is_built_ = false;
+  std::future<Runs> preloaded_;  // Last, so that its thread ends before what it reads.
 };
 
 }  // namespace kerf::harness

@@ -18,6 +18,7 @@ int compare(const Options& options) {
   Revision head(workspace, selection, head_definition);
 
   // The head goes first: it is the side that may not build.
+  base.preload();
   Run head_run = head.generate();
   Comparison comparison(base.generate(), std::move(head_run), !options.filter.empty() || !options.command.empty());
   comparison.invocation = {"compare",      base.commit(), head.commit(), options.base_settings, options.head_settings,

@@ -87,6 +87,24 @@ TEST_F(Compare, RebuildsOnlyWhatWasEdited) {
   EXPECT_EQ(kerf("compare").statuses, (Statuses{{"one", "changed"}, {"two", "removed"}})) << "no stale copy may remain";
 }
 
+TEST_F(Compare, AnEditThatLeavesTheProgramsAloneRunsNothing) {
+  write("kerf.toml", R"(build = 'grep -v "^#" program.in >"$KERF_BUILD/program"; chmod +x "$KERF_BUILD/program"'
+    compiled = [".in"]
+    suite = [{name = 'kernels', kind = 'command', command = 'echo run >>"$TOP/builds"; sh "$KERF_BUILD/program"'}])");
+  const std::string program = "cp -r kernels/* \"$KERF_DUMP\"\n";
+  write("program.in", program);
+  commit();
+  write("program.in", "# A comment.\n" + program);
+  EXPECT_EQ(kerf("compare", "--base HEAD").exit_status, 0);
+  EXPECT_EQ(builds(), "run\n");
+
+  write("kernels/one/k.cu", kernel_source("3"));
+  EXPECT_EQ(kerf("compare", "--base HEAD").statuses, kOneChanged);
+  shell("git checkout -q kernels");
+  write("program.in", program + "rm -r \"$KERF_DUMP/two\"\n");
+  EXPECT_EQ(kerf("compare", "--base HEAD").statuses, (Statuses{{"one", "identical"}, {"two", "removed"}}));
+}
+
 TEST_F(Compare, TheEnvironmentIsPartOfTheCacheKey) {
   write("dump.sh", kDump + R"(sed -i "s/= 1/= ${VALUE:-1}/" "$KERF_DUMP/one/k.cu")");
   EXPECT_EQ(kerf("compare").exit_status, 0);
