@@ -146,6 +146,16 @@ TEST_F(Kerfc, ReplaysWhatTheDebugFolderHolds) {
   EXPECT_THAT(out_, HasSubstr("_kept"));
 }
 
+TEST_F(Kerfc, AKernelIsRecordedForEachUseWhateverTheCachesHold) {
+  for (const std::string file : {"cold", "warm"})
+    ASSERT_EQ(kerfc("run f.fusion --size M=9,N=40 --then --size M=9,N=40", "KERF_RECORD=" + file), 0) << err_;
+  ASSERT_EQ(kerfc("run f.fusion --size M=9,N=40", "KERF_RECORD=once"), 0) << err_;
+  const auto kernels = [&](const char* file) { return occurrences(read_file(folder_ / file), R"("event":"kernel")"); };
+  EXPECT_GT(kernels("once"), 0);
+  EXPECT_EQ(kernels("cold"), 2 * kernels("once"));
+  EXPECT_EQ(kernels("warm"), kernels("cold"));
+}
+
 TEST_F(Kerfc, TheDiskCacheIsKeyedByOptionsAndSurvivesDamage) {
   const std::string call = "run f.fusion --size M=8,N=64 --check";
   const auto entries = [&] {
