@@ -56,6 +56,7 @@ compare_with() {
 
 # A case that fails every night is no difference, but must not pass.
 worst=$captured
+((captured == 0)) || printf '**Failed.** A case fails in this run.\n\n' >kerf-out/nightly.md
 compare_with latest 'the night before'
 compare_with reference 'the pinned reference'
 point latest "$run"

@@ -266,6 +266,12 @@ class Nightly(Job):
         self.night(2, "")
         self.assertEqual(self.statuses(), [0, 2])
 
+    def test_a_case_that_keeps_failing_never_passes(self):
+        for _ in range(2):
+            self.commit("outcome=failed")
+            self.job(1, "nightly.sh", self.top / "store")
+        self.assertIn("A case fails in this run", self.output("nightly.md"))
+
     def test_old_runs_go_but_the_reference_stays(self):
         self.night(0, "")
         runs = self.top / "store/runs"
