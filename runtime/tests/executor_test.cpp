@@ -12,7 +12,8 @@ TEST(Executor, OtherSizesReuseAKernel) {
   EXPECT_EQ(fusion.check(sizes(200, 200)).call.compiled, if_running(1));
   EXPECT_EQ(fusion.check(sizes(301, 200)).call.compiled, 0);
   EXPECT_EQ(fusion.check(sizes(301, 208)).call.compiled, 0);
-  EXPECT_EQ(fusion.check(sizes(301, 208) + " x.offset=1").call.compiled, if_running(1));
+  // A CPU loads from any address alike.
+  EXPECT_EQ(fusion.check(sizes(301, 208) + " x.offset=1").call.compiled, if_running(target().cpu ? 0 : 1));
   EXPECT_EQ(fusion.check(sizes(200, 200)).call.compiled, 0);
 }
 
