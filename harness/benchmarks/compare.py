@@ -27,6 +27,8 @@ def _expect_no_difference(folder: Path) -> int:
     summary = json.loads((folder / "kerf-out/summary.json").read_text())
     if summary["totals"]["identical"] != len(summary["cases"]):
         raise SystemExit(f"kerf compare got it wrong: {summary['verdict']}")
+    if any(case.get("fails_on_both_sides") for case in summary["cases"]):
+        raise SystemExit("a test fails, so its suite's runs are not cached, and the cache is never warm")
     return len(summary["cases"])
 
 

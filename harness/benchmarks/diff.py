@@ -50,7 +50,9 @@ def benchmark_diff(kerf: Path, top: Path, preamble: str) -> bool:
     costs = _measure(kerf, top, "base", "head", CHANGES)
     met = show_time(f"kerf diff over cat: {TESTS:,} tests, {CHANGES} changes", costs, TIME_TARGET)
     peaks = [max(cost.peak_megabytes for cost in side) for side in (costs[0], small)]
-    met &= show(f"  peak memory over that for {TESTS // 4} tests with as many changes", peaks[0], peaks[1], "MB", MEMORY_TARGET)
+    met &= show(
+        f"  peak memory over that for {TESTS // 4} tests with as many changes", peaks[0], peaks[1], "MB", MEMORY_TARGET
+    )
     show_time("  their cuda/ as plain dump folders", _measure(kerf, top, "base/cuda", "head/cuda", 1), None)
 
     write_head(TESTS, preamble + "__device__ int unused() { return 0; }\n")

@@ -61,7 +61,9 @@ def made_up_preamble() -> str:
 def _source(name: str, factors: list[int], first_variable: int) -> str:
     functions = ("expf", "tanhf", "sqrtf")
     steps = (
-        STEP.format(t=first_variable + at, i=first_variable + at, step=at, function=functions[factor % 3], factor=factor)
+        STEP.format(
+            t=first_variable + at, i=first_variable + at, step=at, function=functions[factor % 3], factor=factor
+        )
         for at, factor in enumerate(factors)
     )
     return (
@@ -78,13 +80,20 @@ def _ptx(mangled: str, factors: list[int]) -> str:
             lines.append(f"ld.global.f32 \t%f{r}, [%rd1+{4 * r}];")
             lines.append(f"ex2.approx.f32 \t%f{r + 1}, %f{r};")
             lines.append(f"mul.f32 \t%f{r + 2}, %f{r + 1}, 0f{factor:08X};")
-    header = f".version 8.7\n.target sm_90\n.address_size 64\n.entry {mangled}(\n\t.param .u64 {mangled}_param_0\n)\n{{\n"
+    header = (
+        f".version 8.7\n.target sm_90\n.address_size 64\n.entry {mangled}(\n\t.param .u64 {mangled}_param_0\n)\n{{\n"
+    )
     body = "".join(f"\t{line}\n" for line in lines)
     return f"{header}\t.reg .f32 \t%f<{36 * len(factors)}>;\n\t.reg .b64 \t%rd<2>;\n{body}\tret;\n}}\n\0"
 
 
 def write_folder(
-    folder: Path, preamble: str, tests: int, changed: Collection[int] = (), first_kernel: int = 1, first_variable: int = 2
+    folder: Path,
+    preamble: str,
+    tests: int,
+    changed: Collection[int] = (),
+    first_kernel: int = 1,
+    first_variable: int = 2,
 ) -> None:
     """Each test has one kernel, of 30 to 130 lines and 150 to 580 lines of PTX."""
     (folder / "cuda").mkdir(parents=True)
