@@ -89,6 +89,12 @@ outputs_not_reused() {
   slows '^(bias_gelu|layer_norm)/f16/' 'allocations 0 ->'
 }
 
+cpu_exponentials_not_kept() {
+  edit schedulers/cpu/reductions.cpp 's/kept <= kCoreCacheBytes \?/kept < 0 ?/'
+  device=cpu
+  slows '^softmax_inner/f32/R=(1024|4096)/K=(1024|128)/' 'placement'
+}
+
 # Pure refactorings.
 
 function_renamed() {

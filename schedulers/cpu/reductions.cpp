@@ -24,6 +24,7 @@ constexpr int64_t kMostRowsPerPart = 512;
 constexpr int64_t kNearBytes = 16 << 10;
 // In vectors. Narrower strips defeat the hardware's prefetching.
 constexpr int64_t kLeastStrip = 16;
+constexpr int64_t kPageBytes = 4096;
 // The arithmetic that a value must cost to be worth a store and a load: in the first-level cache, and beyond it.
 constexpr int kWorthKeepingNear = 2;
 constexpr int kWorthKeepingFar = 6;
@@ -139,8 +140,11 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisi
                                      narrows ? because<"{} rows of such a strip stay in a core's cache">(rows.length)
                                              : because<"the strip's {} arrays stay in the first-level cache">(arrays));
   const Group col = strip_of(kernel, "col", columns, steps, lanes);
-  // Rows that take turns cannot stream their results.
-  if (whole_stores(kernel).empty() || rows.count * rows.length * loaded_bytes(kernel) <= kSharedCacheBytes)
+  // From memory, rows that take turns cannot stream their results, and confuse the prefetching of a page that they
+  // share.
+  const int64_t run = std::min(col.tile(), rows.count) * loaded_bytes(kernel);
+  const bool is_cached = rows.count * rows.length * loaded_bytes(kernel) <= kSharedCacheBytes;
+  if (is_cached || (whole_stores(kernel).empty() && (run >= kPageBytes || run <= kMaxUnrolled * lanes * 4)))
     row.unroll = choose_unroll(kernel, row, 0, decisions);
 
   const int64_t tasks = choose_tasks(kernel, decisions);
