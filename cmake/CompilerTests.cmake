@@ -21,12 +21,11 @@ set_tests_properties(compiler_portable PROPERTIES ENVIRONMENT KERF_DEVICE=cpu:po
 add_test(NAME compiler_16_lanes COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.EveryCast:Ops.Rand*:Workloads.*_bf16)
 set_tests_properties(compiler_16_lanes PROPERTIES ENVIRONMENT "KERF_DEVICE=cpu:portable;KERF_SET=vector_width=16")
 
-# The general form meets the tests that check values and nothing else.
-foreach(device cpu emu:tiny)
-  string(REPLACE "emu:" "" name "general_form_${device}")
-  add_test(NAME ${name} COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:CaseFile.*:Workloads.*_bf16)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "KERF_DEVICE=${device};KERF_MAX_VARIANTS=0")
-endforeach()
+# The general form meets the tests that check values and nothing else. It is slow to emulate, so there only the ops.
+add_test(NAME general_form_cpu COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:CaseFile.*:Workloads.*_bf16)
+add_test(NAME general_form_tiny COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*)
+set_tests_properties(general_form_cpu PROPERTIES ENVIRONMENT "KERF_DEVICE=cpu;KERF_MAX_VARIANTS=0")
+set_tests_properties(general_form_tiny PROPERTIES ENVIRONMENT "KERF_DEVICE=emu:tiny;KERF_MAX_VARIANTS=0")
 
 # For scripts/check_threads.sh. The files that hold shared state or write outputs are compiled again, and take the place
 # of the library's. The compiler's stages are pure, so they are linked as they are.
