@@ -92,7 +92,7 @@ outputs_not_reused() {
 cpu_exponentials_not_kept() {
   edit schedulers/cpu/reductions.cpp 's/kept <= kCoreCacheBytes \?/kept < 0 ?/'
   device=cpu
-  slows '^softmax_inner/f32/R=(1024|4096)/K=(1024|128)/' 'placement'
+  slows '^softmax_inner/f32/R=1024/K=(128|16384)/' 'placement'
 }
 
 # Pure refactorings.

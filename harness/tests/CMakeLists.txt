@@ -32,3 +32,7 @@ add_executable(kerf_uncovered uncovered.cpp)
 target_link_libraries(kerf_uncovered PRIVATE kerf_harness)
 kerf_test_options(kerf_uncovered)
 add_test(NAME uncovered COMMAND kerf_uncovered "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")
+
+# Apart from kerf_tests, so that a stale baseline fails no case of a comparison.
+add_test(NAME baselines COMMAND kerf baseline check --quiet --prebuilt "${PROJECT_BINARY_DIR}"
+         WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
