@@ -12,5 +12,6 @@ add_subdirectory(examples)
 add_subdirectory(benchmarks)
 add_subdirectory(harness)
 add_subdirectory(planted)
+add_subdirectory(limits)
 
 include(cmake/CompilerTests.cmake)

@@ -6,6 +6,7 @@
 
 #include "core/builder_checks.h"
 #include "core/call.h"
+#include "core/limits.h"
 
 namespace kerf {
 namespace {
@@ -42,10 +43,17 @@ Size extent_from(const Graph& graph, NodeId id, int& budget) {
   }
 }
 
-void check_name_is_free(const Graph& graph, const std::string& name) {
+void check_new_input(const Graph& graph, const std::string& name) {
+  if (graph.inputs.size() + graph.scalars.size() == kMaxArguments)
+    fail("a fusion has at most {} inputs and scalars", kMaxArguments);
   const bool taken = std::ranges::any_of(graph.inputs, [&](NodeId id) { return graph[id].name == name; }) ||
                      std::ranges::count(graph.scalars, name, &ScalarInput::name) > 0;
   if (taken) fail("there is already an input named '{}'", name);
+}
+
+void add_output(Graph& graph, Output output) {
+  if (graph.outputs.size() == kMaxArguments) fail("a fusion has at most {} outputs and updates", kMaxArguments);
+  graph.outputs.push_back(std::move(output));
 }
 
 Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
@@ -112,7 +120,8 @@ Value Operand::in(Graph& graph) const {
 }
 
 Value input(Graph& graph, const std::string& name, DType dtype, const Shape& shape) {
-  check_name_is_free(graph, name);
+  check_new_input(graph, name);
+  check_rank(shape);
   for (const Size& extent : shape) {
     if (extent.is_constant() ? extent.value() < 0 : !extent.is_symbol()) {
       fail("an input's extent is a symbol or a number from 0 up, not {}", extent.text());
@@ -128,7 +137,7 @@ Value input(Graph& graph, const std::string& name, DType dtype, const Shape& sha
 }
 
 Value scalar(Graph& graph, const std::string& name, DType dtype) {
-  check_name_is_free(graph, name);
+  check_new_input(graph, name);
   const Element position{.integer = std::ssize(graph.scalars)};
   graph.scalars.push_back({name, dtype});
   const DType held = is_float(dtype) ? DType::kF64 : dtype == DType::kBool ? dtype : DType::kI64;
@@ -146,10 +155,10 @@ Size as_size(Value number) {
 }
 
 void output(const std::string& name, Value value) {
-  std::vector<Output>& outputs = value.graph->outputs;
+  const std::vector<Output>& outputs = value.graph->outputs;
   const auto earlier = std::ranges::find(outputs, name, &Output::name);
   if (earlier == outputs.end()) {
-    outputs.push_back({name, as_tensor(value).id});
+    add_output(*value.graph, {name, as_tensor(value).id});
   } else if (earlier->updates >= 0) {
     fail("'{}' is updated, so it is already a result; give its old value another name to output that", name);
   } else if (earlier->value != value.id && !value.node().is_number) {
@@ -166,7 +175,7 @@ void update(Value input, const Operand& value) {
     fail("'{}' is an output, so it cannot be updated; output its old value under another name", name);
   }
   const Value rounded = expand(cast(value.in(graph), input.dtype()), input.shape());
-  graph.outputs.push_back({name, rounded.id, static_cast<int>(input.node().constant.integer)});
+  add_output(graph, {name, rounded.id, static_cast<int>(input.node().constant.integer)});
 }
 
 Value pointwise(Op op, const std::vector<Operand>& operands) {

@@ -1,5 +1,7 @@
 #include "core/builder_checks.h"
 
+#include "core/limits.h"
+
 namespace kerf {
 namespace {
 
@@ -15,9 +17,14 @@ void require(Graph& graph, ExtentCheck check) {
 }  // namespace
 
 Value add_node(Graph& graph, Node node) {
-  if (node.shape.size() > kMaxRank) fail("a tensor has at most {} axes, not {}", kMaxRank, node.shape.size());
+  check_rank(node.shape);
+  if (graph.nodes.size() == kMaxOps) fail("a fusion has at most {} ops, literals and broadcasts", kMaxOps);
   graph.nodes.push_back(std::move(node));
   return {&graph, graph.size() - 1};
+}
+
+void check_rank(const Shape& shape) {
+  if (shape.size() > kMaxRank) fail("a tensor has at most {} axes, not {}", kMaxRank, shape.size());
 }
 
 void require_equal(Graph& graph, const Size& left, const Size& right, const std::string& complaint) {

@@ -3,6 +3,7 @@
 
 #include "core/builder_checks.h"
 #include "core/call.h"
+#include "core/limits.h"
 
 namespace kerf {
 namespace {
@@ -42,6 +43,7 @@ Shape matched_but_for(Graph& graph, Shape a, const Shape& b, int axis, std::stri
 }  // namespace
 
 Value reshape(Value x, Shape shape) {
+  check_rank(shape);
   const std::string complaint = fmt::format("cannot reshape {} to {}", to_string(x.shape()), to_string(shape));
   const Size elements = product(x.shape());
   if (std::ranges::count(shape, Size(-1)) > 1) fail("{}: only one extent may be -1", complaint);
@@ -67,6 +69,7 @@ Value permute(Value x, const Axes& axes) {
 }
 
 Value expand(Value x, const Shape& shape) {
+  check_rank(shape);
   const Shape from = x.shape();
   if (from == shape) return as_tensor(x);
   const std::string complaint = fmt::format("cannot expand {} to {}", to_string(from), to_string(shape));

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "core/limits.h"
 #include "core/names.h"
 
 namespace kerf {
@@ -59,6 +60,7 @@ std::string describe_stray(std::string_view text) {
 
 Lexer::Lexer(std::string_view text, std::string file) : file_(std::move(file)) {
   Location at{1, 1};
+  if (text.size() > kMaxFileBytes) fail_at(at, fmt::format("a text has at most {} MiB", kMaxFileBytes >> 20));
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) fail_at(at, "the file is UTF-16; save it as UTF-8");
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   std::vector<Token> open;
@@ -81,6 +83,7 @@ Lexer::Lexer(std::string_view text, std::string file) : file_(std::move(file)) {
       if (token.text.empty()) fail_at(at, describe_stray(text));
       token.location = at;
       if (token.text == "(" || token.text == "[") open.push_back(token);
+      if (open.size() > kMaxNesting) fail_at(at, fmt::format("brackets nest at most {} deep", kMaxNesting));
       if ((token.text == ")" || token.text == "]") && !open.empty()) open.pop_back();
       tokens_.push_back(token);
       text.remove_prefix(token.text.size());

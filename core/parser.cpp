@@ -6,13 +6,11 @@
 
 #include "core/functions.h"
 #include "core/lexer.h"
+#include "core/limits.h"
 #include "core/text.h"
 
 namespace kerf {
 namespace {
-
-// The parser recurses; this keeps it far from the end of the stack.
-constexpr int kMaxNesting = 256;
 
 // Two levels of precedence().
 constexpr int kComparison = 1;

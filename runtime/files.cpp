@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "core/error.h"
+#include "runtime/host_limits.h"
 
 namespace kerf {
 namespace {
@@ -19,12 +20,23 @@ using File = std::unique_ptr<FILE, Closer>;
 
 }  // namespace
 
-std::string read_file(const std::filesystem::path& path) {
-  const File file(std::fopen(path.c_str(), "rb"));
+std::string read_file(const std::filesystem::path& path) { return read_file(path, SIZE_MAX); }
+
+std::string read_file(const std::filesystem::path& path, size_t most_bytes) {
+  const auto check_size = [&](size_t size) {
+    if (size > most_bytes) fail("{} is too large: it may have at most {} MiB", path.string(), most_bytes >> 20);
+  };
   std::string bytes;
+  std::error_code no_size;
+  if (const size_t size = std::filesystem::file_size(path, no_size); !no_size) {
+    check_size(size);
+    bytes.reserve(size);
+  }
+  const File file(std::fopen(path.c_str(), "rb"));
   std::array<char, 1 << 16> chunk;
   while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
     bytes.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file.get()));
+    check_size(bytes.size());
   }
   if (!file || std::ferror(file.get()) != 0) fail("cannot read {}: {}", path.string(), std::strerror(errno));
   return bytes;

@@ -5,6 +5,7 @@
 #include "core/reference.h"
 #include "core/tolerance.h"
 #include "runtime/environment.h"
+#include "runtime/host_limits.h"
 #include "runtime/profile.h"
 #include "runtime/sample_data.h"
 #include "runtime/transfer.h"
@@ -35,6 +36,33 @@ bool same_values(const HostTensor& a, const HostTensor& b) {
   });
 }
 
+// Running out of memory would take minutes, and may end with the process killed.
+void check_host_holds(const Graph& graph, const SymbolValues& symbols, const Device& device) {
+  constexpr int kTransferBytes = 16;  // For each element of the one tensor that is being copied.
+  const bool is_on_host = device.is_emulated() || device.target().cpu;
+  std::vector<NodeId> tensors = graph.inputs;
+  for (const Output& output : graph.outputs) tensors.push_back(output.value);
+  double bytes = 0;
+  double largest = 0;
+  for (const NodeId id : tensors) {
+    const double elements = element_count(values_of(bind_all(graph[id].shape, symbols)));
+    bytes += elements * (sizeof(Element) + (is_on_host ? size_of(graph[id].dtype) : 0));
+    largest = std::max(largest, elements);
+  }
+  bytes += largest * kTransferBytes;
+  if (const double limit = host_memory_bytes(); bytes > limit) {
+    fail("the tensors are too large for the host: their values need {:.1f} GB of its memory, and it has {:.1f} GB",
+         bytes / 1e9, limit / 1e9);
+  }
+}
+
+CallResult run_to_the_end(Executor& executor, const std::vector<Tensor>& tensors, const std::vector<Element>& scalars) {
+  const TimeLimit limit(*executor.device(), executor.graph().file);
+  CallResult result = executor.run(tensors, scalars);
+  executor.device()->synchronize();
+  return result;
+}
+
 }  // namespace
 
 HostCall call_from_host(Executor& executor, const CallSpec& spec) {
@@ -47,12 +75,16 @@ HostCall call_from_host(Executor& executor, const CallSpec& spec) {
   for (size_t at = 0; at < graph.inputs.size(); ++at) {
     const Node& input = graph[graph.inputs[at]];
     tensors.push_back(allocate(executor.device(), input.dtype, resolved.layouts[at], resolved.offsets[at], input.name));
+  }
+  check_host_holds(graph, resolved.symbols, *executor.device());
+  for (size_t at = 0; at < graph.inputs.size(); ++at) {
+    const Node& input = graph[graph.inputs[at]];
     const auto given = spec.tensors.find(input.name);
     HostTensor values = given != spec.tensors.end() ? as_declared(given->second, input)
                                                     : sample_tensor(graph, graph.inputs[at], resolved.symbols);
-    upload(values, tensors.back());
+    upload(values, tensors[at]);
     if (resolved.layouts[at].may_overlap()) {
-      HostTensor stored = download(tensors.back());
+      HostTensor stored = download(tensors[at]);
       if (given != spec.tensors.end() && !same_values(values, stored)) {
         fail("input '{}' has different values at positions that its strides make one element", input.name);
       }
@@ -61,8 +93,7 @@ HostCall call_from_host(Executor& executor, const CallSpec& spec) {
     call.inputs.push_back(std::move(values));
   }
 
-  const CallResult result = executor.run(tensors, call.scalars);
-  executor.device()->synchronize();
+  const CallResult result = run_to_the_end(executor, tensors, call.scalars);
   for (const Tensor& output : result.outputs) call.outputs.push_back(download(output));
   call.plan = result.plan;
   call.compiled = result.compiled;

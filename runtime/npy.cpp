@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/builder.h"
 #include "core/call.h"
 
 namespace kerf {
@@ -52,6 +53,7 @@ std::vector<int64_t> parse_shape(std::string_view text) {
   std::vector<int64_t> shape;
   if (!text.starts_with('(')) fail("its shape is not a tuple");
   for (text = after_spaces(text.substr(1)); !text.starts_with(')');) {
+    if (shape.size() == kMaxRank) fail("it has more than {} axes", kMaxRank);
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), shape.emplace_back());
     if (error != std::errc() || shape.back() < 0) fail("its shape is not a tuple of extents");
     text.remove_prefix(end - text.data());

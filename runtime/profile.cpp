@@ -8,6 +8,7 @@
 #include "runtime/capture.h"
 #include "runtime/driver.h"
 #include "runtime/environment.h"
+#include "runtime/host_limits.h"
 #include "runtime/nvrtc.h"
 #include "runtime/sample_data.h"
 #include "runtime/transfer.h"
@@ -162,6 +163,7 @@ Profile profile_call(Executor& executor, const ResolvedCall& call) {
       upload(sample_tensor(executor.graph(), id, call.symbols), inputs.back());
     }
   }
+  const TimeLimit limit(*executor.device(), executor.graph().file);
   Profile profile{.measured = !executor.device()->is_emulated()};
   (profile.measured ? measure : estimate)(executor, inputs, call.scalars, profile);
   if (profile.call.is_general) fail("the general form has no kernels to profile; raise KERF_MAX_VARIANTS");

@@ -14,4 +14,4 @@ if [[ " $*" == *" --gtest_"* ]]; then
 fi
 need_packages python3=python3
 build
-exec ctest --test-dir "$kerf_build" --output-on-failure --no-tests=error --parallel "$(nproc)" "$@"
+exec ctest --test-dir "$kerf_build" --output-on-failure --no-tests=error --timeout 3600 --parallel "$(nproc)" "$@"

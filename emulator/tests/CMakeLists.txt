@@ -15,7 +15,3 @@ kerf_emulator_kernel(kerf_emulator_tests execution_debug kernels/execution.cu -a
 kerf_emulator_kernel(kerf_emulator_tests numerics kernels/numerics.cu -arch=compute_90)
 
 add_test(NAME kerf_emulator_tests COMMAND kerf_emulator_tests)
-
-add_executable(kerf_emulator_fuzzer EXCLUDE_FROM_ALL ptx_fuzzer.cpp)
-target_link_libraries(kerf_emulator_fuzzer PRIVATE kerf_emulator_client)
-target_link_options(kerf_emulator_fuzzer PRIVATE -fsanitize=fuzzer)

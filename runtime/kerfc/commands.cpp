@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/limits.h"
 #include "core/text.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "runtime/host_call.h"
+#include "runtime/host_limits.h"
 #include "runtime/kerfc/fuzz.h"
 #include "runtime/kerfc/grad.h"
 #include "runtime/kerfc/request.h"
@@ -21,6 +23,8 @@ using std::filesystem::path;
 
 constexpr int kJsonFormat = 1;
 constexpr int kCheckFailed = 1;
+// A call holds an element in several forms, which together take about this many times its bytes in a file, or more.
+constexpr int kNpyGrowth = 4;
 
 CallSpec spec_of(const Graph& graph, const CallFlags& flags) {
   CallSpec spec;
@@ -34,7 +38,7 @@ CallSpec spec_of(const Graph& graph, const CallFlags& flags) {
     if (std::ranges::count(graph.scalars, name, &ScalarInput::name) > 0) {
       spec.scalars[name] = setting.second;
     } else if (std::ranges::any_of(graph.inputs, [&](NodeId id) { return graph[id].name == name; })) {
-      spec.tensors[name] = parse_npy(read_file(setting.second), setting.second);
+      spec.tensors[name] = parse_npy(read_file(setting.second, host_memory_bytes() / kNpyGrowth), setting.second);
     } else {
       // resolve() rejects it, with the names that there are.
       spec.tensors[name] = {};
@@ -50,7 +54,7 @@ Executor make_executor(Graph graph, const Request& request) {
   if (!request.scheduler.empty()) controls.set("scheduler=" + request.scheduler);
   controls.only_preferred = request.scheduler.empty() && controls.scheduler == preferred;
   if (!request.schedule_file.empty())
-    controls.schedules = parse_schedules(read_file(request.schedule_file), request.schedule_file);
+    controls.schedules = parse_schedules(read_file(request.schedule_file, kMaxFileBytes), request.schedule_file);
   return {std::move(graph), Device::open(request.device.empty() ? environment::device() : request.device),
           std::move(controls)};
 }
@@ -147,7 +151,7 @@ void emit(const Plan& plan, const Target& target, const std::string& stage, cons
 int carry_out(const Request& request) {
   if (request.command == "fuzz") return run_fuzzer(request.fuzz);
   if (request.command == "reduce") return run_reducer(request.file, request.calls[0].out);
-  Graph graph = parse_fusion(read_file(request.file), request.file);
+  Graph graph = parse_fusion(read_file(request.file, kMaxFileBytes), request.file);
   const CallFlags& flags = request.calls[0];
   // The graph is the one stage that needs neither sizes nor a device.
   if (request.stage == "graph") {

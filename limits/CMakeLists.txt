@@ -1,0 +1,49 @@
+# What Kerf does with bad input and bad luck: docs/limits.md.
+
+option(KERF_LIBFUZZER "Link the fuzzers with libFuzzer. Without it, they only replay the inputs that they are given" OFF)
+
+# Optimising instrumented code takes far longer than the tests would gain by it, except in the emulator.
+function(kerf_hasten_sanitized_build)
+  set(common <algorithm> <filesystem> <functional> <map> <memory> <optional> <set> <unordered_map> <variant> <vector>)
+  foreach(target kerf_core kerf_schedulers kerf_runtime kerf_harness)
+    target_precompile_headers(${target} PRIVATE ${common} <fmt/format.h>)
+  endforeach()
+  target_precompile_headers(kerf_tests PRIVATE ${common} <fmt/format.h> <gmock/gmock.h>)
+  target_precompile_headers(kerf_harness_tests PRIVATE ${common} <gtest/gtest.h>)
+  foreach(target kerf_core kerf_schedulers kerf_runtime kerf_api kerf_workloads kerfc kerf_harness)
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
+endfunction()
+
+if(KERF_LIBFUZZER)
+  add_library(kerf_fuzzer_main INTERFACE)
+  target_link_options(kerf_fuzzer_main INTERFACE -fsanitize=fuzzer)
+  cmake_language(DEFER DIRECTORY "${PROJECT_SOURCE_DIR}" CALL kerf_hasten_sanitized_build)
+else()
+  add_library(kerf_fuzzer_main STATIC fuzzers/replay.cpp)
+  kerf_test_options(kerf_fuzzer_main)
+endif()
+add_custom_target(kerf_fuzzers)
+
+# inputs/NAME holds the fuzzer's seeds, and each input that once showed a fault.
+function(kerf_fuzzer name library)
+  add_executable(fuzz_${name} fuzzers/${name}.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE ${library} kerf_fuzzer_main)
+  set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  kerf_test_options(fuzz_${name})
+  add_dependencies(kerf_fuzzers fuzz_${name})
+  file(GLOB inputs CONFIGURE_DEPENDS inputs/${name}/*)
+  add_test(NAME replay_${name} COMMAND fuzz_${name} ${inputs})
+endfunction()
+
+kerf_fuzzer(fusion kerf_schedulers)
+kerf_fuzzer(schedule kerf_schedulers)
+kerf_fuzzer(npy kerf_runtime)
+kerf_fuzzer(ptx kerf_emulator_client)
+kerf_fuzzer(source kerf_harness)
+kerf_fuzzer(logs kerf_harness)
+kerf_fuzzer(folders kerf_harness)
+
+add_test(NAME refusals COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/refusals.sh" $<TARGET_FILE:kerfc>)
+add_test(NAME decimal_commas COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/decimal_commas.sh" $<TARGET_FILE:kerfc>)
+add_test(NAME kills COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/kill_compare.sh" $<TARGET_FILE:kerf> 5)

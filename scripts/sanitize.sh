@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# Builds with Clang under AddressSanitizer and UBSan, in build/sanitized/, and runs the tests or fuzzes the parsers.
+#
+#   scripts/sanitize.sh tests                      the emulator's, the harness's, and the compiler's on emu:h100 and cpu
+#   scripts/sanitize.sh fuzz [SECONDS [NAME...]]   each fuzzer of limits/fuzzers/, or those named, for 60 s by default
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+
+folder=$kerf_build/sanitized
+export UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS:-}
+# Older sanitizers cannot start in the address space that newer kernels randomise, where that may be turned off.
+fixed=(setarch -R)
+"${fixed[@]}" true 2>/dev/null || fixed=()
+
+build_sanitized() {
+  local flags='-O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+  set_up
+  need_packages clang=clang++ llvm=llvm-symbolizer
+  compgen -G "$(clang++ -print-resource-dir)/lib/*/libclang_rt.fuzzer*" >/dev/null || install_packages libclang-rt-dev
+  cmake -S "$kerf_root" -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None \
+    "-DCMAKE_CXX_FLAGS=$flags" -DKERF_WERROR=ON -DKERF_LIBFUZZER=ON >&2 || die "CMake could not configure $folder"
+  cmake --build "$folder" --target "$@" >&2 || die "the build failed"
+}
+
+run_tests() {
+  local status=0
+  build_sanitized kerf_fuzzers kerf_emulator_tests kerf_harness_tests kerf_tests
+  "${fixed[@]}" ctest --test-dir "$folder" --output-on-failure --parallel "$(nproc)" \
+    -R '^(kerf_emulator_tests|harness|compiler_(h100|cpu)|kills|replay_.*)$' || status=$?
+  return $status
+}
+
+# Adds seeds that the repository has in another form.
+add_seeds() {
+  local name=$1 corpus=$2
+  case $name in
+  fusion) find "$kerf_root"/{benchmarks,schedulers} -name '*.fusion' -exec cp -t "$corpus" {} + ;;
+  source) cp "$kerf_root"/emulator/tests/kernels/*.cu "$corpus" ;;
+  ptx)
+    build_sanitized kerf_emulator_tests
+    awk -v corpus="$corpus" '
+      /^\.visible \.entry/ { file = corpus "/" ++count ".ptx"; print ".version 8.0\n.target sm_90\n.address_size 64" >file }
+      file && !/^\t\.loc/ { print >file }
+      /^}/ { close(file); file = "" }' "$folder"/share/emulator/{counted,execution,faulty,grid}.ptx
+    ;;
+  esac
+}
+
+run_fuzzers() {
+  local seconds=${1:-60} names=("${@:2}") name corpus status=0
+  [[ $seconds =~ ^[1-9][0-9]*$ ]] || die "'$seconds' is no number of seconds"
+  ((${#names[@]} > 0)) || mapfile -t names < <(ls "$kerf_root/limits/inputs")
+  build_sanitized "${names[@]/#/fuzz_}"
+  for name in "${names[@]}"; do
+    corpus=$folder/corpus/$name
+    mkdir -p "$corpus"
+    add_seeds "$name" "$corpus"
+    if "${fixed[@]}" "$folder/limits/fuzz_$name" "$corpus" "$kerf_root/limits/inputs/$name" -max_total_time="$seconds" \
+      -max_len=8192 -timeout=30 -close_fd_mask=3 -artifact_prefix="$corpus-" 2>"$corpus.log"; then
+      echo "$name: $(tail -n 1 "$corpus.log")"
+    else
+      grep -v '^#[0-9]' "$corpus.log" | tail -n 60 >&2
+      echo "$name: a fault. Mend it, and keep its input in limits/inputs/$name/"
+      status=1
+    fi
+  done
+  return $status
+}
+
+case ${1:-} in
+tests) run_tests ;;
+fuzz) run_fuzzers "${@:2}" ;;
+*) die "give 'tests', or 'fuzz [SECONDS [NAME...]]'" ;;
+esac
