@@ -145,6 +145,9 @@ void launch_kernel(Driver& driver, CUfunction handle, Launch launch, CUstream st
   if (function.module->context != &context) {
     fail(CUDA_ERROR_INVALID_HANDLE, "kernel {} was loaded in another context", function.name);
   }
+  if (driver.streams.contains(stream) && stream->context != &context) {
+    fail(CUDA_ERROR_INVALID_HANDLE, "kernel {} and the stream belong to different contexts", function.name);
+  }
   const Device& device = *function.device;
   launch.program = &function.program;
   launch.multiprocessors = device.multiprocessors;

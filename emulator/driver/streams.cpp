@@ -85,8 +85,12 @@ CUresult cuEventDestroy_v2(CUevent hEvent) {
 }
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
-  return api(
-      [&](Driver& driver) { driver.events.at(hEvent, "event").recorded_us = driver.context_for(hStream).clock_us; });
+  return api([&](Driver& driver) {
+    CUevent_st& event = driver.events.at(hEvent, "event");
+    if (event.context != stream_at(driver, hStream).context)
+      fail(CUDA_ERROR_INVALID_HANDLE, "the event and the stream belong to different contexts");
+    event.recorded_us = event.context->clock_us;
+  });
 }
 
 CUresult cuEventRecordWithFlags(CUevent hEvent, CUstream hStream, unsigned /*flags*/) {

@@ -94,6 +94,38 @@ TEST(Driver, StaleAndForeignHandlesAreRefused) {
   EXPECT_EQ(cuMemFree(out.address), CUDA_ERROR_INVALID_VALUE);
 }
 
+TEST(Driver, NothingIsDoneWithoutACurrentContext) {
+  const Context context;
+  const Kernel kernel("faulty", "writes_at");
+  const Buffer<int> out(1);
+  std::thread([&] {
+    CUdeviceptr address = 0;
+    CUmodule module = nullptr;
+    CUstream stream = nullptr;
+    CUevent event = nullptr;
+    int value = 0;
+    for (const CUresult result : {kernel.launch({}, out, 0), cuMemAlloc(&address, 4),
+                                  cuMemcpyHtoD(out.address, &value, 4), cuMemcpyDtoH(&value, out.address, 4),
+                                  cuMemsetD8(out.address, 0, 4), cuStreamCreate(&stream, 0), cuEventCreate(&event, 0),
+                                  cuStreamSynchronize(nullptr), cuModuleLoad(&module, kernel_path("faulty").c_str())}) {
+      EXPECT_EQ(result, CUDA_ERROR_INVALID_CONTEXT);
+    }
+  }).join();
+}
+
+TEST(Driver, AStreamTakesOnlyWorkOfItsOwnContext) {
+  const Context context;
+  CUstream foreign = nullptr;
+  must(cuStreamCreate(&foreign, 0));
+  const Context other;
+  CUevent event = nullptr;
+  must(cuEventCreate(&event, 0));
+  EXPECT_EQ(cuEventRecord(event, foreign), CUDA_ERROR_INVALID_HANDLE);
+  EXPECT_EQ(cuLaunchKernel(Kernel("faulty", "traps").function, 1, 1, 1, 1, 1, 1, 0, foreign, nullptr, nullptr),
+            CUDA_ERROR_INVALID_HANDLE);
+  EXPECT_EQ(cuStreamSynchronize(foreign), CUDA_SUCCESS);
+}
+
 TEST(Driver, IllegalShapesAreRefusedAndSpoilNothing) {
   const Context context;
   const Kernel kernel("faulty", "writes_at");
