@@ -13,6 +13,8 @@ namespace {
 
 // Sizes are searched in such steps, or the first threshold found would always be that of divisibility.
 constexpr int64_t kSizeStep = 16;
+// No override may ask for more, or lead to more. Hundreds of steps are legal, and take NVRTC a minute.
+constexpr int kLongUnroll = 16;
 
 int64_t largest_tensor(const Graph& graph, const SymbolValues& sizes) {
   int64_t most = 1;
@@ -39,6 +41,14 @@ std::vector<const Decision*> decisions_of(const Plan& plan) {
     for (const Decision& decision : kernel.scheduled.decisions) all.push_back(&decision);
   }
   return all;
+}
+
+int longest_unroll(const Plan& plan) {
+  int longest = kLongUnroll;
+  for (const PlannedKernel& kernel : plan.kernels) {
+    for (const Group& group : kernel.scheduled.schedule.tiling) longest = std::max(longest, group.unroll);
+  }
+  return longest;
 }
 
 // The branches that the heuristics took; and the numbers that they chose, if asked for.
@@ -122,8 +132,7 @@ class Aimer {
   std::string other_value(const Decision& decision) {
     if (const std::optional<int> number = parse_number<int>(decision.value)) {
       const int near = random_.among({*number / 2, *number * 2, *number - 1, *number + 1, *number + kWarp});
-      // Long unrolled loops only slow the compilers.
-      const bool is_long = decision.name == "unroll" && near > 16;
+      const bool is_long = decision.name == "unroll" && near > kLongUnroll;
       return std::to_string(!is_long && random_.percent(50) ? near : random_.among({1, 2, 2, 3, 4, 5, 8, 16}));
     }
     const std::string prefix = decision.name + " = ";
@@ -142,7 +151,9 @@ class Aimer {
     if (current.kernels.empty() || std::ranges::any_of(trial_.settings, is_set)) return;
     trial_.settings.push_back(name + "=" + value);
     try {
-      current = plan(trial_.calls[0]);
+      Plan steered = plan(trial_.calls[0]);
+      if (!target_.cpu && longest_unroll(steered) > longest_unroll(current)) fail("it would compile slowly");
+      current = std::move(steered);
     } catch (const Error&) {
       trial_.settings.pop_back();
     }
