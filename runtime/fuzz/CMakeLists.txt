@@ -1,3 +1,16 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kerf_fuzz STATIC ${sources})
 target_link_libraries(kerf_fuzz PUBLIC kerf_runtime PRIVATE cuda_headers)
+
+# Apart from kerf_tests, whose kernels the harness compares: these choose their own devices.
+file(GLOB tests CONFIGURE_DEPENDS tests/*.cpp)
+add_executable(kerf_fuzz_tests ${tests})
+target_link_libraries(kerf_fuzz_tests PRIVATE kerf_fuzz GTest::gtest_main)
+kerf_test_options(kerf_fuzz_tests)
+add_dependencies(kerf_fuzz_tests kerf_emulator)
+add_test(NAME fuzzer COMMAND kerf_fuzz_tests --gtest_brief=1)
+add_test(NAME fuzz_commands COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/tests/commands.sh" $<TARGET_FILE:kerfc>)
+
+add_test(NAME fuzz_share COMMAND kerfc fuzz --seed 1 --count 100)
+file(GLOB found CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/schedulers/tests/cases/fuzzed/*.fusion")
+add_test(NAME fuzz_findings COMMAND kerfc fuzz ${found})

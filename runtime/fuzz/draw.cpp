@@ -21,7 +21,8 @@ Formulas draw_values(const Sketch& sketch, Random& random) {
     if (is_float(input.dtype)) {
       if (is_exact) formula = "round(8 * sample) / 8";
       // All of one sign, where a masked lane's zero would win; or far from zero; or over many magnitudes.
-      formula += random.weighted<const char*>({{"", 40}, {" - 6", 3}, {" + 6", 3}, {" + 100", 1}, {" * 32", 2}});
+      formula += random.weighted<const char*>(
+          {{"", 40}, {" - 6", 3}, {" + 6", 3}, {" + 100", 1}, {" * 32", 2}, {" * 2 ** round(12 * normal)", 2}});
       if (random.percent(10)) {
         const auto special = random.among({"nan", "inf", "-inf", "-inf", "0"});
         formula = fmt::format("where(sample > {}, {}, {})", random.among({1.5, 2.5, 3.25}), special, formula);
@@ -30,6 +31,7 @@ Formulas draw_values(const Sketch& sketch, Random& random) {
       formula = random.weighted<const char*>({{"sample", 4}, {"uniform < 0.01", 1}, {"uniform > 0.01", 1}});
     } else {
       formula = random.among({"sample", "sample - 4", "sample - 4", "-1 - sample", "30 * normal + sample",
+                              "(cast(sample, i64) - 2) << (position % 2 * 32 + 31) | sample // 6 * -1",
                               "(cast(sample, i64) + 10 * position) * 7046029254386353131"});
     }
     if (formula != "sample") formulas[input.name] = formula;

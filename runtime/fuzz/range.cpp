@@ -106,7 +106,7 @@ bool corners_suffice(Op op, DType type, Range a, Range b) {
     case Op::kNotEqual: return !(a.low.real <= b.high.real && b.low.real <= a.high.real);
     case Op::kMod:
     case Op::kFmod: return false;
-    case Op::kPow: return a.low.real >= 0 || is_point(b, type);
+    case Op::kPow: return a.low.real > 0 || (is_point(b, type) && std::isfinite(a.low.real));
     case Op::kTan: return width(a) < 1 && std::tan(a.low.real) <= std::tan(a.high.real);
     default: return true;
   }

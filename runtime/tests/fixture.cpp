@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-#include "core/reference.h"
 #include "core/text.h"
+#include "runtime/directed_values.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "runtime/npy.h"
 #include "runtime/profile.h"
-#include "runtime/sample_data.h"
 
 namespace kerf::test {
 namespace {
@@ -19,29 +18,6 @@ Controls controls_with(const std::string& settings) {
   controls.set(settings);
   controls.only_preferred = controls.scheduler == preferred;
   return controls;
-}
-
-// The formula is itself a small fusion.
-HostTensor values_from(const std::string& formula, DType dtype, const std::vector<int64_t>& shape) {
-  const Graph graph =
-      parse_fusion(fmt::format("input normal: f64[{0}]\n"
-                               "uniform = cast(rand([{0}], 7), f64)\n"
-                               "position = reshape(iota({1}), [{0}])\n"
-                               "values = expand(cast({2}, {3}), [{0}])\n"
-                               "output values",
-                               fmt::join(shape, ", "), element_count(shape), formula, name_of(dtype)));
-  return evaluate(graph, std::vector{sample_tensor(graph, graph.inputs[0], {})}, {})[0];
-}
-
-void add_directed_values(const std::string& text, const Graph& graph, CallSpec& spec) {
-  const ResolvedCall call = resolve(graph, spec);
-  for (const std::string& directive : directives_of(text, "values")) {
-    const std::pair setting = split_setting(directive, "values");
-    const auto input = std::ranges::find(graph.inputs, setting.first, [&](NodeId id) { return graph[id].name; });
-    if (input == graph.inputs.end()) fail("there are values for '{}', which is no input", setting.first);
-    spec.tensors[setting.first] =
-        values_from(setting.second, graph[*input].dtype, call.layouts[input - graph.inputs.begin()].shape);
-  }
 }
 
 }  // namespace
@@ -92,7 +68,7 @@ Outcome Fusion::plan(const std::string& call) {
 Outcome Fusion::check(const std::string& call) {
   const Graph& graph = executor_.graph();
   CallSpec spec = parse_call_words(graph, call);
-  if (runs_kernels()) add_directed_values(text_, graph, spec);
+  if (runs_kernels()) spec.tensors = directed_values(formulas_of(text_), graph, resolve(graph, spec).symbols);
   std::optional<double> tolerance;
   for (const std::string& text : directives_of(text_, "tolerance")) tolerance = std::stod(text);
   try {

@@ -1,0 +1,126 @@
+#include "runtime/fuzz/oracle.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "core/reference.h"
+#include "core/text.h"
+#include "core/tolerance.h"
+#include "runtime/fuzz/draw.h"
+
+namespace kerf::fuzz {
+namespace {
+
+Enclosure first_output(const std::string& text) {
+  const Trial trial = parse_trial(text);
+  return enclose(trial.graph, trial.inputs_of(trial.calls[0]), {})[trial.graph.outputs[0].value];
+}
+
+bool admits(const Enclosure& scalar, double value) {
+  return !find_escape({scalar.dtype, {}, {{.real = value}}}, scalar);
+}
+
+TEST(Oracle, AnOpOnPointsOfRangesStaysInTheRangesResult) {
+  Random random(1);
+  const auto some = [&] {
+    return random.percent(30) ? random.among<double>({0, 1, -1, 2, 0.5, INFINITY, -INFINITY})
+                              : std::ldexp(random.between(-999, 999), -random.between(3, 14));
+  };
+  for (const OpInfo& op : all_ops()) {
+    for (int round = 0; op.real != nullptr && round < 2000; ++round) {
+      std::array<Range, 2> ranges;
+      std::array<Element, 2> points;
+      for (int at = 0; at < op.arity; ++at) {
+        const double middle = some();
+        const auto reach = [&] { return std::isinf(middle) || random.percent(40) ? 0 : std::abs(some()); };
+        points[at] = points[1] = {.real = middle == 0 && random.percent(50) ? -0.0 : middle};
+        ranges[at] = ranges[1] = {{.real = middle - reach()}, {.real = middle + reach()}};
+      }
+      const DType result = op.typing == Typing::kPredicate ? DType::kBool : DType::kF64;
+      ASSERT_TRUE(contains(pointwise(op.op, DType::kF64, ranges[0], ranges[1]),
+                           apply(op.op, DType::kF64, points[0], points[1]), result))
+          << op.name << " of " << points[0].real << " and " << points[1].real;
+    }
+  }
+}
+
+// The reference rounds otherwise, so it may differ where a fusion is ill-conditioned. Few drawn ones are.
+TEST(Oracle, AgreesWithTheReferenceEvaluator) {
+  int outputs = 0;
+  int agreeing = 0;
+  for (int seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    const Trial trial = draw_fusion(random);
+    const std::vector<HostTensor> inputs = trial.inputs_of(trial.calls[0]);
+    const std::vector<Element> scalars = resolve(trial.graph, trial.calls[0]).scalars;
+    const std::vector<Enclosure> nodes = enclose(trial.graph, inputs, scalars);
+    const std::vector<HostTensor> wanted = evaluate(trial.graph, inputs, scalars);
+    for (size_t at = 0; at < wanted.size(); ++at, ++outputs) {
+      Enclosure enclosure = nodes[trial.graph.outputs[at].value];
+      HostTensor nearest = wanted[at];
+      for (size_t element = 0; element < nearest.values.size(); ++element) {
+        Element& value = nearest.values[element];
+        if (!contains(enclosure.ranges[element], value, nearest.dtype)) value = enclosure.ranges[element].low;
+        value = convert(value, nearest.dtype, nearest.dtype);
+      }
+      agreeing += find_mismatch(nearest, wanted[at], 1e-4) ? 0 : 1;
+    }
+  }
+  EXPECT_GE(agreeing, outputs * 97 / 100);
+}
+
+TEST(Oracle, ArithmeticIsJudgedToTheBit) {
+  const Enclosure third = first_output("# values: x = 1\ninput x: f32[]\ny = x / 3 + x\noutput y");
+  EXPECT_TRUE(admits(third, 1.F / 3 + 1));
+  EXPECT_FALSE(admits(third, std::nextafter(1.F / 3 + 1, 2.F)));
+}
+
+TEST(Oracle, AProductMayFuse) {
+  const Enclosure rest = first_output("# values: x = 0.1\ninput x: f32[]\ny = x * 10 - 1\noutput y");
+  EXPECT_TRUE(admits(rest, 0));
+  EXPECT_TRUE(admits(rest, std::fma(0.1F, 10.F, -1.F)));
+  EXPECT_FALSE(admits(rest, 1e-6));
+}
+
+TEST(Oracle, ALongSumOfEighthsIsExact) {
+  const Enclosure total = first_output("# values: x = position % 3 / 8\ninput x: f32[300000]\ny = sum(x)\noutput y");
+  EXPECT_TRUE(admits(total, 37500));
+  EXPECT_FALSE(admits(total, 37500.125));
+}
+
+TEST(Oracle, OnlyAJumpBesideARoundedValueIsLeftOpen) {
+  const Enclosure steps =
+      first_output("# values: x = 1 + position / 2\ninput x: f32[4]\ny = floor(exp(log(x)))\noutput y");
+  EXPECT_EQ(sharpness_of(steps).loose, 2);
+  EXPECT_EQ(sharpness_of(steps).exact, 2);
+  EXPECT_EQ(sharpness_of(first_output("input x: f32[9]\ny = argmax(sin(x) ** 2 + cos(x) ** 2, 0)\noutput y")).loose, 1);
+  EXPECT_EQ(sharpness_of(first_output("input x: f32[9]\ny = 1 / sum(x - mean(x))\noutput y")).loose, 1);
+}
+
+TEST(RandomFusions, PrintingAndParsingKeepsOpsAndValues) {
+  for (int seed = 100; seed < 200; ++seed) {
+    Random random(seed);
+    const Trial trial = draw_fusion(random);
+    SCOPED_TRACE(to_string(trial));
+    const std::vector<HostTensor> inputs = trial.inputs_of(trial.calls[0]);
+    const std::vector<Element> scalars = resolve(trial.graph, trial.calls[0]).scalars;
+    const std::vector<HostTensor> wanted = evaluate(trial.graph, inputs, scalars);
+    for (const auto print : {+[](const Graph& graph) { return to_string(graph); }, to_formulas}) {
+      const Graph parsed = parse_fusion(print(trial.graph));
+      ASSERT_EQ(print(parse_fusion(print(parsed))), print(parsed));
+      const std::vector<HostTensor> got = evaluate(parsed, inputs, scalars);
+      ASSERT_EQ(got.size(), wanted.size());
+      for (size_t at = 0; at < got.size(); ++at) {
+        ASSERT_EQ(std::tie(got[at].dtype, got[at].shape), std::tie(wanted[at].dtype, wanted[at].shape));
+        const auto text = [&](Element value) {
+          return is_float(got[at].dtype) && std::isnan(value.real) ? 0 : value.integer;
+        };
+        ASSERT_TRUE(std::ranges::equal(got[at].values, wanted[at].values, {}, text, text));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kerf::fuzz
