@@ -112,13 +112,26 @@ void print(const Block& block, int depth, std::string& out) {
   }
 }
 
+// Two walks of one group do, and then each needs its own scope.
+bool name_the_same_index(const Block& first, const Block& second) {
+  for (const Statement& statement : second) {
+    const auto* let = std::get_if<Let>(&statement.is);
+    for (size_t at = 0; let != nullptr && at < first.size(); ++at) {
+      if (const auto* other = std::get_if<Let>(&first[at].is); other != nullptr && other->name == let->name)
+        return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 void append(Block& block, Block more) {
   for (Statement& statement : more) {
     auto* last = block.empty() ? nullptr : std::get_if<If>(&block.back().is);
     auto* next = std::get_if<If>(&statement.is);
-    if (last != nullptr && next != nullptr && to_string(last->mask) == to_string(next->mask)) {
+    if (last != nullptr && next != nullptr && to_string(last->mask) == to_string(next->mask) &&
+        !name_the_same_index(last->body, next->body)) {
       append(last->body, std::move(next->body));
     } else {
       block.push_back(std::move(statement));

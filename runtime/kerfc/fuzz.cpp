@@ -75,10 +75,15 @@ std::string fault_of(const Trial& trial) {
   return outcome.verdict.fault;
 }
 
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+// A compiler's first error follows, if there is one.
+std::string in_one_line(const std::string& fault) {
+  const auto line_from = [&](size_t start) { return fault.substr(start, fault.find('\n', start) - start); };
+  const size_t error = fault.find(" error: ", fault.find('\n'));
+  return line_from(0) + (error == std::string::npos ? "" : line_from(error));
+}
 
 std::string with_fault(const std::string& trial, const std::string& fault) {
-  return fmt::format("# Fails with: {}\n{}", first_line(fault), trial);
+  return fmt::format("# Fails with: {}\n{}", in_one_line(fault), trial);
 }
 
 void print_tally(const Tally& tally) {
@@ -132,7 +137,7 @@ int campaign(const FuzzFlags& flags) {
       ++failed;
       seeds_by_symptom[symptom_of(fault)].push_back(seed);
       write_file(file, with_fault(outcome.trial, fault));
-      fmt::print("{}: {}\n", file.string(), first_line(fault));
+      fmt::print("{}: {}\n", file.string(), in_one_line(fault));
       std::fflush(stdout);
     } else if (flags.keeps_all) {
       write_file(file, outcome.trial);
