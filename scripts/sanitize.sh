@@ -35,7 +35,7 @@ run_tests() {
 add_seeds() {
   local name=$1 corpus=$2
   case $name in
-  fusion) find "$kerf_root"/{benchmarks,schedulers} -name '*.fusion' -exec cp -t "$corpus" {} + ;;
+  fusion) find "$kerf_root"/{benchmarks,schedulers} -name '*.fusion' -exec cp {} "$corpus" ';' ;;
   source) cp "$kerf_root"/emulator/tests/kernels/*.cu "$corpus" ;;
   ptx)
     build_sanitized kerf_emulator_tests
@@ -56,8 +56,9 @@ run_fuzzers() {
     corpus=$folder/corpus/$name
     mkdir -p "$corpus"
     add_seeds "$name" "$corpus"
+    # Leaks are still sought at the end. Doing so after each input, or naming each new function, takes most of the time.
     if "${fixed[@]}" "$folder/limits/fuzz_$name" "$corpus" "$kerf_root/limits/inputs/$name" -max_total_time="$seconds" \
-      -max_len=8192 -timeout=30 -close_fd_mask=3 -artifact_prefix="$corpus-" 2>"$corpus.log"; then
+      -max_len=8192 -timeout=30 -print_funcs=0 -detect_leaks=0 -close_fd_mask=3 -artifact_prefix="$corpus-" 2>"$corpus.log"; then
       echo "$name: $(tail -n 1 "$corpus.log")"
     else
       grep -v '^#[0-9]' "$corpus.log" | tail -n 60 >&2

@@ -5,7 +5,7 @@
 
 void fuzz(std::string_view input) {
   using namespace kerf;
-  constexpr NodeId kMostPlannedOps = 64;  // Planning more would leave the parser few inputs.
+  constexpr size_t kPlannedOneIn = 63;  // Planning more would leave the parser few inputs.
   Graph graph;
   try {
     graph = parse_fusion(input);
@@ -15,7 +15,7 @@ void fuzz(std::string_view input) {
   const std::string printed = to_string(graph);
   expect(to_string(parse_fusion(printed)) == printed, "a printed fusion parses to the same");
   try {
-    if (graph.size() <= kMostPlannedOps) plan_with(graph, 64, /*on_cpu=*/input.size() % 2 == 1);
+    if (input.size() % kPlannedOneIn == 0) plan_with(graph, 64, /*on_cpu=*/input.size() % 2 == 1);
   } catch (const Error&) {
   }
 }
