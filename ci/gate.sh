@@ -50,11 +50,14 @@ read_trailers() {
   local commit kind
   refactorings=() others=0
   while read -r commit kind; do
-    case ${kind,,} in
-      '') others=$((others + 1)) ;;
-      refactor) refactorings+=("$commit") ;;
-      *) die "commit ${commit:0:8} says 'Kerf-Change: $kind'; the only kind is 'refactor'" ;;
-    esac
+    # A squashed commit repeats its trailers.
+    if [[ -z $kind ]]; then
+      others=$((others + 1))
+    elif [[ ${kind,,} =~ ^refactor( refactor)*$ ]]; then
+      refactorings+=("$commit")
+    else
+      die "commit ${commit:0:8} says 'Kerf-Change: $kind'; the only kind is 'refactor'"
+    fi
   done < <(git log --reverse --no-merges --format='%H %(trailers:key=Kerf-Change,valueonly,unfold,separator=%x20)' \
     "$target..HEAD")
 }
@@ -86,6 +89,7 @@ show_on_job_page kerf-out/comment.md
 if [[ -n ${GITHUB_TOKEN:-}${GITLAB_TOKEN:-} ]]; then
   need_packages python3=python3
   # A fork's token may not write, and that says nothing about the change.
-  python3 "$kerf_root/ci/comment.py" kerf-out/comment.md || say "warning: the report was not posted"
+  GITHUB_TOKEN=${GITHUB_TOKEN:-} GITLAB_TOKEN=${GITLAB_TOKEN:-} python3 "$kerf_root/ci/comment.py" kerf-out/comment.md ||
+    say "warning: the report was not posted"
 fi
 exit "$worst"

@@ -3,6 +3,9 @@
 # shellcheck source=scripts/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/setup.sh"
 
+# Builds and programs run the code under review, so only the step that posts gets the tokens.
+export -n GITHUB_TOKEN GITLAB_TOKEN
+
 # The opening comment of the running script.
 show_usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
 
@@ -32,8 +35,7 @@ run_kerf() {
   mkdir -p "$folder"
   rm -f "$folder/report.md"
   status=0
-  { env -u GITHUB_TOKEN -u GITLAB_TOKEN "$kerf" "$subcommand" -o "$folder" "$@" 2>&1 >&3 |
-    tee "$folder/errors.log" >&2; } 3>&1 || status=$?
+  { "$kerf" "$subcommand" -o "$folder" "$@" 2>&1 >&3 | tee "$folder/errors.log" >&2; } 3>&1 || status=$?
   ((status <= 2)) || status=2
   ((status <= worst)) || worst=$status
   {

@@ -72,13 +72,16 @@ std::string digest_products(const Tree& tree, const std::vector<std::string>& co
     const auto ends_path = [&name = path](const std::string& ending) { return name.ends_with(ending); };
     all.add(path).add(file.mode).add(std::any_of(compiled.begin(), compiled.end(), ends_path) ? "" : file.blob);
   }
+  // A build may leave its programs among the sources.
   std::set<fs::path> programs;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(checkout.build_folder())) {
-    if (entry.is_regular_file() && (is_shared_library(entry.path()) || access(entry.path().c_str(), X_OK) == 0))
-      programs.insert(entry.path());
+  for (const fs::path& folder : {checkout.build_folder(), checkout.source()}) {
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+      if (entry.is_regular_file() && (is_shared_library(entry.path()) || access(entry.path().c_str(), X_OK) == 0))
+        programs.insert(entry.path());
+    }
   }
   for (const fs::path& program : programs) {
-    all.add(program.lexically_relative(checkout.build_folder()).native());
+    all.add(program.lexically_relative(checkout.source()).native());
     all.add(digest(without_side(read_file(program), checkout)));
   }
   return all.finish();

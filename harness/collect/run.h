@@ -118,6 +118,7 @@ struct CaseKey {
   std::string name;
   std::string device;  // Empty where the suite names none.
 
+  bool is_on_cpu() const { return device == "cpu" || device.starts_with("cpu:"); }
   bool operator<(const CaseKey& other) const {
     return std::tie(suite, name, device) < std::tie(other.suite, other.name, other.device);
   }
@@ -165,6 +166,7 @@ struct Run {
   std::vector<Problem> problems;
   std::map<std::string, std::string> environment;  // Only what `allowed_variables` lets through.
   Shard shard;
+  std::string selection;  // The filter and the command that chose its cases. Empty if it has all.
 
   void append(Run other);
   size_t kernel_count() const;

@@ -227,6 +227,7 @@ Run read_run(const Json& document, const SourceStore& sources) {
   check_format(document, kRunFormat);
   Run run{.label = required(document, "label")};
   run.environment = document.value("environment", run.environment);
+  run.selection = document.value("selection", "");
   if (document.contains("shard")) run.shard = read_shard(document["shard"]);
   std::unordered_set<std::string> verified;
   Catalogues catalogues;
@@ -320,6 +321,7 @@ void save_run(const Run& run, const fs::path& file) {
   document["format"] = kRunFormat;
   document["label"] = run.label;
   if (!run.environment.empty()) document["environment"] = run.environment;
+  if (!run.selection.empty()) document["selection"] = run.selection;
   if (run.shard.count > 1) {
     Json& shard = document["shard"];
     shard["number"] = run.shard.number;

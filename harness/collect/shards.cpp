@@ -98,7 +98,7 @@ Run merge_shards(const std::vector<std::string>& folders) {
   require_all(shards, first.shard.count);
   require_one_toolkit(shards);
 
-  Run whole{.label = first.label, .environment = first.environment};
+  Run whole{.label = first.label, .environment = first.environment, .selection = first.selection};
   std::map<CaseKey, size_t> positions;
   for (auto& [number, run] : shards) add_shard(whole, positions, std::move(run));
   return whole;

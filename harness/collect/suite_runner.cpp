@@ -49,6 +49,8 @@ std::vector<Names> deal(const Names& names, size_t least_parts) {
   return parts;
 }
 
+bool has_findings(const Case& one) { return !one.kernels.empty() || !one.figures.empty(); }
+
 class SuiteRunner {
  public:
   explicit SuiteRunner(const SuiteRun& job) : job_(job), kind_(job.suite.kind) {}
@@ -59,7 +61,7 @@ class SuiteRunner {
     const bool has_cases = !attempt.records.finished.empty() || attempt.records.open;
     const bool died_in_case = attempt.records.open.has_value();
     run.append(take_recorded_cases(attempt));
-    if (!attempt.records.outside_cases.kernels.empty()) {
+    if (has_findings(attempt.records.outside_cases)) {
       Case& whole = run.cases.emplace_back(std::move(attempt.records.outside_cases));
       whole.key.name = job_.suite.name;
       whole.is_test = true;
@@ -174,7 +176,7 @@ class SuiteRunner {
     const size_t ran = std::erase_if(names, [&](const std::string& name) { return seen.contains(name); });
     if (ran == 0) return run_each_alone(names);
 
-    if (!attempt.records.outside_cases.kernels.empty()) {
+    if (has_findings(attempt.records.outside_cases)) {
       run.cases.emplace_back(std::move(attempt.records.outside_cases)).key.name = kOutsideCases;
     }
     run.append({.cases = std::move(attempt.dumped)});

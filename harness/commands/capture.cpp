@@ -62,6 +62,8 @@ int capture(const Options& options) {
 
   Run run = revision.generate();
   run.shard = selection.shard;
+  if (!options.filter.empty()) run.selection = "--filter " + options.filter;
+  if (!options.command.empty()) run.selection += (run.selection.empty() ? "-- " : " -- ") + join(options.command, " ");
   run.shard.whole = digest_request(definition, options);
   if (options.measure) {
     measure_run(run, revision, {options.samples, !options.no_host_timing});

@@ -28,6 +28,13 @@ void require_same_shard(const Run& base, const Run& head, const Options& options
               base_is_part ? *options.base : *options.head, (base_is_part ? base : head).shard.text());
 }
 
+// Nor was what one filter left out.
+void require_same_selection(const Run& base, const Run& head, const Options& options) {
+  if (base.selection == head.selection) return;
+  const auto cases_of = [](const Run& run) { return run.selection.empty() ? "all cases" : "'" + run.selection + "'"; };
+  throw Error("{} was captured with {}, but {} with {}", *options.base, cases_of(base), *options.head, cases_of(head));
+}
+
 void complete_label(Run& run) {
   if (run.shard.count > 1) run.label += ", shard " + run.shard.text();
   if (const std::string machines = describe_machines(run); !machines.empty()) run.label += ", measured on " + machines;
@@ -56,6 +63,8 @@ int diff(const Options& options) {
     return diff_benchmark_files(options, output);
   auto [base, head] = read_folders(*options.base, *options.head);
   require_same_shard(base, head, options);
+  require_same_selection(base, head, options);
+  const bool is_partial = !head.selection.empty() || head.shard.count > 1;
   complete_label(base);
   complete_label(head);
   const bool is_nvfusers = is_nvfuser_folder(*options.head);
@@ -65,7 +74,7 @@ int diff(const Options& options) {
     assume_compiler(base, environment);
     assume_compiler(head, environment);
   }
-  Comparison comparison(std::move(base), std::move(head), /*filtered=*/false);
+  Comparison comparison(std::move(base), std::move(head), is_partial);
   comparison.invocation = {
       .subcommand = "diff", .base = *options.base, .head = *options.head, .compile = options.compile};
   std::optional<Cache> cache;  // The report reads from it too.

@@ -111,12 +111,12 @@ Comparison::Comparison(Run base_run, Run head_run, bool filtered)
   });
   parallel_for(cases.size(), [&](size_t i) { judge(cases[i]); });
   // The host is the same whatever the device, so its benchmarks count once. A CPU's are taken last: it compiles and
-  // launches in ways of its own.
+  // launches in ways of its own. Figures are a device's own, so a change in them stays.
   std::set<std::pair<std::string, std::string>> on_host;
   for (const bool on_cpu : {false, true}) {
     std::erase_if(cases, [&](const CaseResult& result) {
       return result.is_on_cpu() == on_cpu && result.is_host_benchmark() && result.head->outcome == Outcome::kPassed &&
-             !on_host.emplace(result.key.suite, result.key.name).second;
+             !on_host.emplace(result.key.suite, result.key.name).second && result.base->figures == result.head->figures;
     });
   }
 

@@ -32,7 +32,7 @@ struct CaseResult {
 
   bool differs() const { return status != Status::kIdentical && status != Status::kEquivalent; }
   bool passes_on_both_sides() const;
-  bool is_on_cpu() const { return key.device == "cpu" || key.device.starts_with("cpu:"); }
+  bool is_on_cpu() const { return key.is_on_cpu(); }
   // A benchmark without kernels on both sides. Only timing it tells anything.
   bool is_host_benchmark() const;
   // Where nothing was measured, the same kernels run as fast.

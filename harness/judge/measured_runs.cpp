@@ -77,7 +77,7 @@ void measure_cases_with_kernels(Run& run, Revision& revision, size_t samples) {
   take_samples(run, revision, &Revision::sample_kernels, cases, samples, "time kernels");
 }
 
-// Each is timed on the first of its devices, which is the one that a comparison keeps.
+// Each is timed on the device that a comparison keeps: the first, with CPUs last.
 void measure_host_benchmarks(Run& run, Revision& revision, size_t samples) {
   Cases cases;
   for (Case& one : run.cases) {
@@ -87,7 +87,11 @@ void measure_host_benchmarks(Run& run, Revision& revision, size_t samples) {
       cases[one.key] = &one;
   }
   std::set<std::pair<std::string, std::string>> seen;
-  std::erase_if(cases, [&](const auto& entry) { return !seen.emplace(entry.first.suite, entry.first.name).second; });
+  for (const bool on_cpu : {false, true}) {
+    std::erase_if(cases, [&](const auto& entry) {
+      return entry.first.is_on_cpu() == on_cpu && !seen.emplace(entry.first.suite, entry.first.name).second;
+    });
+  }
   const Machine cpu = this_cpu();
   for (const auto& [key, one] : cases) one->samples.machine = cpu;
   take_samples(run, revision, &Revision::sample_host, cases, samples, "time host");

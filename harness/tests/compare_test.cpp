@@ -105,6 +105,23 @@ TEST_F(Compare, AnEditThatLeavesTheProgramsAloneRunsNothing) {
   EXPECT_EQ(kerf("compare", "--base HEAD").statuses, (Statuses{{"one", "identical"}, {"two", "removed"}}));
 }
 
+TEST_F(Compare, AProgramThatIsBuiltAmongTheSourcesCounts) {
+  write("kerf.toml", R"(build = 'cp program.in program; chmod +x program'
+    compiled = [".in"]
+    suite = [{name = 'kernels', kind = 'command', command = 'sh program'}])");
+  const std::string program = "cp -r kernels/* \"$KERF_DUMP\"\n";
+  write("program.in", program);
+  commit();
+  write("program.in", program + "rm -r \"$KERF_DUMP/two\"\n");
+  EXPECT_EQ(kerf("compare", "--base HEAD").statuses, (Statuses{{"one", "identical"}, {"two", "removed"}}));
+}
+
+TEST_F(Compare, AStoredRunKnowsItsFilter) {
+  shell("\"$KERF\" capture -q -o ../all && \"$KERF\" capture -q --filter one -o ../some");
+  EXPECT_CANNOT_TELL(kerf("diff", "../all ../some"), "--filter one");
+  EXPECT_CONTAINS(kerf("diff", "../some ../some").summary, "the filter or the command left out");
+}
+
 TEST_F(Compare, TheEnvironmentIsPartOfTheCacheKey) {
   write("dump.sh", kDump + R"(sed -i "s/= 1/= ${VALUE:-1}/" "$KERF_DUMP/one/k.cu")");
   EXPECT_EQ(kerf("compare").exit_status, 0);

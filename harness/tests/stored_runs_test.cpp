@@ -128,7 +128,7 @@ TEST_F(MeasuredRuns, EstimatesCountOnlyWhileTheTimeModelIsTheSame) {
 
 TEST_F(MeasuredRuns, HostBenchmarksAreTimedOnce) {
   write("kerf.toml",
-        "devices = ['emu:h100', 'emu:a100']\n[[suite]]\nname = 'host'\nkind = 'gbench'\nuntimed = 'dear'\n"
+        "devices = ['emu:h100', 'cpu', 'emu:a100']\n[[suite]]\nname = 'host'\nkind = 'gbench'\nuntimed = 'dear'\n"
         "command = '\"" +
             built_file("kerf_foreign_clock") + "\"'");
   write("time", "100");
