@@ -15,3 +15,4 @@ add_subdirectory(planted)
 add_subdirectory(limits)
 
 include(cmake/CompilerTests.cmake)
+include(cmake/Package.cmake)

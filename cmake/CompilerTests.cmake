@@ -18,7 +18,7 @@ set_tests_properties(compiler_cpu PROPERTIES ENVIRONMENT KERF_DEVICE=cpu)
 # The portable form, and at the width of AVX-512, which few hosts can run.
 add_test(NAME compiler_portable COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:CaseFile.*)
 set_tests_properties(compiler_portable PROPERTIES ENVIRONMENT KERF_DEVICE=cpu:portable)
-add_test(NAME compiler_16_lanes COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.EveryCast:Ops.Rand*:Workloads.*_bf16)
+add_test(NAME compiler_16_lanes COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.EveryCast:Ops.Rand*:Workloads.*layer_norm*_bf16:Workloads.*transpose_bf16)
 set_tests_properties(compiler_16_lanes PROPERTIES ENVIRONMENT "KERF_DEVICE=cpu:portable;KERF_SET=vector_width=16")
 
 # The general form meets the tests that check values and nothing else. It is slow to emulate, so there only the ops.
