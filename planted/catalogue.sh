@@ -91,6 +91,7 @@ outputs_not_reused() {
 
 cpu_exponentials_not_kept() {
   edit schedulers/cpu/reductions.cpp 's/kept <= kCoreCacheBytes \?/kept < 0 ?/'
+  # shellcheck disable=SC2034  # The script that runs this reads it.
   device=cpu
   slows '^softmax_inner/f32/R=1024/K=(128|16384)/' 'placement'
 }

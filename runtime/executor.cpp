@@ -74,7 +74,10 @@ const Graph& Executor::graph() const { return fusion_->graph(); }
 const std::shared_ptr<Device>& Executor::device() const { return fusion_->device(); }
 
 void Executor::set_threads(int threads) {
-  if (threads < 0) fail("the number of threads is {}; it must be positive, or 0 for the default", threads);
+  // OpenMP ends the process if it cannot start a thread.
+  constexpr int kMost = 4096;
+  if (threads < 0 || threads > kMost)
+    fail("the number of threads is {}; it must be positive and at most {}, or 0 for the default", threads, kMost);
   queue_.threads = threads;
 }
 

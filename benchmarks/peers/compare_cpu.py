@@ -1,4 +1,4 @@
-"""Times Kerf's CPU kernels, eager PyTorch, torch.compile and a plain copy in one process, and prints Markdown tables."""
+"""Times Kerf's CPU kernels, eager PyTorch, torch.compile and a plain copy in one process, and prints tables."""
 
 from __future__ import annotations
 

@@ -132,8 +132,11 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisi
   const auto arrays = std::ranges::count_if(kernel.scalars, [&](const Scalar& scalar) {
     return is_reduction(scalar.op) || (scalar.axes != 0 && !rows.sweeps.is_wide(scalar));
   });
+  const bool has_long_results = std::ranges::any_of(
+      kernel.scalars, [](const Scalar& scalar) { return is_reduction(scalar.op) && size_of(scalar.dtype) == 8; });
+  const int step_bytes = lanes * (has_long_results ? 8 : 4);
   const auto floor_of = [](int64_t steps) { return static_cast<int64_t>(std::bit_floor<uint64_t>(steps)); };
-  const int64_t wide = floor_of(std::max<int64_t>(kNearBytes / (4 * lanes * std::max<int64_t>(arrays / 3, 1)), 1));
+  const int64_t wide = floor_of(std::max<int64_t>(kNearBytes / (step_bytes * std::max<int64_t>(arrays / 3, 1)), 1));
   const int64_t cached = floor_of(kCoreCacheBytes / (rows.length * lanes * loaded_bytes(kernel)));
   const bool narrows = is_persistent(rows) && cached >= kLeastStrip && cached < wide;
   const int steps = decisions.choose("strip", narrows ? cached : wide,

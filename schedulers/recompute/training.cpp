@@ -55,7 +55,10 @@ class Abstraction {
       may_differ_.push_back(is_float(node.dtype) && !node.is_number &&
                             (!is_reproducible(node.op) ||
                              std::ranges::any_of(node.operands, [&](NodeId operand) { return may_differ_[operand]; })));
-      const int64_t elements = element_count(values_of(bind_all(node.shape, symbols)));
+      // The files serve other sizes too, and with an empty batch every choice would cost the same.
+      std::vector<int64_t> shape = values_of(bind_all(node.shape, symbols));
+      std::ranges::replace(shape, 0, 1);
+      const int64_t elements = element_count(shape);
       values.push_back({.op_class = class_of(node, permission),
                         .bytes = node.is_number ? 0 : elements * size_of(joint.stored_types[id]),
                         .operands = node.operands,
