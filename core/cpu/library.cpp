@@ -54,8 +54,9 @@ template <class T, int N = kLanes> using Vec = typename VectorOf<T, N>::Type;
 {"bools", "\nusing bools = Vec<int>;\n"},
 {"words", "\nusing words = Vec<unsigned>;\n"},
 {"shorts", "\nusing shorts = Vec<unsigned short>;\n"},
+// Its result must stay deduced: Clang refuses a vector of bool even in an overload that loses.
 {"splat", R"(
-template <class T> static Vec<T> splat(T x) { return x - Vec<T>(); }
+template <class T> static auto splat(T x) { return x - Vec<T>(); }
 static bools splat(bool x) { return bools() - int(x); }
 )"},
 {"convert", R"(

@@ -14,3 +14,12 @@ add_test(NAME fuzz_commands COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/tests/commands.
 add_test(NAME fuzz_share COMMAND kerfc fuzz --seed 1 --count 100)
 file(GLOB found CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/schedulers/tests/cases/fuzzed/*.fusion")
 add_test(NAME fuzz_findings COMMAND kerfc fuzz ${found})
+
+# Where there is a Clang with OpenMP.
+execute_process(COMMAND clang++ -fopenmp -shared -x c++ /dev/null -o "${CMAKE_CURRENT_BINARY_DIR}/clang_probe.so"
+                RESULT_VARIABLE clang_status ERROR_QUIET)
+if(clang_status EQUAL 0)
+  add_test(NAME fuzz_findings_clang COMMAND kerfc fuzz ${found})
+  add_test(NAME fuzz_share_clang COMMAND kerfc fuzz --seed 101 --count 15 --device cpu --device cpu:portable)
+  set_tests_properties(fuzz_findings_clang fuzz_share_clang PROPERTIES ENVIRONMENT KERF_CXX=clang++)
+endif()
