@@ -48,8 +48,8 @@ struct Driver {
   // Throws an Error that says what was being done.
   void check(CUresult result, std::string_view doing) const {
     if (result == CUDA_SUCCESS) return;
-    const char* name = "an unknown error";
-    cuGetErrorName(result, &name);
+    const char* name = nullptr;
+    if (cuGetErrorName(result, &name) != CUDA_SUCCESS) name = "an unknown error";
     const std::string_view detail = last_error != nullptr ? last_error() : "";
     fail("cannot {}: {}{}{}", doing, name, detail.empty() ? "" : ": ", detail);
   }

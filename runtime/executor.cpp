@@ -56,7 +56,7 @@ struct Executor::Bindings {
 Executor::Executor(std::shared_ptr<CompiledFusion> fusion, std::shared_ptr<Device> memory)
     : fusion_(std::move(fusion)),
       capturing_(is_capturing()),
-      memory_(memory != nullptr ? std::move(memory) : fusion_->device()),
+      memory_(memory != nullptr ? std::move(memory) : std::shared_ptr<Device>(fusion_->device())),
       bindings_(std::make_unique<Bindings>()),
       bases_(graph().inputs.size() + graph().outputs.size() + 1) {}
 

@@ -1,5 +1,7 @@
 // Run folders that are made in shards, or hold times.
 
+#include <fmt/core.h>
+
 #include "harness/tests/fake_compiler.h"
 
 namespace kerf::harness {
@@ -29,7 +31,7 @@ TEST_F(Shards, MergedEqualAnUnshardedRun) {
       R"("$KERF" merge ../3 ../1/ ../2 -o ../merged; "$KERF" capture --measure -o ../whole; diff -r ../merged ../whole)");
   size_t total = 0;
   for (const std::string number : {"1", "2", "3"}) {
-    Statuses cases = kerf("diff", "../" + number + " ../" + number).statuses;
+    Statuses cases = kerf("diff", fmt::format("../{0} ../{0}", number)).statuses;
     std::erase_if(cases, [](const auto& one) { return one.first.starts_with("(outside"); });
     EXPECT_LT(cases.size(), 18);
     total += cases.size();
@@ -45,8 +47,8 @@ TEST_F(Shards, ANewCaseMovesNoOther) {
   std::string added;
   for (const std::string number : {"1", "2"}) {
     capture(number + "/2", number);
-    for (const auto& [name, status] : kerf("diff", "../" + number + "old ../" + number).statuses)
-      added += status == "identical" ? "" : name + " " + status + "\n";
+    for (const auto& [name, status] : kerf("diff", fmt::format("../{0}old ../{0}", number)).statuses)
+      added += status == "identical" ? "" : fmt::format("{} {}\n", name, status);
   }
   EXPECT_EQ(added, "aa@emu:a100 added\naa@emu:h100 added\n");
 }

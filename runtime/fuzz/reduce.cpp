@@ -22,8 +22,7 @@ void drop_each(const Trial& trial, Trials& smaller, Part part) {
   }
 }
 
-#define PART(member) \
-  [=](auto& trial) -> auto& { return trial.member; }
+#define PART(member) ([=](auto& trial) -> auto& { return trial.member; })
 
 Trials with_fewer_results(const Trial& trial) {
   Trials smaller;
@@ -119,7 +118,7 @@ Trials with_smaller_sizes(const Trial& trial) {
 }
 
 // The fusion without the declarations of inputs that it does not read, as far as their symbols allow.
-Graph without_unread_inputs(Graph graph) {
+Graph without_unread_inputs(const Graph& graph) {
   const std::vector<bool> live = live_nodes(graph);
   std::string text = to_formulas(graph);
   Graph result = parse_fusion(text);
