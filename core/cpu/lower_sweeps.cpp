@@ -1,0 +1,303 @@
+// Kernels with reductions: accumulators, what is kept between sweeps, and partial results across tasks.
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "core/cpu/stages.h"
+#include "core/cpu/tasks.h"
+#include "core/resources.h"
+#include "core/signature.h"
+#include "core/vectorize.h"
+
+namespace kerf::cpu {
+namespace {
+
+using loops::Block;
+
+// A float accumulator is emptied into a second one after about this many steps. Adding n equal values in f32 is off by
+// up to n / 4 units of the last place, and the tolerance of a result is 160 of them.
+constexpr int64_t kMaxChain = 256;
+// The vectors of columns that one task finishes.
+constexpr int kFinishingSteps = 16;
+constexpr int kWorkspaceAlignment = 64;
+
+Groups joined(Groups first, const Groups& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+class SweepLowering : TaskLowering {
+ public:
+  using TaskLowering::TaskLowering;
+
+  void lower() {
+    sweeps_ = std::get<Sweeps>(plan_sweeps(kernel_, nest_.swept_axes));
+    if (nest_.parts > 1) return split_rows();
+
+    std::vector<bool> held(kernel_.scalars.size());
+    for (const Keep& keep : schedule_.keeps) held[keep.value] = keep.placement == Placement::kShared;
+    lifetimes_ = trace_lifetimes(kernel_, sweeps_, held);
+    if (sweeps_.crosswise.empty()) return add_tasks("rows", schedule_.tiling, [&] { return whole_rows(); });
+    with_crosswise();
+  }
+
+ private:
+  Block whole_rows() {
+    Block row;
+    for (int sweep = 0; sweep < std::ssize(sweeps_.passes); ++sweep) {
+      append(row, lower_sweep(sweep));
+      append(row, merge_lanes(reductions_of(sweep)));
+    }
+    append(row, store_results(sweeps_.row_stores));
+    return walk_all(nest_.outer, std::move(row));
+  }
+
+  Block store_results(const std::vector<int>& stores) {
+    return run(pass_with(joined(nest_.outer, nest_.strip), stores), nest_.strip);
+  }
+
+  // Without the crosswise ones.
+  std::vector<ScalarId> reductions_of(int sweep) const {
+    std::vector<ScalarId> reductions = sweeps_.passes[sweep].reductions;
+    std::erase_if(reductions, [&](ScalarId id) { return kernel_[id].reduced != sweeps_.swept; });
+    return reductions;
+  }
+
+  // One for each step of the strip.
+  Block declare_accumulators(const std::vector<ScalarId>& reductions) {
+    Block block;
+    for (const ScalarId id : reductions) {
+      const Registers& registers =
+          scope_.registers[id] = {names_.claim(name_of_value(kernel_[id]) + "_acc"), nest_.strip, !nest_.strip.empty()};
+      block.push_back(
+          {loops::Declare{registers.name, accumulator_type(kernel_, id), coordinates_->array_extents(nest_.strip)}});
+    }
+    return block;
+  }
+
+  template <class Make>
+  Block for_accumulators(const std::vector<ScalarId>& reductions, const Groups& slots, Make make) const {
+    Block block;
+    for (const ScalarId id : reductions) block.push_back({make(id, scope_.registers.at(id).at(*coordinates_))});
+    return coordinates_->for_slots(slots, std::move(block));
+  }
+
+  Block merge_lanes(const std::vector<ScalarId>& reductions) const {
+    if (!nest_.strip.empty()) return {};
+    return for_accumulators(reductions, {}, [&](ScalarId, auto own) {
+      return loops::Shuffle{own, 1, function_.lanes};
+    });
+  }
+
+  // The swept group in whose loop the accumulators must be emptied, and at which of its tiles.
+  std::optional<std::pair<int, Mask>> chain_break(const std::vector<ScalarId>& reductions) const {
+    const auto rounds = [&](ScalarId id) {
+      return is_float(kernel_[id].dtype) && kernel_[id].op != Op::kMax && kernel_[id].op != Op::kMin;
+    };
+    if (std::ranges::none_of(reductions, rounds)) return std::nullopt;
+    int64_t inner_steps = 1;
+    for (auto group = nest_.swept.rbegin(); group != nest_.swept.rend(); ++group) {
+      const Coordinates::Digits& level = digits(*group);
+      const int64_t steps = ceil_div(level.extent.value(), level.group.blocks * level.group.tile());
+      if (staged_ && group == nest_.swept.rbegin())
+        inner_steps = std::min<int64_t>(ceil_div(level.extent.value(), function_.lanes), kStageSteps);
+      if (!nest_.strip.empty()) inner_steps *= level.group.unroll;
+      if (steps > kMaxChain / inner_steps) {
+        const auto period = static_cast<int64_t>(std::bit_floor<uint64_t>(kMaxChain / inner_steps));
+        return std::pair(*group, period == 1 ? Mask() : Mask{{start_of_tile(level) / level.group.tile() % period, 1}});
+      }
+      inner_steps *= steps;
+    }
+    return std::nullopt;
+  }
+
+  // Leaves the lanes of its accumulators unmerged.
+  Block lower_sweep(int sweep) {
+    Pass pass = pass_with(coordinates_->all_groups(), sweeps_.passes[sweep].stores);
+    pass.reductions = sweeps_.passes[sweep].reductions;
+    const std::vector<ScalarId> reductions = reductions_of(sweep);
+    Block block = declare_accumulators(reductions);
+    const auto totals = scope_.registers;
+    const std::vector<std::pair<ScalarId, Place>> kept = declare_keeps(sweep, block);
+    pass.writes.insert(pass.writes.end(), kept.begin(), kept.end());
+
+    prepare_stages(pass);
+
+    // Unrolled steps get accumulators of their own, so that none waits for another.
+    const int last = pass.groups.back();
+    const Groups slots = staged_ ? Groups() : Groups{last};
+    const Index slot = staged_ ? 0 : digits(last).unroll;
+    const auto interruption = chain_break(reductions);
+    Block drain;
+    if (interruption || (nest_.strip.empty() && slot != 0)) {
+      for (const ScalarId id : reductions) {
+        const Registers& own =
+            scope_.registers[id] = {.name = names_.claim(name_of_value(kernel_[id]) + "_part"), .slot = slot};
+        block.push_back({loops::Declare{own.name, accumulator_type(kernel_, id), {static_cast<int>(slot.max()) + 1}}});
+        drain.push_back({loops::Merge{totals.at(id).at(*coordinates_), own.name, slot, false}});
+      }
+    }
+    std::map<int, Block> per_tile;
+    if (sweep == schedule_.prefetch) per_tile[last] = prefetch_next_row(last);
+    if (interruption) {
+      Block restart = drain;
+      append(restart, for_accumulators(reductions, {}, [](ScalarId, auto own) { return loops::Reset{own}; }));
+      append(per_tile[interruption->first],
+             loops::guarded(interruption->second, coordinates_->for_slots(slots, std::move(restart))));
+    }
+
+    append(block, descend(pass, joined(nest_.swept, nest_.strip), std::move(per_tile)));
+    append(block, coordinates_->for_slots(slots, std::move(drain)));
+    for (const ScalarId id : reductions) scope_.registers[id] = totals.at(id);
+    scope_.shared.insert(kept.begin(), kept.end());
+    return block;
+  }
+
+  std::vector<std::pair<ScalarId, Place>> declare_keeps(int sweep, Block& block) {
+    Index offset;
+    for (const int group : nest_.swept)
+      offset = offset * digits(group).extent + digits(group).position + coordinates_->lane({group});
+    for (const int group : nest_.strip) offset = offset * digits(group).group.tile() + coordinates_->in_tile(group);
+    std::vector<std::pair<ScalarId, Place>> kept;
+    for (const auto& [id, placement] : schedule_.keeps) {
+      if (placement == Placement::kShared && lifetimes_[id].first == sweep && lifetimes_[id].crosses_sweeps())
+        kept.emplace_back(id, declare_scratch(id, "_kept", kernel_[id].dtype, offset, block));
+    }
+    return kept;
+  }
+
+  // Memory would idle during a sweep that finds its row in the cache.
+  Block prefetch_next_row(int last) const {
+    const Coordinates::Digits& columns = digits(last);
+    const Index& row = digits(nest_.outer.back()).position;
+    Block block;
+    for (const Scalar& load : kernel_.scalars) {
+      if (load.op != Op::kLoad || load.axes != kernel_.all_axes() || !load.operands.empty()) continue;
+      const VectorAccess access =
+          vectorize(coordinates_->flattening().apply(load.index), {}, coordinates_->lane({last}), load.dtype, 1);
+      if (access.form != VectorAccess::Form::kContiguous) continue;
+      const Index next = access.offset.substitute(row, row + 1).substitute(columns.position, start_of_tile(columns));
+      block.push_back({loops::Prefetch{
+          {scope_.buffer_names[load.source], load.storage_type(), next, {}, static_cast<int>(columns.group.tile())}}});
+    }
+    return block;
+  }
+
+  void declare_partials(const std::vector<ScalarId>& reductions, int64_t entries) {
+    int64_t& workspace = function_.launch.workspace_bytes;
+    for (const ScalarId id : reductions) {
+      partials_[id] = add_parameter(function_, name_of_value(kernel_[id]) + "_partials", accumulator_type(kernel_, id),
+                                    true, {.kind = loops::Argument::Kind::kWorkspace, .offset = workspace});
+      // A bound: some accumulators have a field more than on a GPU, and fields of unequal widths are padded.
+      const int bytes = 2 * accumulator_bytes(kernel_, kernel_[id]);
+      workspace += round_up(entries * bytes * function_.lanes, kWorkspaceAlignment);
+    }
+  }
+
+  // Among the partial results.
+  Index slot_of(Index part) const {
+    for (const int group : nest_.outer) part = part * digits(group).extent + digits(group).position;
+    for (const int group : nest_.strip) {
+      const Coordinates::Digits& strip = digits(group);
+      part = (part * strip.blocks + strip.block) * strip.group.unroll + strip.unroll;
+    }
+    return part;
+  }
+
+  Block publish(const std::vector<ScalarId>& reductions, const Index& part) const {
+    return for_accumulators(reductions, nest_.strip, [&](ScalarId id, auto own) {
+      return loops::Publish{own, partials_.at(id), slot_of(part)};
+    });
+  }
+
+  // Always in the same order, whichever threads made them.
+  Block merge_partials(const std::vector<ScalarId>& reductions, int64_t parts) {
+    Block block = declare_accumulators(reductions);
+    const Index part = parts == 1 ? 0 : new_variable(names_, "part", parts);
+    Block merges = for_accumulators(reductions, nest_.strip, [&](ScalarId id, auto own) {
+      return loops::Merge{own, partials_.at(id), slot_of(part), true};
+    });
+    if (parts > 1)
+      merges = loops::only({loops::For{part, 0, Size::symbol("parts", parts), 1, false, std::move(merges)}});
+    append(block, std::move(merges));
+    return block;
+  }
+
+  // Each sweep leaves partial results. A second loop merges them into the first part's, where later sweeps find them.
+  void split_rows() {
+    Tiling unsplit = schedule_.tiling;
+    for (const int group : nest_.swept) unsplit[group].blocks = 1;
+    int64_t entries = nest_.parts;
+    for (const int group : nest_.outer) entries *= kernel_.elements(unsplit[group].axis_set());
+    for (const int group : nest_.strip) entries *= unsplit[group].block_count(kernel_) * unsplit[group].unroll;
+    const int sweeps = static_cast<int>(sweeps_.passes.size());
+    for (int sweep = 0; sweep < sweeps; ++sweep) declare_partials(reductions_of(sweep), entries);
+
+    std::vector<ScalarId> known;
+    for (int sweep = 0; sweep < sweeps; ++sweep) {
+      const std::vector<ScalarId> reductions = reductions_of(sweep);
+      add_tasks(fmt::format("sweep{}", sweep), schedule_.tiling, [&] {
+        Index part;
+        for (const int group : nest_.swept) part = part * digits(group).blocks + digits(group).block;
+        Block row = merge_partials(known, 1);
+        append(row, lower_sweep(sweep));
+        append(row, publish(reductions, part));
+        return walk_all(nest_.outer, std::move(row));
+      });
+      if (reductions.empty()) continue;
+      const bool is_last = sweep + 1 == sweeps || reductions_of(sweep + 1).empty();
+      add_tasks(fmt::format("merge{}", sweep), unsplit, [&] {
+        Block row = merge_partials(reductions, nest_.parts);
+        append(row, merge_lanes(reductions));
+        if (sweep + 1 < sweeps) append(row, publish(reductions, 0));
+        if (is_last && !sweeps_.row_stores.empty()) {
+          append(row, merge_partials(known, 1));
+          append(row, store_results(sweeps_.row_stores));
+        }
+        return walk_all(nest_.outer, std::move(row));
+      });
+      known.insert(known.end(), reductions.begin(), reductions.end());
+    }
+  }
+
+  // Each task adds its rows into partial results of its own, which a second loop finishes column by column.
+  void with_crosswise() {
+    Tiling finishing = schedule_.tiling;
+    const int64_t parts = std::exchange(finishing[0].blocks, 1);
+    Group& columns = finishing[1];
+    columns = {columns.name, columns.axes, false, kCover, kFinishingSteps, 1, columns.vector};
+    const Size slots = Size::symbol("slots", columns.block_count(kernel_) * columns.unroll);
+    declare_partials(sweeps_.crosswise, parts * slots.value());
+
+    add_tasks("rows", schedule_.tiling, [&] {
+      const Index first = digits(0).block * slots;
+      const Index slot = new_variable(names_, "slot", slots.value());
+      Block resets;
+      for (const ScalarId id : sweeps_.crosswise) {
+        resets.push_back({loops::Reset{{partials_.at(id), {first + slot}}}});
+        scope_.registers[id] = {.name = partials_.at(id), .slot = first + digits(1).position / function_.lanes};
+      }
+      Block block = loops::only({loops::For{slot, 0, slots, 1, false, std::move(resets)}});
+      append(block, whole_rows());
+      return block;
+    });
+    nest_.strip = std::exchange(nest_.swept, std::exchange(nest_.outer, {}));
+    add_tasks("columns", finishing, [&] {
+      Block block = merge_partials(sweeps_.crosswise, parts);
+      append(block, store_results(sweeps_.crosswise_stores));
+      return block;
+    });
+  }
+
+  Sweeps sweeps_;
+  std::vector<Lifetime> lifetimes_;
+  std::map<ScalarId, std::string> partials_;
+};
+
+}  // namespace
+
+void lower_sweeps(const Kernel& kernel, const Schedule& schedule, loops::Function& function) {
+  SweepLowering(kernel, schedule, function).lower();
+}
+
+}  // namespace kerf::cpu
