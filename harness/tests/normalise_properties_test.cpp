@@ -41,6 +41,7 @@ class RandomKernel {
   // The names change places, or become others; and comments and line ends come between the words.
   std::string renamed() {
     std::vector<std::string> names;
+    names.reserve(2 * static_cast<size_t>(names_));
     for (int at = 0; at < 2 * names_; ++at) names.push_back("v" + std::to_string(at));
     std::ranges::shuffle(names, random_);
     std::vector<Word> words = words_;
