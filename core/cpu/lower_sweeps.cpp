@@ -26,6 +26,16 @@ Groups joined(Groups first, const Groups& second) {
   return first;
 }
 
+// Each step of a strip has accumulators of its own, even for a reduction that is the same in all. So its result, and
+// whatever is made of that, must be computed in the strip's loop.
+Kernel varying_along(Kernel kernel, AxisSet strip) {
+  for (Scalar& scalar : kernel.scalars) {
+    if (is_reduction(scalar.op)) scalar.axes |= strip;
+    for (const ScalarId operand : scalar.operands) scalar.axes |= kernel[operand].axes & strip;
+  }
+  return kernel;
+}
+
 class SweepLowering : TaskLowering {
  public:
   using TaskLowering::TaskLowering;
@@ -297,7 +307,8 @@ class SweepLowering : TaskLowering {
 }  // namespace
 
 void lower_sweeps(const Kernel& kernel, const Schedule& schedule, loops::Function& function) {
-  SweepLowering(kernel, schedule, function).lower();
+  const bool has_strip = !Nest(kernel, schedule).strip.empty();
+  SweepLowering(varying_along(kernel, has_strip ? schedule.tiling.back().axis_set() : 0), schedule, function).lower();
 }
 
 }  // namespace kerf::cpu
