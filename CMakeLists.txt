@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Kerf VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/Settings.cmake)
+include(cmake/Batches.cmake)
 include(cmake/CudaToolkit.cmake)
 
 add_subdirectory(emulator)

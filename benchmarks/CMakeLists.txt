@@ -7,6 +7,7 @@ target_link_libraries(kerf_workloads PUBLIC kerf_runtime)
 
 add_executable(kerf_bench call_benchmarks.cpp host_benchmarks.cpp kernel_benchmarks.cpp main.cpp registry.cpp training_benchmarks.cpp)
 target_link_libraries(kerf_bench PRIVATE kerf_workloads kerf_api benchmark::benchmark)
+kerf_compile_in_batches(kerf_bench 8)
 add_dependencies(kerf_bench kerf_emulator)
 
 # For scripts/compare_cpu.sh.

@@ -7,9 +7,9 @@
 namespace kerf::bench {
 namespace {
 
-class Subject {
+class Chain {
  public:
-  explicit Subject(int64_t count, int max_variants = 1)
+  explicit Chain(int64_t count, int max_variants = 1)
       : count_(count),
         executor_(Fusion("input a: f32[N]\ninput b: f32[N]\ny = tanh(relu(a + b))\noutput y",
                          {.max_variants = max_variants})) {
@@ -39,17 +39,17 @@ class Subject {
 
 void add_call_benchmarks() {
   add_host("steady_call/kept_outputs", [](benchmark::State& state) {
-    Subject subject(16);
+    Chain subject(16);
     repeat(state, [&] { return subject.kept(); });
   });
   add_host("steady_call/given_outputs", [](benchmark::State& state) {
-    Subject subject(16);
+    Chain subject(16);
     repeat(state, [&] { return subject.given(); });
   });
   for (const int64_t count : {16, 1 << 16, 1 << 24}) {
     add_host(fmt::format("reused_against_fresh/{}", count), [count](benchmark::State& state) {
-      Subject reusing(count);
-      Subject allocating(count);
+      Chain reusing(count);
+      Chain allocating(count);
       // Enough calls that reading the clock does not count.
       const auto batch = [&](auto call) {
         for (int64_t done = 0; done < 1 << 16; done += count) call();
@@ -61,8 +61,8 @@ void add_call_benchmarks() {
     });
   }
   add_host("general_against_compiled/65536", [](benchmark::State& state) {
-    Subject general(1 << 16, 0);
-    Subject compiled(1 << 16);
+    Chain general(1 << 16, 0);
+    Chain compiled(1 << 16);
     compare(
         state, "slowdown", 1, [&] { return general.kept(); }, [&] { return compiled.kept(); });
   });

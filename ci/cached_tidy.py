@@ -31,6 +31,13 @@ def files_read(entry: Entry) -> list[Path]:
     return [Path(entry["directory"], name) for name in shlex.split(rule.stdout.replace("\\\n", " "))[1:]]
 
 
+def parts_of(source: Path, build: Path) -> list[Path]:
+    """The sources that a batch includes, or the source itself."""
+    if source.parent != build / "batches":
+        return [source]
+    return [(source.parent / line.split('"')[1]).resolve() for line in source.read_text().splitlines()]
+
+
 class Linter:
     def __init__(self, program: str, root: Path, build: Path, cache: Path) -> None:
         self.program, self.root, self.build, self.cache = program, root, build, cache
@@ -62,7 +69,8 @@ def main(program: str, *paths: str) -> None:
     entries = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
-        if not source.is_relative_to(build) and any(source.is_relative_to(path) for path in wanted or [root]):
+        parts = [part for part in parts_of(source, build) if not part.is_relative_to(build)]
+        if any(part.is_relative_to(path) for part in parts for path in wanted or [root]):
             entries[source] = entry
     if not entries:
         sys.exit("clang-tidy: the build has no such source")

@@ -5,6 +5,7 @@ file(GLOB compiler_tests CONFIGURE_DEPENDS
 add_executable(kerf_tests ${compiler_tests})
 target_link_libraries(kerf_tests PRIVATE kerf_workloads kerf_api cuda_headers nlohmann_json::nlohmann_json GTest::gmock)
 kerf_test_options(kerf_tests)
+kerf_compile_in_batches(kerf_tests 8)
 add_dependencies(kerf_tests kerf_emulator kerfc)
 
 # `tiny` takes the paths that only a device of few multiprocessors does. The harness covers the other devices.

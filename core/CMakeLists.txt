@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp cpu/*.cpp gradients/*.cpp)
 add_library(kerf_core STATIC ${sources})
+kerf_compile_in_batches(kerf_core 8)
 kerf_expose_headers(kerf_core core)
 target_link_libraries(kerf_core PUBLIC fmt::fmt)

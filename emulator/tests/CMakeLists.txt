@@ -7,6 +7,7 @@ add_executable(kerf_emulator_tests
 target_link_libraries(kerf_emulator_tests PRIVATE
   kerf_emulator_client GTest::gmock_main fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 kerf_test_options(kerf_emulator_tests)
+kerf_compile_in_batches(kerf_emulator_tests 12)
 
 foreach(kernels counted cub execution faulty grid)
   kerf_emulator_kernel(kerf_emulator_tests ${kernels} kernels/${kernels}.cu -arch=compute_80 -lineinfo)

@@ -13,20 +13,20 @@
 namespace kerf::harness {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 // Faster than `find` where the first character is a common one.
 size_t search(std::string_view text, std::string_view part, size_t from = 0) {
   const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  return found == nullptr ? kNowhere : static_cast<const char*>(found) - text.data();
+  return found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
 }
 
 std::string index_type_of(std::string_view preamble, const std::string& hash) {
   thread_local std::unordered_map<std::string, std::string> known;
   const auto [entry, is_new] = known.try_emplace(hash);
-  if (const size_t end = is_new ? search(preamble, " nvfuser_index_t;") : kNowhere; end != kNowhere) {
+  if (const size_t end = is_new ? search(preamble, " nvfuser_index_t;") : std::string_view::npos;
+      end != std::string_view::npos) {
     const std::string_view line = preamble.substr(0, end).substr(preamble.rfind('\n', end) + 1);
-    if (const size_t word = line.rfind("typedef "); word != kNowhere) entry->second = trim(line.substr(word + 7));
+    if (const size_t word = line.rfind("typedef "); word != std::string_view::npos)
+      entry->second = trim(line.substr(word + 7));
   }
   return entry->second;
 }
@@ -36,7 +36,7 @@ std::string digest_unnamed(std::string_view text, std::string_view name) {
   std::vector<std::string_view> words;
   Digest all;
   size_t done = 0;
-  for (size_t at = 0; !name.empty() && (at = search(text, name, done)) != kNowhere;) {
+  for (size_t at = 0; !name.empty() && (at = search(text, name, done)) != std::string_view::npos;) {
     size_t end = at + name.size();
     while (at > done && is_word_character(text[at - 1])) --at;
     while (end < text.size() && is_word_character(text[end])) ++end;

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kerf_fuzz STATIC ${sources})
+kerf_compile_in_batches(kerf_fuzz 12)
 target_link_libraries(kerf_fuzz PUBLIC kerf_runtime PRIVATE cuda_headers)
 
 # Apart from kerf_tests, whose kernels the harness compares: these choose their own devices.
@@ -7,6 +8,7 @@ file(GLOB tests CONFIGURE_DEPENDS tests/*.cpp)
 add_executable(kerf_fuzz_tests ${tests})
 target_link_libraries(kerf_fuzz_tests PRIVATE kerf_fuzz GTest::gtest_main)
 kerf_test_options(kerf_fuzz_tests)
+kerf_compile_in_batches(kerf_fuzz_tests 12)
 add_dependencies(kerf_fuzz_tests kerf_emulator)
 add_test(NAME fuzzer COMMAND kerf_fuzz_tests --gtest_brief=1)
 add_test(NAME fuzz_commands COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/tests/commands.sh" $<TARGET_FILE:kerfc>)
