@@ -4,6 +4,7 @@
 #include "benchmarks/registry.h"
 #include "benchmarks/workloads.h"
 #include "core/text.h"
+#include "core/words.h"
 #include "runtime/environment.h"
 #include "runtime/profile.h"
 
@@ -71,14 +72,24 @@ class KernelCase {
   std::map<std::string, double> counters_;
 };
 
+// Strides would make a name too long to read.
+std::string case_name(const Workload& workload, const std::string& call) {
+  std::string name = workload.name;
+  for (const std::string_view word : split(call, ' ')) {
+    if (word.find('.') > word.find('=')) name += fmt::format("/{}", word);
+  }
+  return name;
+}
+
 }  // namespace
 
-void add_kernel_benchmarks() {
-  for (Workload& loaded : load_workloads()) {
+void add_kernel_benchmarks(std::vector<Workload> workloads) {
+  std::map<std::string, int> uses;
+  for (Workload& loaded : workloads) {
     const auto workload = std::make_shared<const Workload>(std::move(loaded));
     for (const std::string& sizes : workload->sizes) {
-      std::string name = workload->name + "/" + sizes;
-      std::ranges::replace(name, ' ', '/');
+      std::string name = case_name(*workload, sizes);
+      if (const int use = ++uses[name]; use > 1) name += fmt::format("/layout={}", use);
       const auto one = std::make_shared<KernelCase>(workload, sizes);
       add({name, [one] { one->capture(); }, [one](benchmark::State& state) { one->time(state); }, true});
     }

@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "benchmarks/workloads.h"
 #include "runtime/device.h"
 
 namespace kerf::bench {
@@ -21,7 +22,7 @@ struct Case {
 };
 
 void add(const Case& benchmark_case);
-void add_kernel_benchmarks();
+void add_kernel_benchmarks(std::vector<Workload> workloads);
 void add_training_benchmarks();
 void add_host_benchmarks();
 void add_call_benchmarks();

@@ -86,5 +86,23 @@ std::vector<Workload> load_workloads(std::string_view folder) {
   return workloads;
 }
 
+std::vector<Workload> load_captured(const std::filesystem::path& folder) {
+  if (!std::filesystem::is_directory(folder)) fail("{} is no folder", folder.string());
+  const std::filesystem::path root = std::filesystem::canonical(folder);
+  std::vector<Workload> workloads;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
+    if (entry.path().extension() != ".fusion") continue;
+    Workload& workload = workloads.emplace_back();
+    workload.name = entry.path().lexically_relative(root.parent_path()).replace_extension();
+    workload.text = read_file(entry.path());
+    workload.sizes = directives_of(workload.text, "call");
+    // Right for a fusion without symbols; for another, the case fails and names the missing sizes.
+    if (workload.sizes.empty()) workload.sizes.emplace_back();
+  }
+  if (workloads.empty()) fail("{} has no .fusion file", folder.string());
+  std::ranges::sort(workloads, {}, &Workload::name);
+  return workloads;
+}
+
 }  // namespace bench
 }  // namespace kerf

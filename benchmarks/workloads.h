@@ -5,6 +5,8 @@
 //   # check: M=5 H=W=3                  a small size at which the tests check the values
 //   # scalars: eps=1e-5                 for every call
 //   # wrt: x,w                          for a training step: the inputs to differentiate by
+//
+// A file that was captured from a model or a script has only "# call:" lines, each of which is a case.
 #pragma once
 
 #include <filesystem>
@@ -28,5 +30,8 @@ std::filesystem::path source_folder();
 
 // Those of a folder under benchmarks/, sorted by name.
 std::vector<Workload> load_workloads(std::string_view folder = "workloads");
+
+// The captured files in and below a folder, sorted by name, which is their path from the folder's parent.
+std::vector<Workload> load_captured(const std::filesystem::path& folder);
 
 }  // namespace kerf::bench

@@ -30,7 +30,7 @@ set_tests_properties(general_form_tiny PROPERTIES ENVIRONMENT "KERF_DEVICE=emu:t
 
 # For scripts/check_threads.sh. The files that hold shared state or write outputs are compiled again, and take the place
 # of the library's. The compiler's stages are pure, so they are linked as they are.
-set(watched tests/threads_test api/kerf call_memory compiled_fusion cpu_device device disk_cache executor frame guard
+set(watched tests/threads_test api/kerf api/staging call_memory compiled_fusion cpu_device device disk_cache executor frame guard
     host_compiler routine general/kernel ../core/dtype)
 list(TRANSFORM watched REPLACE "(.+)" "runtime/\\1.cpp")
 add_executable(kerf_thread_tests EXCLUDE_FROM_ALL ${watched})

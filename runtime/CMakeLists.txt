@@ -16,6 +16,9 @@ target_link_libraries(kerf_runtime
   PRIVATE cuda_headers nlohmann_json::nlohmann_json PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(api)
+if(SKBUILD)
+  return()
+endif()
 add_subdirectory(fuzz)
 
 file(GLOB sources CONFIGURE_DEPENDS kerfc/*.cpp)

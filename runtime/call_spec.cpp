@@ -128,7 +128,9 @@ CallSpec parse_call_words(const Graph& graph, std::string_view words) {
 std::vector<std::string> directives_of(std::string_view text, std::string_view name) {
   const std::string prefix = fmt::format("# {}:", name);
   std::vector<std::string> found;
-  for (const std::string_view line : split(text, '\n')) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  for (std::string_view line : split(text, '\n')) {
+    line = trimmed(line);
     if (line.starts_with(prefix)) found.emplace_back(trimmed(line.substr(prefix.size())));
   }
   return found;

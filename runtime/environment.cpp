@@ -1,5 +1,8 @@
 #include "runtime/environment.h"
 
+#include <dlfcn.h>
+#include <link.h>
+
 #include <cstdlib>
 #include <iterator>
 #include <sstream>
@@ -48,8 +51,15 @@ std::string device() { return variable("KERF_DEVICE", "auto"); }
 std::string emulated_device() { return variable("KERF_EMU_DEVICE", "h100"); }
 
 std::filesystem::path emulator_library() {
-  const std::filesystem::path prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  return variable("KERF_EMULATOR", prefix / "lib/emulator/libcuda.so.1");
+  // It lies beside a library that holds this code, and in ../lib from a program.
+  Dl_info symbol{};
+  link_map* holder = nullptr;
+  dladdr1(reinterpret_cast<void*>(&variable), &symbol, reinterpret_cast<void**>(&holder), RTLD_DL_LINKMAP);
+  const std::filesystem::path folder =
+      holder != nullptr && *holder->l_name != '\0'
+          ? std::filesystem::path(holder->l_name).parent_path()
+          : std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
+  return variable("KERF_EMULATOR", folder / "emulator/libcuda.so.1");
 }
 
 std::vector<std::string> nvrtc_libraries() {

@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/python_env.sh"
 
 build kerfc kerf_bridge
-need_python_env torch torch==2.16.0 'numpy>=2,<3'
+need_torch
 # Page faults on fresh outputs would slow PyTorch several times over, so malloc keeps its memory, in huge pages.
 export MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=68719476736 GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$(nproc)} OMP_PROC_BIND=${OMP_PROC_BIND:-true}

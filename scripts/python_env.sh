@@ -21,8 +21,15 @@ need_python_env() {
   need_python
   "$python" -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
   "$python" -m venv "$python_env" || die "could not make a Python environment in $python_env"
-  "$python_env/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2 || die "could not install $*"
+  "$python_env/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile "$@" >&2 ||
+    die "could not install $*"
   echo "$*" >"$python_env/installed"
 }
 
 need_triton() { need_python_env triton triton==3.9.0 cuda-bindings==13.5.1 'numpy>=2,<3'; }
+
+# PyTorch with the libraries of the models, and what builds and checks the Python package.
+need_torch() {
+  need_python_env torch torch==2.16.0 torchvision==0.29.2 transformers==5.27.1 'numpy>=2,<3' pytest==9.2.0 mypy==2.4.1 \
+    nanobind==3.1.0 scikit-build-core==1.2.1
+}

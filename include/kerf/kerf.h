@@ -36,6 +36,7 @@ class Fusion {
   struct Parameter {
     std::string name;
     DLDataType dtype{};
+    bool is_updated = false;  // an input that a call overwrites
   };
 
   // `text` is in the fusion language. Nothing is compiled yet.
@@ -92,6 +93,7 @@ class Fusion::Executor {
   void set_stream(void* stream);
 
   // Tensors may have any strides. The outputs go to the executor's memory, or to the caller's.
+  // An emulated GPU also takes tensors in the host's memory, and copies them.
   Outputs run(std::span<const DLTensor> inputs, std::span<const Number> scalars = {});
   void run(std::span<const DLTensor> inputs, std::span<const Number> scalars, std::span<const DLTensor> outputs);
 

@@ -1,6 +1,7 @@
 #include "kerf/kerf.h"
 
 #include "core/text.h"
+#include "runtime/api/staging.h"
 #include "runtime/compiled_fusion.h"
 #include "runtime/environment.h"
 #include "runtime/executor.h"
@@ -33,21 +34,23 @@ DLTensor to_dlpack(const Tensor& tensor, DLDevice device) {
           .strides = const_cast<int64_t*>(tensor.strides.data())};
 }
 
-bool is_reachable(DLDevice tensor, DLDevice fusion) {
-  if (fusion.device_type == kDLCPU) return tensor.device_type == kDLCPU || tensor.device_type == kDLCUDAHost;
-  return tensor.device_type == kDLCUDAManaged ||
-         (tensor.device_type == kDLCUDA && tensor.device_id == fusion.device_id);
-}
-
 // The tensors that a call takes, or those that it gives.
 struct TensorList {
   const char* role;
   std::vector<Fusion::Parameter> parameters;
   std::vector<DType> dtypes;
+  bool takes_host_memory = false;
 
   void add(const std::string& name, DType dtype) {
     parameters.push_back({name, to_dlpack(dtype)});
     dtypes.push_back(dtype);
+  }
+
+  bool is_reachable(DLDevice tensor, DLDevice fusion) const {
+    if (tensor.device_type == kDLCPU) return takes_host_memory;
+    if (fusion.device_type == kDLCPU) return tensor.device_type == kDLCUDAHost;
+    return tensor.device_type == kDLCUDAManaged ||
+           (tensor.device_type == kDLCUDA && tensor.device_id == fusion.device_id);
   }
 
   void check_count(std::span<const DLTensor> tensors) const {
@@ -122,10 +125,15 @@ Fusion::Fusion(std::string_view text, const FusionOptions& options) : state_(std
   for (const NodeId id : graph.inputs) state_->inputs.add(graph[id].name, graph[id].dtype);
   for (const ScalarInput& scalar : graph.scalars) state_->scalars.push_back({scalar.name, to_dlpack(scalar.dtype)});
   for (const Output& output : graph.outputs) {
-    if (output.updates < 0) state_->outputs.add(output.name, graph[output.value].dtype);
+    if (output.updates < 0) {
+      state_->outputs.add(output.name, graph[output.value].dtype);
+    } else {
+      state_->inputs.parameters[output.updates].is_updated = true;
+    }
   }
   std::shared_ptr<Device> device = Device::open(options.device);
   state_->device = {device->is_cpu() ? kDLCPU : kDLCUDA, device->ordinal()};
+  state_->inputs.takes_host_memory = state_->outputs.takes_host_memory = device->is_cpu() || device->is_emulated();
   state_->compiled = std::make_shared<CompiledFusion>(std::move(graph), std::move(device), environment::controls(),
                                                       options.max_variants);
 }
@@ -186,6 +194,26 @@ struct Fusion::Executor::State {
     for (size_t at = 0; at < numbers.size(); ++at)
       scalars[at] = element_of(numbers[at], fusion->compiled->graph().scalars[at]);
   }
+
+  template <class Call>
+  void with_staging(std::span<const DLTensor> given_inputs, std::span<const DLTensor> given_outputs, Call call) {
+    const std::shared_ptr<Device>& device = fusion->compiled->device();
+    if (!device->is_emulated()) return call();
+    std::vector<TensorView*> read;
+    std::vector<TensorView*> written;
+    for (size_t at = 0; at < given_inputs.size(); ++at) {
+      if (given_inputs[at].device.device_type == kDLCPU)
+        (fusion->inputs.parameters[at].is_updated ? written : read).push_back(&inputs[at]);
+    }
+    for (size_t at = 0; at < given_outputs.size(); ++at) {
+      if (given_outputs[at].device.device_type == kDLCPU) written.push_back(&outputs[at]);
+    }
+    if (read.empty() && written.empty()) return call();
+    const Staging staging(device, read, written);
+    call();
+    device->synchronize();
+    staging.copy_back();
+  }
 };
 
 Fusion::Executor::Executor(const Fusion& fusion) : state_(new State{fusion.state_}) {}
@@ -200,7 +228,7 @@ void Fusion::Executor::set_stream(void* stream) { state_->executor.set_stream(st
 Fusion::Outputs Fusion::Executor::run(std::span<const DLTensor> inputs, std::span<const Number> scalars) {
   state_->take(inputs, scalars);
   Outputs outputs;
-  outputs.tensors_ = state_->executor.call(state_->inputs, state_->scalars);
+  state_->with_staging(inputs, {}, [&] { outputs.tensors_ = state_->executor.call(state_->inputs, state_->scalars); });
   outputs.device_ = state_->fusion->device;
   return outputs;
 }
@@ -209,7 +237,8 @@ void Fusion::Executor::run(std::span<const DLTensor> inputs, std::span<const Num
                            std::span<const DLTensor> outputs) {
   state_->take(inputs, scalars);
   state_->fusion->outputs.view(outputs, state_->fusion->device, state_->outputs);
-  state_->executor.call(state_->inputs, state_->scalars, state_->outputs);
+  state_->with_staging(inputs, outputs,
+                       [&] { state_->executor.call(state_->inputs, state_->scalars, state_->outputs); });
 }
 
 Fusion::Executor::Costs Fusion::Executor::last_call() const {

@@ -26,7 +26,11 @@ constexpr int kCheckFailed = 1;
 // A call holds an element in several forms, which together take about this many times its bytes in a file, or more.
 constexpr int kNpyGrowth = 4;
 
-CallSpec spec_of(const Graph& graph, const CallFlags& flags) {
+// `own_calls` are the file's "# call:" lines.
+CallSpec spec_of(const Graph& graph, const CallFlags& flags, const std::vector<std::string>& own_calls) {
+  const bool says_nothing =
+      flags.sizes.empty() && flags.inputs.empty() && flags.strides.empty() && flags.offsets.empty();
+  if (says_nothing && !own_calls.empty()) return parse_call_words(graph, own_calls[0]);
   CallSpec spec;
   for (const std::string& text : flags.sizes) spec.add_sizes(text);
   for (const std::string& text : flags.strides) spec.add_strides(text);
@@ -93,12 +97,12 @@ void summarize(const Executor& executor, const HostCall& call, bool checked) {
   }
 }
 
-int run(Executor& executor, const Request& request) {
+int run(Executor& executor, const Request& request, const std::vector<std::string>& own_calls) {
   const Graph& graph = executor.graph();
   Json calls = Json::array();
   int status = 0;
   for (const CallFlags& flags : request.calls) {
-    const HostCall call = call_from_host(executor, spec_of(graph, flags));
+    const HostCall call = call_from_host(executor, spec_of(graph, flags, own_calls));
     for (size_t at = 0; at < call.outputs.size() && !flags.out.empty(); ++at) {
       write_file(path(flags.out) / (graph.outputs[at].name + ".npy"), to_npy(call.outputs[at]));
     }
@@ -151,7 +155,9 @@ void emit(const Plan& plan, const Target& target, const std::string& stage, cons
 int carry_out(const Request& request) {
   if (request.command == "fuzz") return run_fuzzer(request.fuzz);
   if (request.command == "reduce") return run_reducer(request.file, request.calls[0].out);
-  Graph graph = parse_fusion(read_file(request.file, kMaxFileBytes), request.file);
+  const std::string fusion = read_file(request.file, kMaxFileBytes);
+  Graph graph = parse_fusion(fusion, request.file);
+  const std::vector<std::string> own_calls = directives_of(fusion, "call");
   const CallFlags& flags = request.calls[0];
   // The graph is the one stage that needs neither sizes nor a device.
   if (request.stage == "graph") {
@@ -160,13 +166,13 @@ int carry_out(const Request& request) {
     return 0;
   }
   if (request.command == "grad") {
-    write_training_step(graph, resolve(graph, spec_of(graph, flags)).symbols, request);
+    write_training_step(graph, resolve(graph, spec_of(graph, flags, own_calls)).symbols, request);
     return 0;
   }
   Executor executor = make_executor(std::move(graph), request);
-  if (request.command == "run") return run(executor, request);
+  if (request.command == "run") return run(executor, request, own_calls);
 
-  const ResolvedCall call = resolve(executor.graph(), spec_of(executor.graph(), flags));
+  const ResolvedCall call = resolve(executor.graph(), spec_of(executor.graph(), flags, own_calls));
   if (request.command == "profile") {
     profile(executor, call, request.json);
   } else if (request.command == "explain") {
