@@ -18,7 +18,7 @@ void print_help() {
 // Takes them out of the arguments.
 std::vector<std::string> workload_folders(int& argc, char** argv) {
   std::vector<std::string> folders;
-  const char* const* end = std::remove_if(argv + 1, argv + argc, [&](std::string_view word) {
+  char** end = std::remove_if(argv + 1, argv + argc, [&](std::string_view word) {
     if (word.starts_with(kWorkloadsFlag)) folders.emplace_back(word.substr(kWorkloadsFlag.size()));
     return word.starts_with(kWorkloadsFlag);
   });

@@ -11,14 +11,6 @@
 namespace kerf {
 namespace {
 
-// How a result reaches the caller's tensor. Kernels write dense, aligned memory that they do not read; where the tensor
-// is not that, they write to the arena and the general kernel copies.
-struct Delivery {
-  bool fits = false;
-  general::Step copy;
-  bool is_copied = false;  // in the current call
-};
-
 bool fits_kernels(const Layout& given, const Layout& dense) {
   if (given.span() == 0) return true;
   for (size_t axis = 0; axis < given.shape.size(); ++axis) {
@@ -39,6 +31,14 @@ void check_within_memory(const Tensor& tensor, const std::string& name) {
 
 // What follows from a call's key.
 struct Executor::Binding {
+  // How a result reaches the caller's tensor. Kernels write dense, aligned memory that they do not read; where the
+  // tensor is not that, they write to the arena and the general kernel copies.
+  struct Delivery {
+    bool fits = false;
+    general::Step copy;
+    bool is_copied = false;  // in the current call
+  };
+
   CompiledFusion::Choice choice;
   Frame frame;
   // Of the inputs, and then of the caller's outputs.
@@ -148,7 +148,7 @@ void Executor::execute(Binding& binding, std::span<const Element> scalars, std::
   int64_t arena_bytes = routine.arena_bytes;
   for (size_t at = 0; at < outputs.size(); ++at) {
     const ByteRange& range = ranges_[inputs.size() + at];
-    Delivery& delivery = binding.deliveries[at];
+    Binding::Delivery& delivery = binding.deliveries[at];
     delivery.is_copied =
         !delivery.fits || std::ranges::any_of(inputs, [&](const ByteRange& input) { return input.overlaps(range); });
     DevicePointer& base = bases_[routine.results[at].base];
