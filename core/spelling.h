@@ -28,6 +28,13 @@ class Spelling {
       : names_(function.names), index_type_(index_type), wide_index_(function.wide_index) {}
 
  protected:
+  ~Spelling() = default;
+
+  virtual void emit_statement(const loops::Statement& statement) = 0;
+  void emit_block(const loops::Block& block);
+  // After a line that opens a brace: the block, indented, and the closing brace.
+  void emit_nested(const loops::Block& block);
+
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
     body_.append(2 * depth_, ' ');
@@ -49,7 +56,6 @@ class Spelling {
   Names names_;
   const std::string_view index_type_;
   std::string body_;
-  size_t depth_ = 1;
 
  private:
   std::string size_parameter(const Size& size, std::string_view type, std::string_view role,
@@ -58,6 +64,7 @@ class Spelling {
   std::string atom_text(const Atom& atom);
 
   const bool wide_index_;
+  size_t depth_ = 1;
   // Sorted, so that the signature does not depend on the order in which a host compiler evaluates arguments.
   std::map<std::pair<std::string, int64_t>, DeclaredArgument> sizes_;
 };

@@ -24,12 +24,12 @@ struct Phase {
   std::string body;
 };
 
-class Emitter : Expressions {
+class Emitter final : Expressions {
  public:
   explicit Emitter(const loops::Function& function) : Expressions(function), function_(function) {}
 
   Source emit(InstructionSet set) {
-    emit(function_.body);
+    emit_block(function_.body);
     std::vector<DeclaredArgument> arguments;
     for (const loops::Parameter& parameter : function_.parameters) arguments.push_back(declared(parameter));
     for (DeclaredArgument& size : size_arguments()) arguments.push_back(std::move(size));
@@ -69,7 +69,7 @@ class Emitter : Expressions {
     lane_indices_.clear();
     iotas_.clear();
     has_streamed_ = false;
-    emit(s.body);
+    emit_block(s.body);
     if (has_streamed_) line("finish_streams();");
     phases_.push_back({names_.claim(function_.name + "_" + s.name), text(s.block), s.count == 1 ? "" : text(s.count),
                        std::exchange(body_, {})});
@@ -85,7 +85,7 @@ class Emitter : Expressions {
   }
   void operator()(const loops::Tail& s) {
     tail_ = text(s.lanes);
-    emit(s.body);
+    emit_block(s.body);
     tail_.clear();
   }
   void operator()(const loops::Clip& s) {
@@ -160,16 +160,7 @@ class Emitter : Expressions {
   }
 
  private:
-  void emit(const loops::Block& block) {
-    for (const loops::Statement& statement : block) std::visit(*this, statement.is);
-  }
-
-  void emit_nested(const loops::Block& block) {
-    ++depth_;
-    emit(block);
-    --depth_;
-    line("}}");
-  }
+  void emit_statement(const loops::Statement& statement) override { std::visit(*this, statement.is); }
 
   std::string prelude() const {
     std::vector<int> lanes(function_.lanes);
