@@ -28,11 +28,11 @@ Pieces::Pieces(const Program& program)
     : program_(program),
       producers_(program.uses.size(), -1),
       readers_(program.uses.size()),
-      outputs_(program.uses.size()) {
+      output_positions_(program.uses.size(), -1) {
   const Graph& graph = program.graph;
   for (int position = 0; position < std::ssize(graph.outputs); ++position) {
     const NodeId value = graph.outputs[position].value;
-    if (program.elements(value) > 0) outputs_[value].push_back(position);
+    if (program.elements(value) > 0) output_positions_[value] = position;
   }
   const std::vector<bool> boundary = find_boundaries();
 
@@ -104,9 +104,9 @@ Buffer Pieces::home_of(NodeId id) const {
   const Graph& graph = program_.graph;
   if (graph[id].op == Op::kInput) return program_.inputs[graph[id].constant.integer];
   const DType exact = program_.storage_type(id);
-  const Output* output = is_output(id) ? &graph.outputs[outputs_[id][0]] : nullptr;
+  const Output* output = is_output(id) ? &graph.outputs[output_positions_[id]] : nullptr;
   if (output != nullptr && output->updates < 0 && exact == graph[id].dtype) {
-    return dense_buffer(Buffer::Role::kOutput, outputs_[id][0], output->name, exact, id);
+    return dense_buffer(Buffer::Role::kOutput, output_positions_[id], output->name, exact, id);
   }
   const bool updates = output != nullptr && output->updates >= 0;
   return dense_buffer(Buffer::Role::kIntermediate, id, updates ? "new " + output->name : name_of(graph, id), exact, id);
@@ -121,15 +121,14 @@ Segment Pieces::join(const std::vector<int>& members) const {
     for (const NodeId read : piece.reads) {
       if (!is_member(producers_[read]) && !segment.loads.contains(read)) segment.loads.emplace(read, home_of(read));
     }
-    bool needs_home = !std::ranges::all_of(readers_[piece.root], is_member);
-    for (const int position : outputs_[piece.root]) {
-      const Output& output = program_.graph.outputs[position];
-      needs_home = needs_home || output.updates >= 0;
-      if (output.updates >= 0) continue;
-      segment.stores.emplace_back(piece.root, dense_buffer(Buffer::Role::kOutput, position, output.name,
+    const int position = output_positions_[piece.root];
+    const Output* output = position >= 0 ? &program_.graph.outputs[position] : nullptr;
+    const bool updates = output != nullptr && output->updates >= 0;
+    if (output != nullptr && !updates) {
+      segment.stores.emplace_back(piece.root, dense_buffer(Buffer::Role::kOutput, position, output->name,
                                                            program_.graph[piece.root].dtype, piece.root));
     }
-    if (!needs_home) continue;
+    if (!updates && std::ranges::all_of(readers_[piece.root], is_member)) continue;
     if (Buffer home = home_of(piece.root); home.role == Buffer::Role::kIntermediate)
       segment.stores.emplace_back(piece.root, std::move(home));
   }

@@ -23,7 +23,7 @@ class Pieces {
   // The piece whose root the node is, or -1.
   int producer_of(NodeId id) const { return producers_[id]; }
   const std::vector<int>& readers_of(NodeId id) const { return readers_[id]; }
-  bool is_output(NodeId id) const { return !outputs_[id].empty(); }
+  bool is_output(NodeId id) const { return output_positions_[id] >= 0; }
   // Whether a piece only scales or combines reduced values, which is best done once, where they are reduced.
   bool is_epilogue(int piece) const { return epilogues_[piece]; }
 
@@ -40,7 +40,7 @@ class Pieces {
   std::vector<Piece> pieces_;
   std::vector<int> producers_;
   std::vector<std::vector<int>> readers_;
-  std::vector<std::vector<int>> outputs_;
+  std::vector<int> output_positions_;  // or -1; each output of a program is a node of its own
   std::vector<bool> epilogues_;
   std::vector<bool> finishes_reduction_;
 };
