@@ -14,7 +14,7 @@
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "runtime/toolchain.h"
-#include "schedulers/stages.h"
+#include "schedulers/plan_text.h"
 
 namespace kerf {
 namespace {

@@ -13,7 +13,7 @@
 #include "runtime/npy.h"
 #include "runtime/nvrtc.h"
 #include "runtime/profile.h"
-#include "schedulers/stages.h"
+#include "schedulers/plan_text.h"
 
 namespace kerf::cli {
 namespace {

@@ -1,7 +1,7 @@
 // The CPU's schedulers, and the loops that they ask for. Overrides take small calls down the paths of large ones.
 #include <bit>
 
-#include "schedulers/stages.h"
+#include "schedulers/plan_text.h"
 #include "schedulers/tests/fusions.h"
 
 namespace kerf::test {

@@ -1,4 +1,4 @@
-#include "schedulers/stages.h"
+#include "schedulers/plan_text.h"
 
 #include <algorithm>
 
