@@ -91,6 +91,8 @@ std::vector<std::string> program_folders() { return folders_in("PATH", "/usr/loc
 
 int max_variants() { return count_in("KERF_MAX_VARIANTS", "64"); }
 
+int timeout_seconds() { return count_in("KERF_TIMEOUT", "600"); }
+
 int64_t cache_limit() { return int64_t{count_in("KERF_CACHE_MB", "1024")} << 20; }
 
 std::filesystem::path cache_folder() {

@@ -31,6 +31,8 @@ std::vector<std::string> host_compilers();
 std::vector<std::string> program_folders();
 // How many times the calls of one fusion may compile.
 int max_variants();
+// The longest that a call on a CPU or a GPU may take; 0 for no limit.
+int timeout_seconds();
 // The most bytes that the compiled kernels may take on disk.
 int64_t cache_limit();
 // These are empty if there is none.

@@ -8,7 +8,6 @@
 #include <memory>
 
 #include "core/error.h"
-#include "runtime/host_limits.h"
 
 namespace kerf {
 namespace {
@@ -19,8 +18,6 @@ struct Closer {
 using File = std::unique_ptr<FILE, Closer>;
 
 }  // namespace
-
-std::string read_file(const std::filesystem::path& path) { return read_file(path, SIZE_MAX); }
 
 std::string read_file(const std::filesystem::path& path, size_t most_bytes) {
   const auto check_size = [&](size_t size) {

@@ -11,8 +11,6 @@ class Frame {
   Frame(Frame&&) = default;
   Frame& operator=(Frame&&) = default;
 
-  const std::shared_ptr<const Routine>& routine() const { return routine_; }
-
   // Throws Error if an index is out of range, and then launches nothing further.
   void launch(std::span<const DevicePointer> bases, std::span<const Element> scalars, const Device& device,
               const Queue& queue);

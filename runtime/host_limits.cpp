@@ -7,20 +7,9 @@
 #include <cstdio>
 #include <fstream>
 
-#include "core/error.h"
-#include "core/words.h"
+#include "runtime/environment.h"
 
 namespace kerf {
-namespace {
-
-int timeout_seconds() {
-  const char* text = std::getenv("KERF_TIMEOUT");
-  const std::optional<int> seconds = parse_number<int>(text != nullptr && *text != '\0' ? text : "600");
-  if (!seconds || *seconds < 0) fail("KERF_TIMEOUT is '{}'; it must be whole seconds, or 0 for no limit", text);
-  return *seconds;
-}
-
-}  // namespace
 
 uint64_t host_memory_bytes() {
   uint64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -34,7 +23,7 @@ uint64_t host_memory_bytes() {
 }
 
 TimeLimit::TimeLimit(const Device& device, const std::string& fusion) {
-  const int seconds = timeout_seconds();
+  const int seconds = environment::timeout_seconds();
   if (seconds == 0 || device.is_emulated()) return;
   const std::string message =
       fmt::format("error: {} did not end on {} within {} s, which KERF_TIMEOUT sets\n", fusion, device.name(), seconds);

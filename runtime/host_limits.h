@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <future>
 #include <string>
 #include <thread>
@@ -13,9 +12,6 @@ namespace kerf {
 
 // The least of the machine's memory, the container's and the process's limits.
 uint64_t host_memory_bytes();
-
-// Refuses a file of more than `most_bytes`, and so also a stream without an end.
-std::string read_file(const std::filesystem::path& path, size_t most_bytes);
 
 // Nothing can stop a kernel on a CPU or a GPU from within its process. So if this lives for longer than KERF_TIMEOUT,
 // the process ends with a message and status 2. The emulator has a limit of its own, and needs none.
