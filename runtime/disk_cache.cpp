@@ -73,7 +73,7 @@ std::optional<std::string> CacheEntry::read() const {
 
 bool CacheEntry::write(const std::string& contents) const {
   const std::string file = contents + digest(contents);
-  const int64_t room = environment::cache_limit() / kShards - std::ssize(file);
+  const int64_t room = environment::kernel_cache_limit() / kShards - std::ssize(file);
   if (path_.empty() || room < 0) return false;
   trim(path_.parent_path(), path_.filename().native()[0], room);
   try {

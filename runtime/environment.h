@@ -34,7 +34,7 @@ int max_variants();
 // The longest that a call on a CPU or a GPU may take; 0 for no limit.
 int timeout_seconds();
 // The most bytes that the compiled kernels may take on disk.
-int64_t cache_limit();
+int64_t kernel_cache_limit();
 // These are empty if there is none.
 std::filesystem::path cache_folder();
 std::filesystem::path record_file();

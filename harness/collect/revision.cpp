@@ -42,7 +42,7 @@ bool is_incidental(std::string_view name) {
   return starts_with_any(name, {"SSH_", "TMUX", "TERM", "XDG_SESSION", "DBUS_", "VSCODE_", "GITHUB_", "RUNNER_",
                                 "ACTIONS_", "CI_", "GITLAB_"}) ||
          is_one_of(name, {"_", "SHLVL", "COLUMNS", "LINES", "DISPLAY", "WINDOWID", "STY", "HOSTNAME", "NO_COLOR",
-                          "GPG_TTY", "INVOCATION_ID", "JOURNAL_STREAM", "KERF_CACHE_LIMIT"});
+                          "GPG_TTY", "INVOCATION_ID", "JOURNAL_STREAM", "KERF_CACHE_LIMIT", "KERF_KERNEL_CACHE_LIMIT"});
 }
 
 // "emu:cards/l40.toml" names a device file.

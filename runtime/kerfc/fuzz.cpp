@@ -27,7 +27,7 @@ void prepare_environment() {
   setenv("OMP_WAIT_POLICY", "passive", 0);
   // Kernels that are used once must not push the user's own out of the cache.
   if (const auto cache = environment::cache_folder(); !cache.empty()) setenv("KERF_CACHE", (cache / "fuzz").c_str(), 1);
-  setenv("KERF_CACHE_MB", "64", 0);
+  setenv("KERF_KERNEL_CACHE_LIMIT", "64M", 0);
 }
 
 // For the life of a worker.

@@ -110,8 +110,21 @@ TEST_F(DiskCache, TwoWritersNeverShowHalfAnEntry) {
   write_and_read(second);
 }
 
+TEST_F(DiskCache, TakesItsLimitAsASize) {
+  const auto limit_of = [](const char* text) {
+    const Variable limit("KERF_KERNEL_CACHE_LIMIT", text);
+    return environment::kernel_cache_limit();
+  };
+  EXPECT_EQ(limit_of(""), 1 << 30);
+  EXPECT_EQ(limit_of("0"), 0);
+  EXPECT_EQ(limit_of("4096"), 4096);
+  EXPECT_EQ(limit_of("500mb"), 500 << 20);
+  EXPECT_EQ(limit_of("1.5 GiB"), 3 << 29);
+  for (const char* wrong : {"lots", "G", "-1M", "1X", "nan", "1e30"}) EXPECT_THROW(limit_of(wrong), Error) << wrong;
+}
+
 TEST_F(DiskCache, StaysWithinItsLimitAndKeepsWhatIsUsed) {
-  const Variable limit("KERF_CACHE_MB", "1");
+  const Variable limit("KERF_KERNEL_CACHE_LIMIT", "1M");
   const CacheEntry favourite("favourite");
   ASSERT_TRUE(favourite.write("kept"));
   for (int at = 0; at < 400; ++at) {
