@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdlib>
 
+#include "core/limits.h"
 #include "core/refusal.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
@@ -107,10 +108,12 @@ void print_tally(const Tally& tally) {
   fmt::print("  branches that the heuristics took: {} of {}\n", groups["branch"].size(), branches.size());
 }
 
+Trial read_trial(const std::string& file) { return parse_trial(read_file(file, kMaxFileBytes), file); }
+
 int replay(const std::vector<std::string>& files) {
   int status = 0;
   for (const std::string& file : files) {
-    const std::string fault = fault_of(parse_trial(read_file(file), file));
+    const std::string fault = fault_of(read_trial(file));
     fmt::print("{}: {}\n", file, fault.empty() ? "passes" : fault);
     if (!fault.empty()) status = kFoundFault;
   }
@@ -164,7 +167,7 @@ int run_fuzzer(const FuzzFlags& flags) {
 
 int run_reducer(const std::string& file, const std::string& out) {
   prepare_environment();
-  const Trial trial = parse_trial(read_file(file), file);
+  const Trial trial = read_trial(file);
   std::string fault = fault_of(trial);
   if (fault.empty()) fail("{} passes on {}, so there is nothing to reduce", file, trial.device);
   const Trial least = fuzz::reduce(trial, [&](const Trial& candidate) {

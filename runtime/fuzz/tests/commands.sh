@@ -21,3 +21,9 @@ faulty 1 fuzz "$work/small.fusion"
 cat "$work/small.fusion"
 (($(grep -vc '^#' "$work/small.fusion") <= 4))
 "$kerfc" fuzz "${found[0]}" "$work/small.fusion"
+
+# A stream without an end is refused, as in the other commands.
+for command in fuzz reduce; do
+  faulty 2 "$command" /dev/zero
+  grep -F 'is too large' "$work/errors"
+done
