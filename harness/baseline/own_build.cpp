@@ -4,10 +4,12 @@
 #include <atomic>
 #include <cstring>
 
-#include "harness/collect/revision.h"
+#include "harness/collect/devices.h"
+#include "harness/collect/suite_runner.h"
+#include "harness/collect/variables.h"
 #include "harness/judge/comparison.h"
 #include "harness/system/error.h"
-#include "harness/system/parallel.h"
+#include "harness/system/progress.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "harness/collect/allow_list.h"
 #include "harness/collect/nvfuser_kernel.h"
 #include "harness/collect/nvfuser_log.h"
+#include "harness/collect/variables.h"
 #include "harness/system/error.h"
 #include "harness/system/parallel.h"
 #include "harness/system/progress.h"

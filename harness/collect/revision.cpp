@@ -5,11 +5,12 @@
 #include <utility>
 
 #include "harness/build_facts.h"
-#include "harness/collect/allow_list.h"
+#include "harness/collect/devices.h"
 #include "harness/collect/frameworks.h"
 #include "harness/collect/program_digest.h"
 #include "harness/collect/run_format.h"
 #include "harness/collect/toolchain.h"
+#include "harness/collect/variables.h"
 #include "harness/system/digest.h"
 #include "harness/system/error.h"
 #include "harness/system/interrupt.h"
@@ -26,31 +27,6 @@ constexpr const char* kProfile = "profile";
 constexpr const char* kUnsteered = "";
 constexpr int kUncachedRound = -1;
 
-bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(),
-                     [&](std::string_view prefix) { return name.starts_with(prefix); });
-}
-
-bool is_withheld(std::string_view name) {
-  return starts_with_any(name, {"GTEST_", "BENCHMARK_FILTER"}) ||
-         is_one_of(name, {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "KERF_MODE", "KERF_DEVICE", "KERF_RECORD",
-                          "KERF_DUMP", "KERF_COMMAND", "PWD", "OLDPWD"});
-}
-
-// They describe the terminal or the CI job. Any other variable might steer a compiler, so it is part of the cache key.
-bool is_incidental(std::string_view name) {
-  return starts_with_any(name, {"SSH_", "TMUX", "TERM", "XDG_SESSION", "DBUS_", "VSCODE_", "GITHUB_", "RUNNER_",
-                                "ACTIONS_", "CI_", "GITLAB_"}) ||
-         is_one_of(name, {"_", "SHLVL", "COLUMNS", "LINES", "DISPLAY", "WINDOWID", "STY", "HOSTNAME", "NO_COLOR",
-                          "GPG_TTY", "INVOCATION_ID", "JOURNAL_STREAM", "KERF_CACHE_LIMIT", "KERF_KERNEL_CACHE_LIMIT"});
-}
-
-// "emu:cards/l40.toml" names a device file.
-std::optional<fs::path> device_file(const std::string& device) {
-  if (!device.starts_with("emu:") || !fs::is_regular_file(device.substr(4))) return std::nullopt;
-  return fs::absolute(device.substr(4));
-}
-
 // Whether the compilers that the run names were there, as they are now, when it was stored.
 bool compilers_unchanged(const Run& run, const fs::path& stored) {
   std::set<std::string> compilers;
@@ -64,28 +40,6 @@ bool compilers_unchanged(const Run& run, const fs::path& stored) {
 }
 
 }  // namespace
-
-void check_device(const std::string& device, const Config& config) {
-  const auto lists = [&](const auto& all) { return std::find(all.begin(), all.end(), device) != all.end(); };
-  const bool is_numbered_gpu = device.starts_with("cuda:") && device.size() > 5 &&
-                               device.find_first_not_of("0123456789", 5) == std::string::npos;
-  if (is_one_of(device, {"auto", "cpu", "cpu:avx2", "cpu:avx512", "cpu:portable", "cuda", "emu:a100", "emu:h100",
-                         "emu:b200", "emu:tiny"}) ||
-      is_numbered_gpu || device_file(device) || lists(config.devices) || lists(config.baseline.devices) ||
-      std::any_of(config.suites.begin(), config.suites.end(),
-                  [&](const Suite& suite) { return lists(suite.devices); })) {
-    return;
-  }
-  throw Error(
-      "unknown device '{}'; it can be auto, cpu, cpu:avx2, cpu:avx512, cpu:portable, cuda[:N], emu:a100, emu:h100, "
-      "emu:b200, emu:tiny, emu:FILE or one that kerf.toml names",
-      device);
-}
-
-Environment environment_for_programs(Environment environment) {
-  std::erase_if(environment, [](const auto& setting) { return is_withheld(setting.first); });
-  return environment;
-}
 
 Workspace::Workspace(const fs::path& current_folder)
     : environment(current_environment()),
@@ -119,7 +73,7 @@ Revision::Revision(const Workspace& workspace, const Selection& selection, Defin
   }
   Digest inputs;
   for (const auto& [name, value] : environment_) {
-    if (!is_incidental(name) || definition_.overrides.contains(name)) inputs.add(name).add(value);
+    if (!is_incidental_variable(name) || definition_.overrides.contains(name)) inputs.add(name).add(value);
   }
   tree_id_ = definition_.tree.id();
   build_inputs_ = Digest(inputs.add(build_setup_)).add(tree_id_).finish();

@@ -20,12 +20,6 @@ struct Selection {
   Shard shard;
 };
 
-// Throws unless a program could know the device.
-void check_device(const std::string& device, const Config& config);
-
-// Without the variables that would point a build at the user's repository, or choose other cases than Kerf asks for.
-Environment environment_for_programs(Environment environment);
-
 // A repository, and its locked place in the cache.
 struct Workspace {
   explicit Workspace(const fs::path& current_folder);

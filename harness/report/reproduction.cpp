@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "harness/collect/allow_list.h"
+#include "harness/collect/variables.h"
 #include "harness/system/process.h"
 #include "harness/system/text.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "harness/collect/allow_list.h"
+#include "harness/collect/variables.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
