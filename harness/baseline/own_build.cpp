@@ -61,10 +61,7 @@ void OwnBuild::build() const {
   Step step("build");
   make_ignored_folder(environment_.at("KERF_BUILD"));
   const fs::path log = scratch_ / "build.log";
-  const Exit exit = run_process({command, root_, environment_, log, 0, [&] {
-                                   step.update(std::string(trim(log_tail(log, 1))));
-                                   return true;
-                                 }});
+  const Exit exit = run_build(command, root_, environment_, log, step);
   if (!exit.succeeded) throw Error("the build failed: it {}{}", exit.description, log_tail(log, kBuildLogLines));
   step.finish("");
 }
@@ -96,14 +93,8 @@ Run OwnBuild::generate(const std::vector<std::string>& devices) const {
   std::atomic<size_t> finished = 0;
   std::vector<Run> runs(jobs.size());
   for (SuiteRun& job : jobs) job.on_progress = [&](size_t more) { step.update(counted(finished += more, "case")); };
-  const auto is_command = [&](size_t i) { return jobs[i].suite.kind == SuiteKind::kCommand; };
-  // Commands may share files in the build folder, so they take turns.
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    if (is_command(i)) runs[i] = run_suite(jobs[i]);
-  }
-  parallel_for(jobs.size(), [&](size_t i) {
-    if (!is_command(i)) runs[i] = run_suite(jobs[i]);
-  });
+  const auto kind_of_job = [&](size_t i) { return jobs[i].suite.kind; };
+  for_each_suite(jobs.size(), kind_of_job, [&](size_t i) { runs[i] = run_suite(jobs[i]); });
   Run all;
   for (Run& run : runs) all.append(std::move(run));
 

@@ -74,15 +74,9 @@ bool Checkout::build(const Repository& repository, const Build& wanted, const st
   std::string contents = wanted.setup;
   for (const auto& [name, file] : wanted.tree.files) contents.append(1, '\0').append(name);
   const fs::path log = folder_ / "build.log";
-  const auto show_last_line = [&] {
-    step.update(std::string(trim(log_tail(log, 1))));
-    return true;
-  };
   Exit exit{.succeeded = true};
   try {
-    if (is_needed && !wanted.command.empty()) {
-      exit = run_process({wanted.command, source_, wanted.environment, log, 0, show_last_line});
-    }
+    if (is_needed && !wanted.command.empty()) exit = run_build(wanted.command, source_, wanted.environment, log, step);
   } catch (const Error&) {
     if (interrupted()) write_file(folder_ / kContentsFile, contents);  // The build tool had time to clean up.
     throw;

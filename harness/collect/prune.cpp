@@ -147,10 +147,7 @@ uint64_t cache_limit(const Environment& environment) {
 
 Pruned prune_cache(const fs::path& root, uint64_t limit) {
   if (!fs::exists(root)) return {};
-  const FileLock alone(cache_lock(root), [said = std::make_shared<bool>(false)] {
-    throw_if_interrupted();
-    if (!std::exchange(*said, true)) remark("waiting for those who are using the cache");
-  });
+  const FileLock alone(cache_lock(root), waiting_for("those who are using the cache"));
   return prune_alone(root, limit);
 }
 

@@ -46,10 +46,7 @@ Workspace::Workspace(const fs::path& current_folder)
       repository(current_folder),
       cache(environment),
       folder(cache.checkout(repository.root())),
-      lock(folder / "lock", [said = std::make_shared<bool>(false)] {
-        throw_if_interrupted();
-        if (!std::exchange(*said, true)) remark("waiting for another comparison of this checkout");
-      }) {}
+      lock(folder / "lock", waiting_for("another comparison of this checkout")) {}
 
 Revision::Revision(const Workspace& workspace, const Selection& selection, Definition definition)
     : workspace_(workspace),
@@ -288,11 +285,8 @@ Run Revision::collect(const std::vector<Job>& jobs, const std::string& activity,
     runs[i] = run_job(jobs[i], scratch / std::to_string(i),
                       [&](size_t more) { shown.update(counted(finished += more, "case")); });
   };
-  // Commands may share files in the build folder, so they take turns. Test programs are made to run side by side.
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    if (kind_of(jobs[i]) == SuiteKind::kCommand) run_if_missing(i);
-  }
-  parallel_for(jobs.size(), run_if_missing);
+  const auto kind_of_job = [&](size_t i) { return kind_of(jobs[i]); };
+  for_each_suite(jobs.size(), kind_of_job, run_if_missing);
   for (size_t i = 0; tries_products && i < jobs.size(); ++i) {
     std::error_code absent_or_present;
     fs::create_hard_link(cache_file(jobs[i]), cache_file(jobs[i], products), absent_or_present);

@@ -254,6 +254,16 @@ Run run_suite(const SuiteRun& job) {
   });
 }
 
+void for_each_suite(size_t count, const std::function<SuiteKind(size_t)>& kind_of,
+                    const std::function<void(size_t)>& run) {
+  for (size_t i = 0; i < count; ++i) {
+    if (kind_of(i) == SuiteKind::kCommand) run(i);
+  }
+  parallel_for(count, [&](size_t i) {
+    if (kind_of(i) != SuiteKind::kCommand) run(i);
+  });
+}
+
 Run time_benchmarks(const SuiteRun& job, const std::vector<std::string>& names) {
   return run_as(job, [&](SuiteRunner& runner) { return runner.time(names); });
 }

@@ -29,6 +29,11 @@ struct SuiteRun {
 // the result's problems.
 Run run_suite(const SuiteRun& job);
 
+// Calls `run` for each of `count` suites. Commands may share files in the build folder, so they take turns; test and
+// benchmark programs are made to run side by side.
+void for_each_suite(size_t count, const std::function<SuiteKind(size_t)>& kind_of,
+                    const std::function<void(size_t)>& run);
+
 // Runs these benchmarks once as their user would, for the times that they report.
 Run time_benchmarks(const SuiteRun& job, const std::vector<std::string>& names);
 

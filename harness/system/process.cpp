@@ -163,6 +163,15 @@ Exit run_process(const Process& process) {
       Exit{.timed_out = true, .description = fmt::format("timed out after {} s", process.timeout_seconds)});
 }
 
+Exit run_build(const std::string& command, const fs::path& folder, const Environment& environment, const fs::path& log,
+               Step& step) {
+  const auto show_last_line = [&] {
+    step.update(std::string(trim(log_tail(log, 1))));
+    return true;
+  };
+  return run_process({command, folder, environment, log, 0, show_last_line});
+}
+
 std::string log_tail(const fs::path& log, size_t lines) {
   constexpr size_t kMostBytes = 8192;
   const size_t size = fs::file_size(log);

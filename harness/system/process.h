@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "harness/system/files.h"
+#include "harness/system/progress.h"
 
 namespace kerf::harness {
 
@@ -38,6 +39,10 @@ struct Exit {
 // Runs the process to its end, and ends whatever it left running; the same holds if Kerf is interrupted or killed.
 // Callers beyond the number of cores wait their turn.
 Exit run_process(const Process& process);
+
+// The same for a build: `step` shows the last line of its log, and no time limit applies.
+Exit run_build(const std::string& command, const fs::path& folder, const Environment& environment, const fs::path& log,
+               Step& step);
 
 // The end of a log, indented to stand under a message.
 std::string log_tail(const fs::path& log, size_t lines);

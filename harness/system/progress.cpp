@@ -7,7 +7,9 @@
 #include <cstdio>
 #include <ctime>
 #include <mutex>
+#include <utility>
 
+#include "harness/system/interrupt.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
@@ -44,6 +46,13 @@ std::string step_line(const std::string& title, double seconds, const std::strin
 void silence_progress() { silent = true; }
 
 void remark(const std::string& text) { replace_line("kerf: " + printable(text) + "\n"); }
+
+std::function<void()> waiting_for(const std::string& what) {
+  return [what, said = false]() mutable {
+    throw_if_interrupted();
+    if (!std::exchange(said, true)) remark("waiting for " + what);
+  };
+}
 
 Step::Step(std::string title) : title_(std::move(title)), start_(seconds_now()), last_shown_(start_) {}
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 namespace kerf::harness {
@@ -8,6 +9,9 @@ namespace kerf::harness {
 void silence_progress();
 // A remark that shows even then.
 void remark(const std::string& text);
+
+// For a FileLock: says once what is waited for, and lets Ctrl-C end the wait.
+std::function<void()> waiting_for(const std::string& what);
 
 // One step of the pipeline. A terminal sees its line change while it runs; a log gets it once, with the time taken.
 class Step {
