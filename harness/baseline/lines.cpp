@@ -26,13 +26,8 @@ std::string one_word(std::string text) {
   return text;
 }
 
-std::string extents(const std::array<int64_t, 3>& sizes) {
-  if (sizes[2] != 1) return fmt::format("{}x{}x{}", sizes[0], sizes[1], sizes[2]);
-  return sizes[1] != 1 ? fmt::format("{}x{}", sizes[0], sizes[1]) : std::to_string(sizes[0]);
-}
-
 std::string describe_launch(const Launch& launch) {
-  return fmt::format("<<<{},{}{}>>>{}", extents(launch.grid), extents(launch.block),
+  return fmt::format("<<<{},{}{}>>>{}", extent_text(launch.grid), extent_text(launch.block),
                      launch.shared_bytes != 0 ? fmt::format(",{}", launch.shared_bytes) : "",
                      launch.cooperative ? " cooperative" : "");
 }
@@ -73,7 +68,7 @@ BaselineFiles describe_run(const Run& run, const std::vector<std::string>& decis
   for (size_t i = 0; i < lines.size(); ++i) {
     if (lines[i].empty()) continue;
     const CaseKey& key = run.cases[i].key;
-    const std::string family = file_name(key.name.substr(0, key.name.find_first_of("/.")));
+    const std::string family = file_name(key.family());
     files[fmt::format("{}/{}{}", baseline_folder(key.device), family, kBaselineExtension)].push_back(lines[i]);
   }
   for (auto& [path, sorted] : files) std::sort(sorted.begin(), sorted.end());

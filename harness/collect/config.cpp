@@ -213,6 +213,11 @@ const Suite* Config::find_suite(std::string_view name) const {
   return found == suites.end() ? nullptr : &*found;
 }
 
+bool Config::is_untimed(std::string_view suite, const std::string& case_name) const {
+  const Suite* found = find_suite(suite);
+  return found != nullptr && found->untimed && found->untimed->accepts(case_name);
+}
+
 std::vector<std::string> Config::devices_for(const Suite& suite, const std::vector<std::string>& chosen) const {
   std::vector<std::string> distinct;
   for (const std::string& device : !chosen.empty() ? chosen : !suite.devices.empty() ? suite.devices : devices) {

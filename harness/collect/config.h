@@ -73,6 +73,8 @@ struct Config {
 
   // Null for the user's own command.
   const Suite* find_suite(std::string_view name) const;
+  bool is_untimed(std::string_view suite, const std::string& case_name) const;
+
   // Those in `chosen`, else the suite's, else the file's, without repeats. Without any, one empty name.
   std::vector<std::string> devices_for(const Suite& suite, const std::vector<std::string>& chosen) const;
 };

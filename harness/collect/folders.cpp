@@ -19,9 +19,7 @@ constexpr const char* kSourcesFolder = "sources";
 
 std::optional<Language> language_of(const fs::path& file) {
   if (file.filename().native().starts_with("._")) return std::nullopt;  // What macOS leaves in archives.
-  std::string extension = file.extension();
-  std::transform(extension.begin(), extension.end(), extension.begin(),
-                 [](unsigned char c) { return std::tolower(c); });
+  const std::string extension = lowercase(file.extension());
   if (is_one_of(extension, {".cu", ".cuh", ".h", ".hpp"})) return Language::kCuda;
   if (extension == ".ptx") return Language::kPtx;
   if (extension == ".cpp") return Language::kCpp;

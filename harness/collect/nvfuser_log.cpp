@@ -25,7 +25,7 @@ void for_each_line(const fs::path& log, const std::function<void(std::string_vie
     for (size_t at = 0; (at = line.find("\033[", at)) != kNowhere;)
       line.erase(at, std::min(line.find_first_not_of("0123456789;?", at + 2), line.size()) + 1 - at);
     std::erase(line, '\0');
-    std::string_view text = trim(line.starts_with("\xef\xbb\xbf") ? std::string_view(line).substr(3) : line);
+    std::string_view text = trim(without_byte_order_mark(line));
     const size_t stamp = text.starts_with('[') ? text.find_first_not_of("0123456789-:.TZ ", 1) : kNowhere;
     if (stamp != kNowhere && text[stamp] == ']' && contains(text.substr(0, stamp), ":")) text.remove_prefix(stamp + 1);
     use(trim(text));
@@ -282,7 +282,7 @@ class LogReader {
 }  // namespace
 
 std::string nvfuser_suite(std::string command_type, const fs::path& log) {
-  for (char& c : command_type) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  command_type = lowercase(std::move(command_type));
   if (is_one_of(command_type, {"googletest", "gtest"})) return "gtest";
   if (is_one_of(command_type, {"googlebench", "gbench"})) return "gbench";
   if (command_type == "pytest") return command_type;

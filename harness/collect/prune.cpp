@@ -122,8 +122,7 @@ bool was_just_found_small(const fs::path& size_file, uint64_t limit) {
 uint64_t parse_size(const std::string& text, std::string_view origin) {
   char* end = nullptr;
   double bytes = std::strtod(text.c_str(), &end);
-  std::string unit(trim(end));
-  std::transform(unit.begin(), unit.end(), unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  std::string unit = lowercase(std::string(trim(end)));
   if (const size_t power = kUnits.find(unit[0]); power != std::string_view::npos) {
     bytes *= std::pow(1024, power + 1);
     unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);

@@ -1,11 +1,18 @@
 #include "harness/collect/run.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <iterator>
 
 #include "harness/system/digest.h"
 
 namespace kerf::harness {
+
+std::string extent_text(const std::array<int64_t, 3>& extent) {
+  if (extent[2] != 1) return fmt::format("{}x{}x{}", extent[0], extent[1], extent[2]);
+  return extent[1] != 1 ? fmt::format("{}x{}", extent[0], extent[1]) : std::to_string(extent[0]);
+}
 
 bool Shard::holds(const std::string& case_name) const {
   return count == 1 || std::stoull(digest(case_name).substr(0, 12), nullptr, 16) % count == number - 1;
@@ -27,6 +34,13 @@ size_t Run::kernel_count() const {
 bool Run::all_passed() const {
   return problems.empty() &&
          std::none_of(cases.begin(), cases.end(), [](const Case& one) { return one.outcome == Outcome::kFailed; });
+}
+
+std::map<CaseKey, std::pair<const Case*, const Case*>> match_cases(const Run& first, const Run& second) {
+  std::map<CaseKey, std::pair<const Case*, const Case*>> matches;
+  for (const Case& one : first.cases) matches[one.key].first = &one;
+  for (const Case& one : second.cases) matches[one.key].second = &one;
+  return matches;
 }
 
 size_t count_kernels(const Case& of) {

@@ -42,6 +42,9 @@ struct Launch {
   }
 };
 
+// "128", or "32x4" if it has a second side.
+std::string extent_text(const std::array<int64_t, 3>& extent);
+
 // One launch of a recorded kernel, or one kernel of a dumped file. docs/records.md describes the fields.
 struct Kernel {
   std::string name;  // Empty for a dumped file that holds code but no kernel.
@@ -118,6 +121,7 @@ struct CaseKey {
   std::string name;
   std::string device;  // Empty where the suite names none.
 
+  std::string family() const { return name.substr(0, name.find_first_of("/.")); }
   bool is_on_cpu() const { return device == "cpu" || device.starts_with("cpu:"); }
   bool operator<(const CaseKey& other) const {
     return std::tie(suite, name, device) < std::tie(other.suite, other.name, other.device);
@@ -172,6 +176,9 @@ struct Run {
   size_t kernel_count() const;
   bool all_passed() const;
 };
+
+// The cases of either run, each with its namesake in the other. Null stands for one that a run lacks.
+std::map<CaseKey, std::pair<const Case*, const Case*>> match_cases(const Run& first, const Run& second);
 
 size_t count_kernels(const Case& of);
 

@@ -13,15 +13,12 @@ namespace {
 using Lines = std::vector<std::string>;
 
 constexpr const char* kBaselines = "baselines";
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr size_t kShownFiles = 12;
 constexpr size_t kShownCasesOfAFile = 2;
 
 // Line ends and stray blanks are the doing of git or an editor.
 Lines read_lines(const fs::path& file) {
-  const std::string text = read_file(file);
-  Lines lines =
-      split(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0), '\n');
+  Lines lines = split(without_byte_order_mark(read_file(file)), '\n');
   for (std::string& line : lines) line = std::string(trim(line));
   std::erase(lines, "");
   return lines;

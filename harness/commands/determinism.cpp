@@ -47,10 +47,7 @@ struct Deviation {
 
 // Adds those of the cases that had none so far.
 void add_deviations(const Run& first, const Run& again, size_t repeat, std::map<CaseKey, Deviation>& deviations) {
-  std::map<CaseKey, std::pair<const Case*, const Case*>> sides;
-  for (const Case& one : first.cases) sides[one.key].first = &one;
-  for (const Case& one : again.cases) sides[one.key].second = &one;
-  for (const auto& [key, found] : sides) {
+  for (const auto& [key, found] : match_cases(first, again)) {
     const std::string difference = deviations.contains(key) ? "" : find_difference(found.first, found.second);
     if (difference.empty()) continue;
     deviations[key] = {fmt::format("repeat {}: {}", repeat, difference),

@@ -91,13 +91,10 @@ Performance CaseResult::performance() const {
 
 Comparison::Comparison(Run base_run, Run head_run, bool filtered)
     : base(std::move(base_run)), head(std::move(head_run)), is_filtered(filtered) {
-  std::map<CaseKey, std::pair<const Case*, const Case*>> sides;
-  for (const Case& one : base.cases) sides[one.key].first = &one;
-  for (const Case& one : head.cases) sides[one.key].second = &one;
   const auto unless_skipped = [](const Case* one) {
     return one != nullptr && one->outcome != Outcome::kSkipped ? one : nullptr;
   };
-  for (const auto& [key, found] : sides) {
+  for (const auto& [key, found] : match_cases(base, head)) {
     // What a broken run did not reach was not removed.
     if ((found.first == nullptr && was_cut_short(base, key)) || (found.second == nullptr && was_cut_short(head, key)))
       continue;
@@ -145,21 +142,21 @@ size_t Comparison::count(Performance performance) const {
                        [&](const CaseResult& result) { return result.performance() == performance; });
 }
 
-std::vector<CaseResult*> select(Comparison& comparison, const std::function<bool(const CaseResult&)>& is_wanted) {
-  std::vector<CaseResult*> results;
+Results select(Comparison& comparison, const std::function<bool(const CaseResult&)>& is_wanted) {
+  Results results;
   for (CaseResult& result : comparison.cases) {
     if (is_wanted(result)) results.push_back(&result);
   }
   return results;
 }
 
-std::set<CaseKey> keys_of(const std::vector<CaseResult*>& results) {
+std::set<CaseKey> keys_of(const Results& results) {
   std::set<CaseKey> keys;
   for (const CaseResult* result : results) keys.insert(result->key);
   return keys;
 }
 
-std::vector<const Case*> find_cases(const Run& run, const std::vector<CaseResult*>& results) {
+std::vector<const Case*> find_cases(const Run& run, const Results& results) {
   std::map<CaseKey, const Case*> by_key;
   for (const Case& one : run.cases) {
     if (one.outcome != Outcome::kSkipped) by_key[one.key] = &one;

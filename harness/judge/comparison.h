@@ -39,6 +39,8 @@ struct CaseResult {
   Performance performance() const;
 };
 
+using Results = std::vector<CaseResult*>;
+
 // Two runs, and what is known of each case. The constructor judges by the stored text alone; compiling, repeating and
 // executing then refine that.
 struct Comparison {
@@ -61,10 +63,10 @@ struct Comparison {
   std::vector<Site> uncovered;  // Those that no case reached on any device, in the order of their files.
 };
 
-std::vector<CaseResult*> select(Comparison& comparison, const std::function<bool(const CaseResult&)>& is_wanted);
-std::set<CaseKey> keys_of(const std::vector<CaseResult*>& results);
+Results select(Comparison& comparison, const std::function<bool(const CaseResult&)>& is_wanted);
+std::set<CaseKey> keys_of(const Results& results);
 // For each result, its case in `run`; null if that is not there or was skipped.
-std::vector<const Case*> find_cases(const Run& run, const std::vector<CaseResult*>& results);
+std::vector<const Case*> find_cases(const Run& run, const Results& results);
 
 // "suite 'tests' on emu:h100: ..."
 std::string describe(const Problem& problem);

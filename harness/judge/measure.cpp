@@ -51,10 +51,9 @@ void time_host_benchmarks(Comparison& comparison, Revision& base, Revision& head
     if (!result.is_host_benchmark() || !result.passes_on_both_sides()) continue;
     const std::string& suite = result.key.suite;
     if (!is_same_program.contains(suite)) is_same_program[suite] = head.runs_same_program(base, suite);
-    const Suite* settings = head.config().find_suite(suite);
     if (is_same_program[suite]) {
       result.speed = {.performance = Performance::kSame};
-    } else if (settings != nullptr && settings->untimed && settings->untimed->accepts(result.key.name)) {
+    } else if (head.config().is_untimed(suite, result.key.name)) {
       result.speed.cause = "kerf.toml leaves it untimed";
     } else {
       timed.push_back(&result);

@@ -81,8 +81,7 @@ void measure_cases_with_kernels(Run& run, Revision& revision, size_t samples) {
 void measure_host_benchmarks(Run& run, Revision& revision, size_t samples) {
   Cases cases;
   for (Case& one : run.cases) {
-    const Suite* suite = revision.config().find_suite(one.key.suite);
-    const bool is_untimed = suite != nullptr && suite->untimed && suite->untimed->accepts(one.key.name);
+    const bool is_untimed = revision.config().is_untimed(one.key.suite, one.key.name);
     if (one.is_benchmark && one.kernels.empty() && one.outcome == Outcome::kPassed && !is_untimed)
       cases[one.key] = &one;
   }

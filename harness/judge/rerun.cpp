@@ -9,8 +9,6 @@
 namespace kerf::harness {
 namespace {
 
-using Results = std::vector<CaseResult*>;
-
 bool is_same_code(const KernelPair& pair) { return pair.same_meaning && pair.same_launch(); }
 
 bool generates_differently(const CaseResult& result) {

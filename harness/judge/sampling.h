@@ -8,7 +8,6 @@
 
 namespace kerf::harness {
 
-using Results = std::vector<CaseResult*>;
 using Measurement = Run (Revision::*)(const std::set<CaseKey>&);
 
 bool has_recorded_kernel(const Case& one);

@@ -7,8 +7,6 @@
 namespace kerf::harness {
 namespace {
 
-using Results = std::vector<CaseResult*>;
-
 std::string kind_of_change(const CaseResult& result) {
   std::string kind = result.key.device;
   for (const KernelPair& pair : result.pairs) {
@@ -23,10 +21,6 @@ std::string kind_of_change(const CaseResult& result) {
     }
   }
   return kind;
-}
-
-std::string family_of(const CaseResult& result) {
-  return result.key.name.substr(0, result.key.name.find_first_of("/."));
 }
 
 // Asks for each case's key once, in the present order.
@@ -47,7 +41,7 @@ void take_turns(Results& results, const std::function<std::string(const CaseResu
 void spread_over_changes(Results& results) {
   // In the order of their names, the smallest sizes would always come first.
   sort_by(results, [](const CaseResult& result) { return digest(result.key.name); });
-  take_turns(results, [](const CaseResult& result) { return kind_of_change(result) + "\n" + family_of(result); });
+  take_turns(results, [](const CaseResult& result) { return kind_of_change(result) + "\n" + result.key.family(); });
   take_turns(results, kind_of_change);
 }
 

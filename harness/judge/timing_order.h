@@ -6,6 +6,6 @@ namespace kerf::harness {
 
 // Orders changed cases so that any first part of them is a fair sample: the kinds of change take turns, and within a
 // kind, so do the families of cases. A kind is the schedulers, and the decisions that moved. The order is repeatable.
-void spread_over_changes(std::vector<CaseResult*>& results);
+void spread_over_changes(Results& results);
 
 }  // namespace kerf::harness

@@ -15,11 +15,6 @@ namespace {
 constexpr const char* kAbsent = "none";
 constexpr size_t kValuesPerSubject = 3;
 
-std::string extent_text(const std::array<int64_t, 3>& extent) {
-  if (extent[2] != 1) return fmt::format("{}x{}x{}", extent[0], extent[1], extent[2]);
-  return extent[1] != 1 ? fmt::format("{}x{}", extent[0], extent[1]) : std::to_string(extent[0]);
-}
-
 std::string only_in(const std::vector<std::string>& these, const std::vector<std::string>& others) {
   std::vector<std::string> extra = these;
   std::erase_if(extra,

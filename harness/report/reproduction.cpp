@@ -11,18 +11,15 @@ namespace {
 
 constexpr size_t kCommitDigits = 12;
 
-bool is_made_of(std::string_view word, std::string_view signs) {
-  return !word.empty() && std::all_of(word.begin(), word.end(), [&](const char& c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains(signs, {&c, 1});
-  });
+bool is_shell_name(std::string_view name) {
+  return !name.empty() &&
+         std::all_of(name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
 }
-
-std::string word(std::string_view text) { return is_made_of(text, "_-+=/.,:") ? std::string(text) : shell_quote(text); }
 
 std::string setting_word(const std::string& setting) {
   const std::string name = setting.substr(0, setting.find('='));
-  if (is_allowed_variable(name)) return word(setting);
-  return word(name + "=") + (is_made_of(name, "_") ? "\"$" + name + "\"" : "");
+  if (is_allowed_variable(name)) return shell_quote(setting);
+  return shell_quote(name + "=") + (is_shell_name(name) ? "\"$" + name + "\"" : "");
 }
 
 std::string exact_pattern(const std::string& name) {
@@ -35,19 +32,19 @@ std::string exact_pattern(const std::string& name) {
 
 std::string reproducing_command(const Invocation& invocation, const CaseResult& result) {
   if (invocation.subcommand == "diff")
-    return "kerf diff " + word(invocation.base) + " " + word(invocation.head) +
+    return "kerf diff " + shell_quote(invocation.base) + " " + shell_quote(invocation.head) +
            (invocation.compile ? " --compile" : "");
   if (invocation.subcommand != "compare") return "";
   std::string line = "kerf compare --base " + invocation.base.substr(0, kCommitDigits);
   if (!invocation.head.empty()) line += " --head " + invocation.head.substr(0, kCommitDigits);
   for (const std::string& setting : invocation.base_settings) line += " --base-env " + setting_word(setting);
   for (const std::string& setting : invocation.head_settings) line += " --head-env " + setting_word(setting);
-  if (!result.key.device.empty()) line += " --device " + word(result.key.device);
-  line += " --filter " + word(exact_pattern(result.key.name));
+  if (!result.key.device.empty()) line += " --device " + shell_quote(result.key.device);
+  line += " --filter " + shell_quote(exact_pattern(result.key.name));
   // A test with unchanged kernels is executed only on request.
   if (result.was_executed && result.base != nullptr && result.pairs.empty()) line += " --run-all";
   if (!invocation.command.empty()) line += " --";
-  for (const std::string& part : invocation.command) line += " " + word(part);
+  for (const std::string& part : invocation.command) line += " " + shell_quote(part);
   return line;
 }
 

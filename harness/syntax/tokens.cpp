@@ -8,7 +8,6 @@
 namespace kerf::harness {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 // Longest first.
 constexpr std::string_view kOperators[] = {"<<<", "<<=", ">>=", "<=>", "...", "->*", "::", "->", "++", "--",
                                            "<<",  ">>",  "<=",  ">=",  "==",  "!=",  "&&", "||", "+=", "-=",
@@ -18,9 +17,8 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 class Lexer {
  public:
-  Lexer(std::string_view source, Language language) : source_(source), is_ptx_(language == Language::kPtx) {
-    if (source_.starts_with(kByteOrderMark)) position_ = kByteOrderMark.size();
-  }
+  Lexer(std::string_view source, Language language)
+      : source_(without_byte_order_mark(source)), is_ptx_(language == Language::kPtx) {}
 
   std::vector<Token> run() {
     tokens_.reserve(source_.size() / 3);

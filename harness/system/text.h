@@ -17,6 +17,8 @@ inline bool is_one_of(std::string_view word, std::initializer_list<std::string_v
 }
 
 std::string_view trim(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
+std::string lowercase(std::string text);
 // The pieces between separators. Empty ones are left out.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
