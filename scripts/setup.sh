@@ -38,8 +38,9 @@ install_packages() {
   fi
   say "installing the missing packages: $*"
   "${as_root[@]}" apt-get update -qq >&2 || say "could not update the package lists; trying with the old ones"
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2 ||
-    die "could not install $*"
+  # A listed package that is already there stays as it is: new system headers would make ccache cold.
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-upgrade \
+    "$@" >&2 || die "could not install $*"
 }
 
 # Each argument is PACKAGE=PROBE.
