@@ -101,10 +101,15 @@ bool parse_call(std::vector<std::string> words, Request& request) {
   add_grad(app, request, call);
   add_fuzzing(app, request, call);
 
-  if (!words.empty() && !words[0].starts_with('-') &&
-      app.get_subcommands([&](CLI::App* command) { return command->check_name(words[0]); }).empty()) {
-    fail("unknown command '{}'; kerfc has run, profile, explain, emit, grad, fuzz and reduce", words[0]);
+  std::vector<std::string> commands;
+  for (CLI::App* command : app.get_subcommands({})) {
+    command->set_version_flag("--version", app.version());
+    commands.push_back(command->get_name());
   }
+
+  const std::string named = words.empty() || words[0].starts_with('-') ? "" : words[0];
+  if (!named.empty() && std::ranges::count(commands, named) == 0)
+    fail("unknown command '{}'; kerfc has {}", named, fmt::join(commands, ", "));
   std::ranges::reverse(words);
   try {
     app.parse(words);
@@ -112,10 +117,9 @@ bool parse_call(std::vector<std::string> words, Request& request) {
     app.exit(done);
     return false;
   } catch (const CLI::ParseError& error) {
-    fail("{}; see kerfc --help", error.what());
+    fail("{}; see kerfc {}--help", error.what(), named.empty() ? "" : named + " ");
   }
-  if (app.get_subcommands().size() != 1)
-    fail("give one command: run, profile, explain, emit, grad, fuzz or reduce; see kerfc --help");
+  if (app.get_subcommands().size() != 1) fail("give one command of {}; see kerfc --help", fmt::join(commands, ", "));
   request.command = app.get_subcommands()[0]->get_name();
   return true;
 }

@@ -88,6 +88,17 @@ TEST_F(Kerfc, BadInputIsStatus2) {
   }
 }
 
+TEST_F(Kerfc, EveryCommandHasAnExampleAndAVersion) {
+  for (const std::string command : {"run", "profile", "explain", "emit", "grad", "fuzz", "reduce"}) {
+    EXPECT_EQ(kerfc(command + " --help"), 0) << err_;
+    EXPECT_THAT(out_, HasSubstr("Example:\n  kerfc " + command));
+    EXPECT_EQ(kerfc(command + " --version"), 0) << err_;
+    EXPECT_THAT(out_, StartsWith("kerfc "));
+    EXPECT_EQ(kerfc(command + " --nonsense"), 2);
+    EXPECT_THAT(err_, HasSubstr("see kerfc " + command + " --help"));
+  }
+}
+
 TEST_F(Kerfc, ProfilesWithALabelledTime) {
   ASSERT_EQ(kerfc("profile f.fusion --size M=8192,N=1024 --json"), 0) << err_;
   const auto call = nlohmann::json::parse(out_)["calls"][0];
