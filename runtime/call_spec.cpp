@@ -126,12 +126,15 @@ CallSpec parse_call_words(const Graph& graph, std::string_view words) {
 }
 
 std::vector<std::string> directives_of(std::string_view text, std::string_view name) {
-  const std::string prefix = fmt::format("# {}:", name);
+  // As lenient as the lexer is with the rest of the file.
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::string lines(text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+  std::ranges::replace(lines, '\r', '\n');
+  const std::string prefix = fmt::format("{}:", name);
   std::vector<std::string> found;
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  for (std::string_view line : split(text, '\n')) {
-    line = trimmed(line);
-    if (line.starts_with(prefix)) found.emplace_back(trimmed(line.substr(prefix.size())));
+  for (const std::string_view line : split(lines, '\n')) {
+    const std::string_view comment = trimmed(line).starts_with('#') ? trimmed(trimmed(line).substr(1)) : "";
+    if (comment.starts_with(prefix)) found.emplace_back(trimmed(comment.substr(prefix.size())));
   }
   return found;
 }

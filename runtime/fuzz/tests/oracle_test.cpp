@@ -122,5 +122,15 @@ TEST(RandomFusions, PrintingAndParsingKeepsOpsAndValues) {
   }
 }
 
+TEST(TrialFile, ReadsItsCommentsHoweverTheFileWasSaved) {
+  for (const char* text : {"\xEF\xBB\xBF# device: cpu:portable\r\n# call: N=3\r\ninput x: f32[N]\r\noutput x\r\n",
+                           "# device: cpu:portable\r# call: N=3\rinput x: f32[N]\routput x",
+                           "#device: cpu:portable\n\t#  call: N=3 \ninput x: f32[N]\noutput x\n"}) {
+    const Trial trial = parse_trial(text);
+    EXPECT_EQ(trial.device, "cpu:portable") << text;
+    EXPECT_EQ(trial.calls.at(0).sizes, (SymbolValues{{"N", 3}})) << text;
+  }
+}
+
 }  // namespace
 }  // namespace kerf::fuzz
