@@ -58,11 +58,12 @@ class ConfigReader {
   std::vector<std::string> names_of(const toml::table& table, std::string_view key, std::string_view example) const {
     const toml::node* node = table.get(key);
     if (node == nullptr) return {};
-    if (!node->is_homogeneous(toml::node_type::string) || !node->is_array()) {
+    const toml::array* list = node->as_array();
+    if (list == nullptr || !(list->empty() || list->is_homogeneous(toml::node_type::string))) {
       fail(node->source(), fmt::format("'{}' must be a list of names, such as [\"{}\"]", key, example));
     }
     std::vector<std::string> names;
-    for (const toml::node& name : *node->as_array()) names.push_back(name.as_string()->get());
+    for (const toml::node& name : *list) names.push_back(name.as_string()->get());
     return names;
   }
 

@@ -211,6 +211,11 @@ TEST_F(Compare, ABaseWithoutAConfigUsesTheHeads) {
   EXPECT_EQ(kerf("compare", "--filter '^t' --device emu:tiny").statuses, (Statuses{{"two@emu:tiny", "identical"}}));
 }
 
+TEST_F(Compare, AnEmptyListIsTheDefault) {
+  shell("sed -i '1i devices = []\\ncompiled = []' kerf.toml");
+  EXPECT_EQ(kerf("compare", "-r HEAD").exit_status, 0);
+}
+
 TEST_F(Compare, RefusesBadCallsBeforeBuilding) {
   write("notes", "");
   EXPECT_CANNOT_TELL(kerf("compare", "-r nowhere"), "'nowhere'");
