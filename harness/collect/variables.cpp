@@ -34,7 +34,7 @@ bool is_incidental_variable(std::string_view name) {
 
 // Whole names only: a prefix such as KERF_ would also admit KERF_TOKEN.
 bool is_allowed_variable(std::string_view name) {
-  return is_one_of(name, {"KERF_SET", "KERF_NVRTC", "KERF_NVRTC_OPTIONS"}) ||
+  return is_one_of(name, {"KERF_SET", "KERF_NVRTC", "KERF_NVRTC_OPTIONS", "KERF_CXX", "KERF_MAX_VARIANTS"}) ||
          is_one_of(name, {"CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "OMP_NUM_THREADS"}) ||
          is_one_of(name, {"CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES"}) ||
          is_one_of(name, {"NVFUSER_DUMP", "NVFUSER_ENABLE", "NVFUSER_DISABLE", "TRITON_OVERRIDE_ARCH"});
