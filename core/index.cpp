@@ -21,7 +21,9 @@ int64_t multiple_of(const Index::Term& term) {
 
 bool divides(const Size& divisor, const Size& size) { return size.value() % divisor.value() == 0; }
 
-std::string bracketed(const std::string& text) { return text.find(' ') == std::string::npos ? text : "(" + text + ")"; }
+std::string as_operand(const std::string& text) {
+  return text.find(' ') == std::string::npos ? text : "(" + text + ")";
+}
 
 // The atom, if the index is nothing more.
 const Atom* lone_atom(const Index& index) {
@@ -33,11 +35,11 @@ Index digit(const Index& dividend, const Size& divisor, std::optional<Size> modu
   Atom atom{.max = std::max<int64_t>(dividend.max(), 0) / divisor.value(), .dividend = dividend, .divisor = divisor};
   if (modulus && atom.max < modulus->value()) modulus.reset();
   if (!modulus && divisor.value() == 1) return dividend;
-  atom.text = bracketed(dividend.text());
-  if (divisor.value() != 1) atom.text += " / " + bracketed(divisor.text());
+  atom.text = as_operand(dividend.text());
+  if (divisor.value() != 1) atom.text += " / " + as_operand(divisor.text());
   if (dividend.multiple() % divisor.value() == 0) atom.multiple = dividend.multiple() / divisor.value();
   if (modulus) {
-    atom.text += " % " + bracketed(modulus->text());
+    atom.text += " % " + as_operand(modulus->text());
     atom.multiple = std::gcd(atom.multiple, modulus->value());
     atom.max = modulus->value() - atom.multiple;
     atom.modulus = modulus;
@@ -186,7 +188,7 @@ std::string Index::text() const {
   for (const Term& term : terms_) {
     if (!text.empty()) text += " + ";
     text += term.atom->text;
-    if (term.coefficient != 1) text += " * " + bracketed(term.coefficient.text());
+    if (term.coefficient != 1) text += " * " + as_operand(term.coefficient.text());
   }
   if (text.empty()) return offset_.text();
   return offset_ == 0 ? text : text + " + " + offset_.text();

@@ -9,7 +9,7 @@
 namespace kerf {
 namespace {
 
-using Position = std::vector<int64_t>;
+using Subscripts = std::vector<int64_t>;
 
 // What happens to an operand that is not of its op's type. Floats keep their precision, but for numbers.
 Element widen(Element value, const Node& from, DType to) {
@@ -55,7 +55,7 @@ class Evaluator {
   }
   Element as(DType type, NodeId id, int64_t offset) const { return widen(raw(id, offset), graph_[id], type); }
 
-  int64_t offset_in(NodeId id, const Position& at) const {
+  int64_t offset_in(NodeId id, const Subscripts& at) const {
     int64_t offset = 0;
     for (size_t axis = 0; axis < at.size(); ++axis) offset = offset * tensors_[id].shape[axis] + at[axis];
     return offset;
@@ -68,9 +68,9 @@ class Evaluator {
       reduce(node, result);
     } else if (node.op > Op::kReshape && node.op < Op::kMaterialize) {
       const std::vector<int64_t> sizes = values_of(bind_all(node.sizes, symbols_));
-      Position from;
+      Subscripts from;
       for_each_position(result.shape,
-                        [&](const Position& at) { result.values.push_back(moved(node, sizes, from = at)); });
+                        [&](const Subscripts& at) { result.values.push_back(moved(node, sizes, from = at)); });
     } else {
       const DType type = is_pointwise(node.op) ? operand_type(graph_, node) : node.dtype;
       for (int64_t at = 0, end = element_count(result.shape); at < end; ++at)
@@ -93,12 +93,12 @@ class Evaluator {
   }
 
   // The element of a layout op at a position, which it turns into the operand's.
-  Element moved(const Node& node, const std::vector<int64_t>& sizes, Position& at) const {
+  Element moved(const Node& node, const std::vector<int64_t>& sizes, Subscripts& at) const {
     NodeId source = node.operands[0];
     const std::vector<int64_t>& shape = tensors_[source].shape;
     const int axis = node.axes.empty() ? 0 : node.axes[0];
     if (node.op == Op::kPermute) {
-      const Position shown = at;
+      const Subscripts shown = at;
       for (size_t to = 0; to < at.size(); ++to) at[node.axes[to]] = shown[to];
     } else if (node.op == Op::kExpand) {
       at.erase(at.begin(), at.end() - std::ssize(shape));
@@ -118,11 +118,11 @@ class Evaluator {
     return as(node.dtype, source, offset_in(source, at));
   }
 
-  void look_up(const Node& node, Position& at) const {
+  void look_up(const Node& node, Subscripts& at) const {
     const NodeId index = node.operands[1];
     const auto first = at.begin() + node.axes[0];
     const auto last = first + (node.op == Op::kGather ? 1 : std::ssize(tensors_[index].shape));
-    const int64_t picked = raw(index, offset_in(index, node.op == Op::kGather ? at : Position(first, last))).integer;
+    const int64_t picked = raw(index, offset_in(index, node.op == Op::kGather ? at : Subscripts(first, last))).integer;
     const int64_t extent = tensors_[node.operands[0]].shape[node.axes[0]];
     if (picked < 0 || picked >= extent) {
       throw Error(graph_.file, node.location,
@@ -142,7 +142,7 @@ class Evaluator {
     result.values.assign(element_count(kept), position ? Element{} : identity_of(node.op, node.dtype));
     std::vector<Element> best(position ? result.values.size() : 0);
     int64_t next = 0;
-    for_each_position(tensors_[source].shape, [&](const Position& at) {
+    for_each_position(tensors_[source].shape, [&](const Subscripts& at) {
       const int64_t slot = offset_of(at, strides);
       if (!position) {
         result.values[slot] =

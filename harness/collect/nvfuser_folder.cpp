@@ -89,7 +89,7 @@ void add_unlogged_files(const fs::path& folder, Run& run) {
 }
 
 // A case that has lost a kernel cannot be judged, so it is left out.
-void read_kernels(const fs::path& folder, Run& run) {
+void read_logged_kernels(const fs::path& folder, Run& run) {
   std::vector<Kernel*> kernels;
   for (Case& one : run.cases) {
     for (Kernel& kernel : one.kernels) kernels.push_back(&kernel);
@@ -126,7 +126,7 @@ Run read_one_run(const fs::path& folder) {
   describe(folder, run);
   check_exit(folder, run);
   add_unlogged_files(folder, run);
-  read_kernels(fs::absolute(folder), run);
+  read_logged_kernels(fs::absolute(folder), run);
   const Machine machine{.hardware = first_line(fact(folder, "gpu_names")), .toolkit = toolkit_of(folder)};
   for (Case& one : run.cases) {
     one.key.suite = suite;

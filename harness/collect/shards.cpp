@@ -18,7 +18,7 @@ size_t number_in(std::string_view text) {
   return std::from_chars(text.begin(), text.end(), number).ptr == text.end() ? number : 0;
 }
 
-Run read_shard(const std::string& folder) {
+Run read_shard_folder(const std::string& folder) {
   if (!fs::exists(folder)) throw Error("{} does not exist", folder);
   if (!is_run_folder(folder)) throw Error("{} is not a run folder of kerf capture", folder);
   Run run = read_folder(folder);
@@ -83,7 +83,7 @@ Shard parse_shard(const std::string& text) {
 Run merge_shards(const std::vector<std::string>& folders) {
   std::map<size_t, Run> shards;
   for (const std::string& folder : folders) {
-    Run run = read_shard(folder);
+    Run run = read_shard_folder(folder);
     const Shard shard = run.shard;
     const Shard first = shards.empty() ? shard : shards.begin()->second.shard;
     if (shard.count != first.count)

@@ -99,7 +99,7 @@ void compile(Unit& unit, const fs::path& entry) {
   write_file(entry, fmt::format("{}\n{}\n{}", kEntryFormat, unit.machine_code, unit.log));
 }
 
-bool load(Unit& unit, const fs::path& entry) {
+bool load_cached(Unit& unit, const fs::path& entry) {
   unit.ptx_file = ptx_file_of(*unit.kernel, entry);
   if (!unit.ptx_file.empty() && !fs::exists(unit.ptx_file)) return false;
   const std::string stored = fs::exists(entry) ? read_file(entry) : "";
@@ -158,7 +158,7 @@ void compile_changes(Comparison& comparison, const Cache& cache) {
   Step step("compile");
   std::vector<std::pair<Unit*, fs::path>> missing;
   for (auto& [key, unit] : units) {
-    if (!load(unit, cache.compilation(key))) missing.emplace_back(&unit, cache.compilation(key));
+    if (!load_cached(unit, cache.compilation(key))) missing.emplace_back(&unit, cache.compilation(key));
   }
   std::atomic<size_t> done = 0;
   parallel_for(missing.size(), [&](size_t i) {

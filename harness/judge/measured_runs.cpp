@@ -14,8 +14,6 @@ namespace {
 
 using Cases = std::map<CaseKey, Case*>;
 
-constexpr size_t kMessageLines = 8;
-
 bool is_estimated(const Case& one) { return !one.profiles.empty() && one.profiles[0].is_estimate; }
 bool runs_on_cpu(const Case& one) { return one.kernels[0].source.language == Language::kCpp; }
 

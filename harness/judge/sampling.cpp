@@ -10,8 +10,6 @@
 namespace kerf::harness {
 namespace {
 
-constexpr size_t kMessageLines = 8;
-
 bool is_skipped_in(const Run& run, const CaseKey& key) {
   return std::any_of(run.cases.begin(), run.cases.end(), [&](const Case& one) {
     return one.outcome == Outcome::kSkipped && !(one.key < key) && !(key < one.key);

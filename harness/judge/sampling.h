@@ -8,6 +8,9 @@
 
 namespace kerf::harness {
 
+// Of the message of a measurement that failed.
+inline constexpr size_t kMessageLines = 8;
+
 using Measurement = Run (Revision::*)(const std::set<CaseKey>&);
 
 bool has_recorded_kernel(const Case& one);

@@ -52,15 +52,15 @@ struct Sample {
   double run;  // Its place among the runs of both sides.
   double time;
 };
-using History = std::vector<Sample>;
+using Timeline = std::vector<Sample>;
 
 // By how much the logarithm of a time grows from one run to the next: the median slope between samples of one side.
-double drift_of(const std::vector<History>& histories) {
+double drift_of(const std::vector<Timeline>& timelines) {
   std::vector<double> drifts;
-  for (const History& history : histories) {
+  for (const Timeline& timeline : timelines) {
     std::vector<double> slopes;
-    for (auto early = history.begin(); early != history.end(); ++early) {
-      for (auto late = early + 1; late != history.end(); ++late) {
+    for (auto early = timeline.begin(); early != timeline.end(); ++early) {
+      for (auto late = early + 1; late != timeline.end(); ++late) {
         if (late->side == early->side) slopes.push_back(std::log(late->time / early->time) / (late->run - early->run));
       }
     }
@@ -70,13 +70,13 @@ double drift_of(const std::vector<History>& histories) {
 }
 
 // Taking turns keeps a drift from favouring a side, but it would still spread the samples until nothing shows.
-std::vector<Series> without_drift(const std::vector<History>& histories) {
-  const double drift = drift_of(histories);
+std::vector<Series> without_drift(const std::vector<Timeline>& timelines) {
+  const double drift = drift_of(timelines);
   std::vector<Series> all;
-  for (const History& history : histories) {
+  for (const Timeline& timeline : timelines) {
     Series& series = all.emplace_back();
-    for (const Sample& sample : history) {
-      const double middle = (history.front().run + history.back().run) / 2;
+    for (const Sample& sample : timeline) {
+      const double middle = (timeline.front().run + timeline.back().run) / 2;
       (sample.side == Side::kBase ? series.base : series.head)
           .push_back(sample.time * std::exp(drift * (middle - sample.run)));
     }
@@ -89,7 +89,7 @@ class Experiment {
   Experiment(std::vector<size_t> cases, std::vector<size_t> controls, const Sampler& sampler)
       : numbers_(std::move(cases)), cases_(numbers_.size()), sampler_(sampler) {
     numbers_.insert(numbers_.end(), controls.begin(), controls.end());
-    histories_.resize(numbers_.size());
+    timelines_.resize(numbers_.size());
   }
 
   std::vector<Speed> run(TimingRule rule, size_t most_samples, const std::function<bool()>& is_late) {
@@ -101,13 +101,13 @@ class Experiment {
     std::vector<Speed> speeds(cases_);
     for (int look = 1; look <= kLooks; ++look, samples *= 2) {
       std::vector<size_t> open;
-      for (size_t i = 0; i < histories_.size(); ++i) {
+      for (size_t i = 0; i < timelines_.size(); ++i) {
         if (i >= cases_ || speeds[i].performance == Performance::kUndecided) open.push_back(i);
       }
       if (open.empty() || open[0] >= cases_) break;
       const size_t wanted = look == kLooks ? most_samples : std::min(samples, most_samples);
       while (rounds_ < wanted && (look == 1 || !is_late())) sample_both_sides(open);
-      const std::vector<Series> series = without_drift(histories_);
+      const std::vector<Series> series = without_drift(timelines_);
       const auto controls = series.begin() + static_cast<ptrdiff_t>(cases_);
       speeds = judge_timings({series.begin(), controls}, {controls, series.end()}, rule);
     }
@@ -126,7 +126,7 @@ class Experiment {
       const std::vector<double> times = sampler_(side, numbers);
       ++runs_;
       for (size_t i = 0; i < open.size(); ++i) {
-        if (times[i] > 0) histories_[open[i]].push_back({side, runs_, times[i]});
+        if (times[i] > 0) timelines_[open[i]].push_back({side, runs_, times[i]});
       }
     }
   }
@@ -134,7 +134,7 @@ class Experiment {
   std::vector<size_t> numbers_;  // The cases, then the controls.
   size_t cases_;
   const Sampler& sampler_;
-  std::vector<History> histories_;
+  std::vector<Timeline> timelines_;
   size_t rounds_ = 0;
   double runs_ = 0;
 };

@@ -24,7 +24,7 @@ std::optional<Change> regrouping_of(const CaseResult& result) {
 }
 
 // Later changes mostly follow from the first. A dump does not tell whether its kernels share their work.
-Change cause_of(const KernelPair& pair, const std::optional<Change>& regrouping) {
+Change first_change(const KernelPair& pair, const std::optional<Change>& regrouping) {
   if (regrouping && !pair.either().is_dumped()) return *regrouping;
   const std::vector<Change> changes = changes_of(pair);
   return changes.empty() ? Change() : changes[0];
@@ -71,7 +71,7 @@ std::vector<Finding> group_by_cause(const Comparison& comparison, const Diffs& d
     const std::optional<Change> regrouping = regrouping_of(result);
     for (const KernelPair& pair : result.pairs) {
       if (pair.is_equivalent()) continue;
-      const Change cause = cause_of(pair, regrouping);
+      const Change cause = first_change(pair, regrouping);
       if (cause.kind == Change::kCode && !pair.same_meaning) {
         by_pattern[diffs.of(pair).source.pattern].push_back({&result, &pair});
       } else {
