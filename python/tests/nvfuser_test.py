@@ -420,6 +420,7 @@ LOG = f"ERROR    nvfuser: It's broken. Here's a script:\n```python\n{SOFTMAX}```
         SOFTMAX.replace("    ", "\xa0" * 4),
         textwrap.indent(SOFTMAX, "  "),
         LOG + LOG,
+        LOG.replace("    T2 =", "    \x1b[1;31mT2\x1b[0m ="),
         textwrap.indent(LOG, "[rank0]: "),
         textwrap.indent(LOG, "E   "),
         textwrap.indent(LOG, "> "),

@@ -108,9 +108,9 @@ class Fusion:
                 raise UnreadableError(f"the scalar '{root.scalar_name}' is a size, so the script's inputs must give it")
         for variable in self._variables:
             if (root := variable.root()) not in of_root:
-                is_constant = root.is_fixed and root.sample is not None
+                number = root.sample if root.is_fixed else None
                 of_root[root] = (
-                    bracketed(constant(root.sample or 0).text) if is_constant else root.scalar_name or next(symbols)
+                    (root.scalar_name or next(symbols)) if number is None else bracketed(constant(number).text)
                 )
         return {variable.placeholder: of_root[variable.root()] for variable in self._variables}
 

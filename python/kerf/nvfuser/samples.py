@@ -31,7 +31,7 @@ def dense_strides(sizes: list[int], order: Sequence[int] = (), contiguity: Seque
 def _counts(given: Sequence[object]) -> list[int]:
     """Of `f(2, 3)` or of `f((2, 3))`."""
     items = given[0] if len(given) == 1 and isinstance(given[0], list) else given
-    counts = [item for item in items if isinstance(item, int) and item >= 0]
+    counts = [item for item in items if type(item) is int and item >= 0]
     if len(counts) != len(items):
         raise UnreadableError("sizes and strides must be whole numbers")
     return counts
@@ -47,7 +47,7 @@ def made_by(factory: str, arguments: list[object], dtype: str | None) -> Sample:
         raise UnreadableError("'arange' is read only with one argument")
     else:
         sizes = _counts({"randint": arguments[-1:], "full": arguments[:1]}.get(factory, arguments))
-        is_integer = factory in ("randint", "arange") or (factory == "full" and isinstance(arguments[-1], int))
+        is_integer = factory in ("randint", "arange") or (factory == "full" and int in map(type, arguments[1:]))
     return Sample(sizes, dense_strides(sizes), dtype or ("i64" if is_integer else "f32"))
 
 

@@ -11,6 +11,7 @@ from .errors import UnreadableError
 _DEFINING = ("define_tensor", "from_pytorch", "add_output")
 # What torchrun, pytest and a Markdown quote put before each line, and a traceback's underlining.
 _MARGIN = re.compile(r"^(\[rank\d+\]:|E(?=  |$)|>+| *[~^]+$)", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _STATEMENT = re.compile(r"\s*(def \w+\s*\(|with \w|[\w, ]+=[^=]|\w+\.\w+\()")
 
 
@@ -102,7 +103,7 @@ def _definitions_in(scopes: list[ast.AST]) -> Iterator[Definition]:
 def find_definitions(text: str) -> list[Definition]:
     if "\0" in text:
         raise UnreadableError("this is not UTF-8 text; if it is UTF-16, save it as UTF-8")
-    text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
+    text = re.sub("\r\n?", "\n", _COLOUR.sub("", text.removeprefix("\ufeff"))).replace("\xa0", " ")
     try:
         module = _parsed(text)
     except UnreadableError:

@@ -35,7 +35,10 @@ class Variable:
     placeholder: str = field(default_factory=lambda: f"@{next(_serials)}")
 
     def root(self) -> "Variable":
-        return self.joined_to.root() if self.joined_to else self
+        root = self
+        while root.joined_to:
+            root = root.joined_to
+        return root
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ class Value:
 
 def constant(number: Number, dtype: str = "") -> Value:
     dtype = dtype or {bool: "bool", int: "i64", float: "f64"}[type(number)]
-    if KINDS[dtype] == 1 and not -(2**63) <= number < 2**63:
+    if (KINDS[dtype] == 1 or isinstance(number, int)) and not -(2**63) <= number < 2**63:
         raise UnreadableError("the number is no 64-bit integer")
     number = (bool, int, float)[KINDS[dtype]](number)
     form = Form.NUMBER if KINDS[dtype] != 1 else Form.SIZE if number >= 0 else Form.EXTENT
