@@ -19,7 +19,7 @@ constexpr const char* kText = "input x: f32[M, N]\nscalar k: f64\ny = materializ
 float last_of(const kerf::Fusion::Outputs& outputs) { return element(outputs[0], outputs[0].shape[0] * 64 - 1); }
 
 // Runs one call, whose last element is `last * (k + 1)`.
-Fusion::Outputs checked_call(kerf::Fusion::Executor& executor, int64_t rows, int64_t step, double k) {
+kerf::Fusion::Outputs checked_call(kerf::Fusion::Executor& executor, int64_t rows, int64_t step, double k) {
   Floats x({rows, 64 * step});
   std::array<int64_t, 2> shape = {rows, 64};
   std::array<int64_t, 2> strides = {64 * step, step};
