@@ -26,12 +26,23 @@ T number_setting(const char* name, const char* otherwise) {
   return value;
 }
 
+std::optional<ptx::Version> chosen_cuda() {
+  const std::string text = text_setting("KERF_EMU_DRIVER", "");
+  if (text.empty()) return std::nullopt;
+  const std::optional<ptx::Version> cuda = ptx::version_named(text);
+  if (!cuda || cuda->first < 11) {
+    fail(CUDA_ERROR_INVALID_VALUE, "KERF_EMU_DRIVER must be a version of CUDA from 11.0 on, not '{}'", text);
+  }
+  return cuda;
+}
+
 Settings read_settings() {
   return {.checks = number_setting<int>("KERF_EMU_CHECKS", "1") != 0,
           .use_avx2 = number_setting<int>("KERF_EMU_AVX2", "1") != 0 && host_has_avx2(),
           .seed = number_setting<uint64_t>("KERF_EMU_SEED", "0"),
           .time_limit_seconds = number_setting<double>("KERF_EMU_TIMEOUT", "600"),
-          .report_path = text_setting("KERF_EMU_REPORT", "")};
+          .report_path = text_setting("KERF_EMU_REPORT", ""),
+          .cuda = chosen_cuda()};
 }
 
 // A fault comes back from every later call in its context, but is told only once.
@@ -126,7 +137,10 @@ CUresult cuInit(unsigned Flags) {
 }
 
 CUresult cuDriverGetVersion(int* driverVersion) {
-  return guarded([&](Driver&) { out(driverVersion) = CUDA_VERSION; });
+  return guarded([&](Driver& driver) {
+    const std::optional<ptx::Version> cuda = driver.devices.empty() ? chosen_cuda() : driver.settings.cuda;
+    out(driverVersion) = cuda ? 1000 * cuda->first + 10 * cuda->second : std::max(CUDA_VERSION, 1000 * kCudaRelease);
+  });
 }
 
 const char* kerfEmuLastError() {

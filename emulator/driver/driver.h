@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -17,6 +18,7 @@
 #include "emulator/error.h"
 #include "emulator/machine/memory.h"
 #include "emulator/profile/l2_cache.h"
+#include "emulator/ptx/version.h"
 
 // cuda.h declares these handles in the global namespace.
 
@@ -75,12 +77,16 @@ struct InstalledDevice {
 };
 
 // From the KERF_EMU_* variables.
+// Unless one is chosen, the driver is as new as any toolkit of this release.
+constexpr int kCudaRelease = std::max(CUDA_VERSION / 1000, 13);
+
 struct Settings {
   bool checks = true;
   bool use_avx2 = false;
   uint64_t seed = 0;
   double time_limit_seconds = 0;
   std::string report_path;
+  std::optional<ptx::Version> cuda;  // Of the driver that the emulator stands in for, if one is chosen.
 };
 
 // Launches that are measured as one call.

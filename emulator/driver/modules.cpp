@@ -19,6 +19,13 @@ void require_ptx(std::string_view image) {
   }
 }
 
+void require_known_version(ptx::Version version, const std::optional<ptx::Version>& cuda) {
+  if (version <= ptx::newest_for(cuda.value_or(ptx::Version(kCudaRelease, UINT8_MAX)))) return;
+  fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "PTX {}.{} is too new for a driver of CUDA {}; KERF_EMU_DRIVER sets another",
+       version.first, version.second,
+       cuda ? fmt::format("{}.{}", cuda->first, cuda->second) : std::to_string(kCudaRelease));
+}
+
 void require_target_runs_on(const ptx::Module& module, const Device& device) {
   const int own = device.compute_capability, wanted = module.architecture;
   const bool runs = module.target.ends_with('a')   ? wanted == own
@@ -81,6 +88,7 @@ CUmodule load(Driver& driver, std::string text) {
   CUmodule module = driver.modules.add(std::make_shared<CUmod_st>(CUmod_st{context, std::move(text)}));
   try {
     module->syntax = ptx::parse(module->text);
+    require_known_version(module->syntax.version, driver.settings.cuda);
     require_target_runs_on(module->syntax, driver.current_device());
     place_variables(driver.memory, *module);
     decode_kernels(driver, *module);

@@ -38,7 +38,10 @@ class Parser {
 
   void parse_header() {
     lexer_.expect(".version");
-    lexer_.expect_number();
+    const std::optional<Version> version = version_named(lexer_.peek().text);
+    if (!version) lexer_.fail_expected("a version such as 8.0");
+    module_.version = *version;
+    lexer_.next();
     lexer_.expect(".target");
     do {
       const std::string_view word = lexer_.expect(Token::kName, "a target");

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "emulator/ptx/type.h"
+#include "emulator/ptx/version.h"
 
 namespace kerf::emu::ptx {
 
@@ -96,6 +97,7 @@ struct Function {
 };
 
 struct Module {
+  Version version;
   std::string_view target;
   int architecture = 0;  // 90 for sm_90 and sm_90a.
   bool is_debug = false;

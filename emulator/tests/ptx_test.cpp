@@ -62,6 +62,41 @@ TEST_F(Ptx, OtherImagesAndNewerTargetsAreRefused) {
               HasSubstr("sm_90 does not run on the NVIDIA A100"));
 }
 
+CUresult load_empty(const std::string& version, const std::string& target) {
+  CUmodule module = nullptr;
+  return cuModuleLoadData(&module, (".version " + version + " .target " + target + " .address_size 64").c_str());
+}
+
+TEST_F(Ptx, ASpecificTargetRunsOnlyOnItsOwnKind) {
+  const Context b200("b200");
+  for (const char* target : {"sm_90", "sm_100", "sm_100a", "sm_100f"})
+    EXPECT_EQ(load_empty("8.8", target), CUDA_SUCCESS) << target;
+  for (const char* target : {"sm_90a", "sm_90f", "sm_103f", "sm_103a", "sm_120"})
+    EXPECT_EQ(load_empty("8.8", target), CUDA_ERROR_INVALID_PTX) << target;
+}
+
+TEST_F(Ptx, AVersionOfALaterReleaseIsRefused) {
+  EXPECT_EQ(load_empty("9.12", "sm_80"), CUDA_SUCCESS);
+  EXPECT_EQ(load_empty("99.0", "sm_80"), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+  EXPECT_THAT(kerfEmuLastError(), HasSubstr("PTX 99.0 is too new for a driver of CUDA"));
+  for (const char* version : {"8", "8.", "8.0e1", "-8.0", "800.0"})
+    EXPECT_EQ(load_empty(version, "sm_80"), CUDA_ERROR_INVALID_PTX) << version;
+}
+
+// A process reads its settings once, so each driver needs a new one.
+TEST(PtxDeathTest, AChosenDriverRefusesNewerVersions) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto loads_up_to = [](const char* cuda, const char* newest, const char* next) {
+    setenv("KERF_EMU_DRIVER", cuda, 1);
+    const Context context;
+    std::_Exit(load_empty(newest, "sm_80") != CUDA_SUCCESS ||
+               load_empty(next, "sm_80") != CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+  };
+  EXPECT_EXIT(loads_up_to("12.4", "8.4", "8.5"), testing::ExitedWithCode(0), "8.5 is too new .* CUDA 12.4");
+  EXPECT_EXIT(loads_up_to("12.8", "8.7", "8.8"), testing::ExitedWithCode(0), "8.8 is too new .* CUDA 12.8");
+  EXPECT_EXIT(loads_up_to("13.0", "9.0", "9.1"), testing::ExitedWithCode(0), "9.1 is too new .* CUDA 13.0");
+}
+
 TEST_F(Ptx, ErrorGoesToTheCallersLog) {
   char log[16];
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
