@@ -81,7 +81,7 @@ class Scheduler {
     for (size_t i = 0; i < resident_.size() || (i < window_ && start_block());) {
       Block& block = *resident_[i];
       const bool ended = block.take_turn();
-      if (++turns_ % kTurnsPerClockCheck == 0) check_time_limit(block);
+      if (!ended || ++ended_ % kBlocksPerClockCheck == 0) check_time_limit(block);
       if (!ended) {
         ++i;
         continue;
@@ -124,13 +124,13 @@ class Scheduler {
   }
 
   using Clock = std::chrono::steady_clock;
-  static constexpr uint64_t kTurnsPerClockCheck = 64;
+  static constexpr uint64_t kBlocksPerClockCheck = 64;
 
   Grid& grid_;
   Blocks resident_, idle_;
   uint64_t window_;  // How many blocks may be resident.
   uint64_t started_ = 0;
-  uint64_t turns_ = 0;
+  uint64_t ended_ = 0;
   uint64_t fruitless_rounds_ = 0;
   CycleDetector cycles_;
   Clock::time_point start_time_ = Clock::now();
