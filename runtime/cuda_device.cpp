@@ -150,6 +150,9 @@ class CudaDevice : public Device {
   void synchronize() const override { driver_->check(driver().cuCtxSynchronize(), "finish the kernels"); }
 
   std::unique_ptr<DeviceKernel> load(const std::string& name, const std::string& source) const override {
+    int version = 0;
+    driver_->check(driver_->cuDriverGetVersion(&version), "ask for the driver's version");
+    require_compatible_driver(version);
     const Image image = is_emulated() ? Image::kPtxWithLines : Image::kCubin;
     return std::make_unique<CudaKernel>(shared_from_this(), cached_image(name, source, target(), image), name);
   }

@@ -5,12 +5,16 @@
 
 #include "runtime/shared_library.h"
 
+// cuda.h renames it to a function that drivers before CUDA 12.8 lack. All have the first one, with the same arguments.
+#undef cuEventElapsedTime
+
 namespace kerf {
 
 struct Driver {
   SharedLibrary library;
 
   KERF_IMPORT(cuInit);
+  KERF_IMPORT(cuDriverGetVersion);
   KERF_IMPORT(cuGetErrorName);
   KERF_IMPORT(cuDeviceGetCount);
   KERF_IMPORT(cuDeviceGet);
@@ -30,7 +34,8 @@ struct Driver {
   KERF_IMPORT(cuEventDestroy);
   KERF_IMPORT(cuEventRecord);
   KERF_IMPORT(cuEventSynchronize);
-  KERF_IMPORT(cuEventElapsedTime);
+  CUresult (*cuEventElapsedTime)(float*, CUevent,
+                                 CUevent) = library.require<CUresult(float*, CUevent, CUevent)>("cuEventElapsedTime");
   KERF_IMPORT(cuModuleLoadData);
   KERF_IMPORT(cuModuleUnload);
   KERF_IMPORT(cuModuleGetFunction);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <mutex>
 
 #include "runtime/disk_cache.h"
 #include "runtime/environment.h"
@@ -33,6 +34,19 @@ struct Nvrtc {
     std::pair<int, int> version;
     nvrtcVersion(&version.first, &version.second);
     return version;
+  }
+
+  std::filesystem::path file() const {
+    Dl_info found{};
+    dladdr(reinterpret_cast<void*>(nvrtcVersion), &found);
+    return std::filesystem::absolute(found.dli_fname);
+  }
+
+  // NVRTC asks the loader for these by name alone, which finds them only in a toolkit that the system knows of.
+  void load_builtins() const {
+    const auto [major, minor] = version();
+    dlopen(file().replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)).c_str(),
+           RTLD_NOW | RTLD_LOCAL);
   }
 };
 
@@ -67,13 +81,20 @@ std::string fetch(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgram, si
 
 const Toolkit& toolkit() {
   static const Toolkit kToolkit = [] {
-    Dl_info found{};
-    dladdr(reinterpret_cast<void*>(nvrtc().nvrtcVersion), &found);
-    const std::filesystem::path library = std::filesystem::absolute(found.dli_fname);
+    const std::filesystem::path library = nvrtc().file();
     const auto [major, minor] = nvrtc().version();
     return Toolkit{fmt::format("nvrtc {}.{} ({} bytes)", major, minor, std::filesystem::file_size(library)), library};
   }();
   return kToolkit;
+}
+
+void require_compatible_driver(int version) {
+  const auto [major, minor] = nvrtc().version();
+  if (version / 1000 >= major) return;
+  fail(
+      "the driver is for CUDA {}.{}, and cannot load the kernels of NVRTC {}.{}; update it, or set KERF_NVRTC to an "
+      "NVRTC {}",
+      version / 1000, version % 1000 / 10, major, minor, version / 1000);
 }
 
 std::vector<std::string> compile_options(const Target& target) {
@@ -85,6 +106,8 @@ std::vector<std::string> compile_options(const Target& target) {
 
 Compiled compile(const std::string& name, const std::string& source, std::vector<std::string> options, Image image) {
   const Nvrtc& api = nvrtc();
+  static std::once_flag first_compilation;
+  std::call_once(first_compilation, &Nvrtc::load_builtins, api);
   for (std::string& option : options) {
     // A virtual architecture stops after the PTX, which halves the time.
     if (image != Image::kCubin && option.starts_with(kArchitectureOption))

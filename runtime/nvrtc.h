@@ -11,6 +11,9 @@ namespace kerf {
 // The identity is the version and the library's size, which tells apart the patch releases that NVRTC does not.
 const Toolkit& toolkit();
 
+// Throws unless a driver of this version, as cuDriverGetVersion gives it, loads the cubins of this NVRTC.
+void require_compatible_driver(int version);
+
 // The options that decide a kernel's machine code.
 std::vector<std::string> compile_options(const Target& target);
 

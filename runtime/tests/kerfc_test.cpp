@@ -5,6 +5,7 @@
 
 #include "runtime/files.h"
 #include "runtime/npy.h"
+#include "runtime/nvrtc.h"
 #include "runtime/tests/fixture.h"
 
 namespace kerf::test {
@@ -97,6 +98,19 @@ TEST_F(Kerfc, EveryCommandHasAnExampleAndAVersion) {
     EXPECT_EQ(kerfc(command + " --nonsense"), 2);
     EXPECT_THAT(err_, HasSubstr("see kerfc " + command + " --help"));
   }
+}
+
+TEST_F(Kerfc, ADriverOfAnOlderReleaseThanNvrtcIsNamed) {
+  EXPECT_EQ(kerfc("run f.fusion --size M=2,N=2 --device emu:h100", "KERF_EMU_DRIVER=11.8"), 2);
+  EXPECT_THAT(err_, HasSubstr("the driver is for CUDA 11.8, and cannot load the kernels of NVRTC"));
+}
+
+TEST_F(Kerfc, NvrtcFindsItsBuiltinsInAToolkitThatTheLoaderDoesNotKnow) {
+  const path library = toolkit().library;
+  std::filesystem::create_directory_symlink(library.parent_path(), folder_ / "private");
+  ASSERT_EQ(kerfc("run f.fusion --size M=2,N=2", "LD_DEBUG=libs KERF_NVRTC=private/" + library.filename().string()), 0)
+      << err_;
+  EXPECT_THAT(err_, testing::ContainsRegex("calling init: [^\n]*/private/libnvrtc-builtins"));
 }
 
 TEST_F(Kerfc, ProfilesWithALabelledTime) {
