@@ -11,11 +11,8 @@ namespace kerf::harness {
 
 inline void start_libgit2() { [[maybe_unused]] static const int started = git_libgit2_init(); }
 
-inline void check_git(int result, std::string_view action) {
-  if (result >= 0) return;
-  const git_error* error = git_error_last();
-  throw Error("cannot {}: {}", action, error != nullptr ? error->message : "libgit2 gives no reason");
-}
+// Throws unless the call that gave `result` succeeded. Where git can do what libgit2 cannot, the error has a remedy.
+void check_git(int result, std::string_view action);
 
 // Calls a libgit2 function whose first parameter receives a new object, and owns that object.
 template <typename Object, typename... Parameters, typename... Arguments>

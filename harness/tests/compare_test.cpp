@@ -70,6 +70,26 @@ TEST_F(Compare, WorksInAShallowCloneAndALinkedWorktree) {
   }
 }
 
+TEST_F(Compare, ARepositoryThatLibgit2CannotReadGetsARemedyThatWorks) {
+  write("unused/file", "");
+  commit();
+  write("kernels/one/k.cu", kernel_source("3"));
+  commit();
+  for (
+      const std::string oddity :
+      {"git config core.splitIndex true; git update-index --split-index",
+       "git sparse-checkout set --cone --sparse-index kernels",
+       R"(git config uploadpack.allowFilter true; mv ../repo ../whole; git clone -q --filter=blob:none "file://$TOP/whole" ../repo)"}) {
+    shell(oddity + R"(; rm -rf "$KERF_CACHE" "$TOP/out")");
+    const Result refused = kerf("compare", "--base HEAD^");
+    ASSERT_EQ(refused.exit_status, 2) << oddity;
+    const std::vector<std::string> pieces = split(refused.errors, '`');
+    ASSERT_EQ(pieces.size(), 3) << refused.errors;
+    shell(pieces[1]);
+    EXPECT_EQ(kerf("compare", "--base HEAD^").statuses, kOneChanged) << oddity;
+  }
+}
+
 TEST_F(Compare, RebuildsOnlyWhatWasEdited) {
   write("kernels/one/k.cu", kernel_source("3"));
   EXPECT_EQ(run("\"$KERF\" compare").exit_status, 1);
