@@ -11,10 +11,14 @@
 
 namespace kerf::harness {
 
+// Whether this environment variable changes which cases run, how often, in what order, or where reports go.
+bool steers_a_framework(std::string_view variable);
+
 // Arguments for the shell, each with a space in front.
 std::string listing_arguments(SuiteKind kind);
 // With no names, the program runs all that it listed.
-std::string running_arguments(SuiteKind kind, const std::vector<std::string>& names);
+std::string running_arguments(SuiteKind kind, const std::vector<std::string>& names,
+                              const std::vector<std::string>& listed);
 // For one sample of each of these benchmarks.
 std::string timing_arguments(const std::string& command, const std::vector<std::string>& names);
 std::string report_arguments(SuiteKind kind, const fs::path& file);

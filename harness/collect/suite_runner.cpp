@@ -79,12 +79,12 @@ class SuiteRunner {
   }
 
   Run run_framework() {
-    const Names listed = list_cases();
+    listed_ = list_cases();
     Names names;
-    std::copy_if(listed.begin(), listed.end(), std::back_inserter(names),
+    std::copy_if(listed_.begin(), listed_.end(), std::back_inserter(names),
                  [&](const std::string& name) { return job_.wanted(name) && job_.shard.holds(name); });
     if (names.empty()) return {};
-    if (names.size() == listed.size() && job_.processes == 1) return run_to_the_end(names, /*is_everything=*/true);
+    if (names.size() == listed_.size() && job_.processes == 1) return run_to_the_end(names, /*is_everything=*/true);
     return run_in_parts(names, job_.processes);
   }
 
@@ -169,7 +169,7 @@ class SuiteRunner {
   }
 
   Run run_to_the_end(Names names, bool is_everything) {
-    Attempt attempt = start(running_arguments(kind_, is_everything ? Names{} : names));
+    Attempt attempt = start(running_arguments(kind_, is_everything ? Names{} : names, listed_));
     Run run = take_recorded_cases(attempt);
     std::set<std::string> seen;
     for (const Case& one : run.cases) seen.insert(one.key.name);
@@ -193,7 +193,7 @@ class SuiteRunner {
     Run run{.cases = std::vector<Case>(names.size())};
     for_each(names.size(), [&](size_t i) {
       const fs::path report = job_.scratch / fmt::format("report-{}.json", attempts_++);
-      Attempt attempt = start(running_arguments(kind_, {names[i]}) + report_arguments(kind_, report));
+      Attempt attempt = start(running_arguments(kind_, {names[i]}, listed_) + report_arguments(kind_, report));
       Case& one = run.cases[i];
       one = std::move(attempt.records.outside_cases);
       one.key.name = names[i];
@@ -214,6 +214,7 @@ class SuiteRunner {
 
   const SuiteRun& job_;
   SuiteKind kind_;
+  Names listed_;
   std::atomic<int> attempts_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/collect/frameworks.h"
 #include "harness/system/text.h"
 
 namespace kerf::harness {
@@ -13,7 +14,7 @@ bool starts_with_any(std::string_view name, std::initializer_list<std::string_vi
 }
 
 bool is_withheld(std::string_view name) {
-  return starts_with_any(name, {"GTEST_", "BENCHMARK_FILTER"}) ||
+  return steers_a_framework(name) ||
          is_one_of(name, {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "KERF_MODE", "KERF_DEVICE", "KERF_RECORD",
                           "KERF_DUMP", "KERF_COMMAND", "PWD", "OLDPWD"});
 }

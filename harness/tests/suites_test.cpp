@@ -169,10 +169,24 @@ TEST_F(Suites, ProgramsThatWriteNoRecordsRunOneCaseAtATime) {
   EXPECT_EQ(kerf("compare", tests).statuses, (Statuses{{"Small/Sized.Fills/0", "identical"},
                                                        {"Small/Sized.Fills/1", "changed"},
                                                        {"Plain.Skips", "removed"},
-                                                       {"Plain.Fails", "failed"}}));
+                                                       {"Plain.Fails", "failed"},
+                                                       {"Typed/x-1.Fills", "identical"},
+                                                       {"Typed/x+1.Fills", "changed"},
+                                                       {"Typed/std::pair *.Fills", "identical"}}));
   EXPECT_EQ(kerf("compare", tests + " --gtest_filter='*/0'").statuses,
             (Statuses{{"Small/Sized.Fills/0", "identical"}}));
   EXPECT_EQ(kerf("compare", "--head-env EDITED=7 -- '" + built_file("kerf_foreign_bench") + "'").statuses,
+            (Statuses{{"fill(a+b)[f16]/1", "identical"}, {"fill(a+b)[f16]/16", "changed"}}));
+}
+
+TEST_F(Suites, TheUsersEnvironmentHidesNoCase) {
+  start({});
+  const std::string compare =
+      "GTEST_TOTAL_SHARDS=9 GTEST_SHARD_INDEX=8 GTEST_FILTER=None TESTBRIDGE_TEST_ONLY=None BENCHMARK_FILTER=None "
+      R"(BENCHMARK_LIST_TESTS=1 "$KERF" compare -o "$TOP/out" --filter '/1' --head-env EDITED=7 -- ')";
+  EXPECT_EQ(run(compare + built_file("kerf_foreign_tests") + "'").statuses,
+            (Statuses{{"Small/Sized.Fills/1", "changed"}}));
+  EXPECT_EQ(run(compare + built_file("kerf_foreign_bench") + "'").statuses,
             (Statuses{{"fill(a+b)[f16]/1", "identical"}, {"fill(a+b)[f16]/16", "changed"}}));
 }
 
