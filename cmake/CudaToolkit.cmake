@@ -6,8 +6,9 @@
 find_program(KERF_PTXAS ptxas REQUIRED HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
 get_filename_component(KERF_CUDA_ROOT "${KERF_PTXAS}/../.." ABSOLUTE)
 find_program(KERF_NVCC nvcc REQUIRED HINTS "${KERF_CUDA_ROOT}/bin")
-find_path(KERF_CUDA_INCLUDE nvrtc.h REQUIRED HINTS "${KERF_CUDA_ROOT}/include")
-find_library(KERF_NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12 REQUIRED
+file(GLOB target_headers "${KERF_CUDA_ROOT}/targets/*/include")  # The only place where conda has them.
+find_path(KERF_CUDA_INCLUDE nvrtc.h REQUIRED HINTS "${KERF_CUDA_ROOT}/include" ${target_headers})
+find_library(KERF_NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12 NAMES_PER_DIR REQUIRED
              HINTS "${KERF_CUDA_ROOT}/lib64" "${KERF_CUDA_ROOT}/lib")
 
 add_library(cuda_headers INTERFACE)

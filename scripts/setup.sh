@@ -52,7 +52,13 @@ need_packages() {
   ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 }
 
-is_toolkit() { [[ -x $1/bin/ptxas && -x $1/bin/nvcc && -e $1/include/nvrtc.h && -e $1/include/cuda.h ]]; }
+is_toolkit() {
+  local headers
+  for headers in "$1"/include "$1"/targets/*/include; do
+    [[ -x $1/bin/ptxas && -x $1/bin/nvcc && -e $headers/nvrtc.h && -e $headers/cuda.h ]] && return 0
+  done
+  return 1
+}
 
 # NVIDIA's wheels unpack into one folder that is laid out like a toolkit.
 install_toolkit() {
