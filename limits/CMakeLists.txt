@@ -2,23 +2,13 @@
 
 option(KERF_LIBFUZZER "Link the fuzzers with libFuzzer. Without it, they only replay the inputs that they are given" OFF)
 
-# Optimising instrumented code takes far longer than the tests would gain by it, except in the emulator.
-function(kerf_hasten_sanitized_build)
-  set(common <algorithm> <filesystem> <functional> <map> <memory> <optional> <set> <unordered_map> <variant> <vector>)
-  foreach(target kerf_core kerf_schedulers kerf_runtime kerf_harness)
-    target_precompile_headers(${target} PRIVATE ${common} <fmt/format.h>)
-  endforeach()
-  target_precompile_headers(kerf_tests PRIVATE ${common} <fmt/format.h> <gmock/gmock.h>)
-  target_precompile_headers(kerf_harness_tests PRIVATE ${common} <gtest/gtest.h>)
-  foreach(target kerf_core kerf_schedulers kerf_runtime kerf_api kerf_workloads kerfc kerf_harness)
-    target_compile_options(${target} PRIVATE -O0)
-  endforeach()
-endfunction()
-
 if(KERF_LIBFUZZER)
-  add_library(kerf_fuzzer_main INTERFACE)
+  add_library(kerf_fuzzer_main OBJECT fuzzers/mutator.cpp)
+  target_compile_options(kerf_fuzzer_main PRIVATE -O2 -fno-sanitize=fuzzer-no-link)
   target_link_options(kerf_fuzzer_main INTERFACE -fsanitize=fuzzer)
-  cmake_language(DEFER DIRECTORY "${PROJECT_SOURCE_DIR}" CALL kerf_hasten_sanitized_build)
+  # Optimising instrumented code doubles its build time. That pays only in the emulator and the reference evaluator.
+  target_compile_options(kerf_emulator PRIVATE -O1)
+  target_compile_options(kerf_core PRIVATE -O1)
 else()
   add_library(kerf_fuzzer_main STATIC fuzzers/replay.cpp)
   kerf_test_options(kerf_fuzzer_main)

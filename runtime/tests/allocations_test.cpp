@@ -11,8 +11,15 @@ thread_local int heap_allocations = 0;
 
 }  // namespace
 
-// These replace the C library's, on which `new` rests too. A sanitizer brings its own.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifndef __has_feature
+#define __has_feature(name) 0  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+// The sanitizer brings its own allocator, which calls this.
+extern "C" void __sanitizer_malloc_hook(const volatile void*, size_t) { heap_allocations += is_counting ? 1 : 0; }
+#else
+// These replace the C library's, on which `new` rests too.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved ones.
 extern "C" {
 void* __libc_malloc(size_t);
