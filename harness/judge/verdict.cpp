@@ -96,7 +96,7 @@ std::string headline(const Comparison& comparison, size_t kernels_compared) {
                   speeds, undecided);
   const bool found_any = !differences.empty() || !speeds.empty();
   if (!comparison.problems.empty()) return "Kerf cannot tell" + (found_any ? ". So far: " + found : "");
-  return found_any ? found : fmt::format("No difference found: {}, {} undecided", compared, undecided);
+  return found_any ? found : "No difference found: " + found;
 }
 
 // A filter may well choose cases that one side lacks, but host benchmarks that nothing was learnt of must not pass.

@@ -46,7 +46,7 @@ TEST_F(Diff, AnAddedCaseOrAnUnusedHelperPasses) {
   write_both("case/k.cu", x_ + y_, "__device__ int unused() { return 1; }\n" + y_ + x_);
   const Result result = kerf("diff", "a b");
   EXPECT_EQ(result.exit_status, 0);
-  EXPECT_CONTAINS(result.output, "No difference found: 1 case and 2 kernels compared");
+  EXPECT_CONTAINS(result.output, "No difference found: 1 case and 2 kernels compared; performance undecided in 0");
   write("b/new/k.cu", x_);
   EXPECT_EQ(kerf("diff", "a b").exit_status, 0);
 }
