@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "harness/collect/revision.h"
+#include "harness/collect/variables.h"
 #include "harness/judge/comparison.h"
 #include "harness/judge/coverage.h"
 #include "harness/system/error.h"
