@@ -22,12 +22,12 @@ RoutineBuilder::RoutineBuilder(std::shared_ptr<const Plan> plan) : routine_{std:
   }
 }
 
-Place RoutineBuilder::temporary(int64_t bytes) {
+RelativeAddress RoutineBuilder::temporary(int64_t bytes) {
   temporaries_.push_back({bytes});
   return {arena_ + temporaries_.size()};
 }
 
-Place RoutineBuilder::counters(int64_t count) {
+RelativeAddress RoutineBuilder::counters(int64_t count) {
   const int64_t offset = std::max(routine_.state_bytes, kFaultBytes);
   routine_.state_bytes = offset + count * kCounterBytes;
   return {arena_, offset};
@@ -40,7 +40,7 @@ size_t RoutineBuilder::add_argument(const void* value, size_t bytes) {
   return word;
 }
 
-void RoutineBuilder::set_address(size_t word, Place place) {
+void RoutineBuilder::set_address(size_t word, RelativeAddress place) {
   routine_.addresses.push_back({word, place});
   if (place.base <= arena_) return;
   ArenaBlock& block = temporaries_[place.base - arena_ - 1];
@@ -62,7 +62,7 @@ void RoutineBuilder::add_launch(SharedKernel kernel, const loops::Launch& shape)
 Routine RoutineBuilder::finish() {
   routine_.arena_bytes = lay_out_arena(temporaries_, routine_.state_bytes);
   for (Routine::Address& address : routine_.addresses) {
-    Place& place = address.place;
+    RelativeAddress& place = address.place;
     if (place.base > arena_) place = {arena_, temporaries_[place.base - arena_ - 1].offset + place.offset};
   }
   return std::move(routine_);
@@ -70,7 +70,7 @@ Routine RoutineBuilder::finish() {
 
 Routine compiled_routine(const std::shared_ptr<const Plan>& plan, std::span<const SharedKernel> kernels) {
   RoutineBuilder builder(plan);
-  std::map<NodeId, Place> intermediates;
+  std::map<NodeId, RelativeAddress> intermediates;
   const auto place_of = [&](const Buffer& buffer) {
     if (buffer.role == Buffer::Role::kInput) return builder.input(buffer.id);
     if (buffer.role == Buffer::Role::kOutput) return builder.output(buffer.id);
@@ -81,7 +81,7 @@ Routine compiled_routine(const std::shared_ptr<const Plan>& plan, std::span<cons
   for (size_t at = 0; at < kernels.size(); ++at) {
     const PlannedKernel& planned = plan->kernels[at];
     const int64_t workspace_bytes = planned.launch.workspace_bytes;
-    const Place workspace = workspace_bytes > 0 ? builder.temporary(workspace_bytes) : Place{};
+    const RelativeAddress workspace = workspace_bytes > 0 ? builder.temporary(workspace_bytes) : RelativeAddress{};
     for (const loops::Argument& argument : planned.source.arguments) {
       using Kind = loops::Argument::Kind;
       const size_t word = builder.add_argument(argument.constant.data(), sizeof argument.constant);

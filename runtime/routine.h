@@ -11,7 +11,7 @@ namespace kerf {
 using SharedKernel = std::shared_ptr<const DeviceKernel>;
 
 // An offset from a base. A call's bases are the addresses of its inputs, of the graph's outputs, and of the arena.
-struct Place {
+struct RelativeAddress {
   size_t base = 0;
   int64_t offset = 0;
 };
@@ -27,7 +27,7 @@ struct Routine {
   // These go into words[word].
   struct Address {
     size_t word = 0;
-    Place place;
+    RelativeAddress place;
   };
   struct Number {
     size_t word = 0;
@@ -62,15 +62,15 @@ class RoutineBuilder {
  public:
   explicit RoutineBuilder(std::shared_ptr<const Plan> plan);
 
-  Place input(size_t position) const { return {position}; }
-  Place output(size_t position) const { return {routine_.plan->program.inputs.size() + position}; }
+  RelativeAddress input(size_t position) const { return {position}; }
+  RelativeAddress output(size_t position) const { return {routine_.plan->program.inputs.size() + position}; }
   // It lives from the first launch that is given a place in it to the last.
-  Place temporary(int64_t bytes);
-  Place counters(int64_t count);
+  RelativeAddress temporary(int64_t bytes);
+  RelativeAddress counters(int64_t count);
 
   // Adds an argument to the next launch, and returns its first word. The three that follow fill a word in.
   size_t add_argument(const void* value, size_t bytes);
-  void set_address(size_t word, Place place);
+  void set_address(size_t word, RelativeAddress place);
   void set_fault(size_t word);
   void set_number(size_t word, NodeId node, DType dtype) { routine_.numbers.push_back({word, node, dtype}); }
   void add_launch(SharedKernel kernel, const loops::Launch& shape);

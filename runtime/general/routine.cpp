@@ -13,7 +13,7 @@ constexpr int64_t kFoldRun = 1024;
 
 // Where a node's value is. Layout ops only change this.
 struct View {
-  Place place;
+  RelativeAddress place;
   DType dtype = DType::kF32;  // as it is stored
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
@@ -45,7 +45,7 @@ struct View {
   }
 };
 
-View dense_view(Place place, DType dtype, const std::vector<int64_t>& shape) {
+View dense_view(RelativeAddress place, DType dtype, const std::vector<int64_t>& shape) {
   return {place, dtype, shape, Layout::dense(shape).strides};
 }
 
