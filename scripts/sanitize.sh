@@ -37,7 +37,11 @@ add_seeds() {
   local name=$1 corpus=$2
   case $name in
   fusion) find "$kerf_root"/{benchmarks,schedulers} -name '*.fusion' -exec cp {} "$corpus" ';' ;;
-  source) cp "$kerf_root"/emulator/tests/kernels/*.cu "$corpus" ;;
+  source)
+    cp "$kerf_root/limits/inputs/ptx/calls.ptx" "$corpus"
+    awk -v RS= -v corpus="$corpus" 'length < 400 { file = corpus "/" NR ".cu"; print >file; close(file) }' \
+      "$kerf_root"/emulator/tests/kernels/*.cu
+    ;;
   ptx)
     build_sanitized kerf_emulator_tests
     awk -v corpus="$corpus" '

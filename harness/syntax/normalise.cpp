@@ -1,6 +1,7 @@
 #include "harness/syntax/normalise.h"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_set>
 
 #include "harness/syntax/parsed_source.h"
@@ -175,11 +176,11 @@ class Reach {
   bool order_matters_ = false;
 };
 
-NormalForm as_written(const std::string& name, std::string_view source, Language language) {
+NormalForm as_written(std::string_view source, Language language) {
   const Outline outline(source, language, Outline::kMeanings);
   Digest all;
   for (int i = 0; i < outline.tokens.size(); ++i) all.add(outline.tokens.text(i)).add(outline.meanings[i].detail);
-  return {name, all.finish(), {{0, source.size()}}};
+  return {"", all.finish(), {{0, source.size()}}};
 }
 
 }  // namespace
@@ -187,9 +188,14 @@ NormalForm as_written(const std::string& name, std::string_view source, Language
 std::vector<NormalForm> normalise(std::string_view source, Language language) {
   const std::shared_ptr<const ParsedSource> parsed = ParsedSource::of(source, language, Outline::kMeanings);
   std::vector<NormalForm> forms;
+  std::optional<NormalForm> whole;
   for (const std::string& name : kernel_names(*parsed)) {
-    const bool is_understood = !name.empty() && parsed->is_balanced();
-    forms.push_back(is_understood ? Reach(*parsed, name).normal_form(source) : as_written(name, source, language));
+    if (!name.empty() && parsed->is_balanced()) {
+      forms.push_back(Reach(*parsed, name).normal_form(source));
+      continue;
+    }
+    if (!whole) whole = as_written(source, language);
+    forms.emplace_back(*whole).name = name;
   }
   return forms;
 }
