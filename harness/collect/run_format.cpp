@@ -1,6 +1,8 @@
 #include "harness/collect/run_format.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <unordered_set>
 
 #include "harness/system/digest.h"
@@ -34,6 +36,19 @@ std::vector<std::string> texts_of(const Json& object, const char* key) {
   return texts;
 }
 
+// The library would cast a fraction, or a number that does not fit.
+int64_t whole_number(const Json& value) {
+  if (!value.is_number() || std::abs(value.get<double>()) >= 0x1p63 || std::fmod(value.get<double>(), 1) != 0)
+    throw Error("{} is no whole number of 64 bits", value.dump());
+  return value.get<int64_t>();
+}
+
+int64_t bytes_of(const Json& object, const char* key) { return object.contains(key) ? whole_number(object[key]) : 0; }
+
+std::array<int64_t, 3> read_extent(const Json& list) {
+  return {whole_number(list.at(0)), whole_number(list.at(1)), whole_number(list.at(2))};
+}
+
 template <typename Enum>
 Enum parse_enum(const std::array<std::string_view, 3>& names, const std::string& name) {
   const auto* found = std::find(names.begin(), names.end(), name);
@@ -46,7 +61,7 @@ Language language_of(const Json& kernel) {
 }
 
 void check_format(const Json& object, int known) {
-  const int format = object.at("format").get<int>();
+  const int64_t format = whole_number(object.at("format"));
   if (format != known)
     throw Error("it has format {}, and this kerf reads format {}{}", format, known,
                 format > known ? "; use a newer kerf" : "");
@@ -70,8 +85,8 @@ Kernel read_kernel(const Json& object, Source source) {
   }
   if (object.contains("launch")) {
     const Json& launch = object["launch"];
-    kernel.launch = {launch.at("grid").get<std::array<int64_t, 3>>(), launch.at("block").get<std::array<int64_t, 3>>(),
-                     launch.value("shared_bytes", int64_t{0}), launch.value("cooperative", false)};
+    kernel.launch = {read_extent(launch.at("grid")), read_extent(launch.at("block")), bytes_of(launch, "shared_bytes"),
+                     launch.value("cooperative", false)};
   }
   return kernel;
 }
@@ -107,7 +122,7 @@ Json write_kernel(const Kernel& kernel) {
 CallProfile read_profile(const Json& object) {
   const std::string& source = required(object, "time_source");
   if (!is_one_of(source, {"estimated", "measured"})) throw Error("'{}' is neither estimated nor measured", source);
-  CallProfile call{object.at("time_us").get<double>(), source == "estimated", object.value("ideal_bytes", int64_t{0})};
+  CallProfile call{object.at("time_us").get<double>(), source == "estimated", bytes_of(object, "ideal_bytes")};
   if (call.time_us < 0) throw Error("a time cannot be {} us", call.time_us);
   for (const Json& fields : list_of(object, "kernels")) {
     KernelProfile& kernel = call.kernels.emplace_back(KernelProfile{text_of(fields, "name"), text_of(fields, "bound")});
@@ -123,7 +138,9 @@ void add_profile(Case& one, CallProfile call) {
   auto recorded = one.kernels.rbegin();
   for (auto kernel = call.kernels.rbegin(); kernel != call.kernels.rend() && recorded != one.kernels.rend(); ++kernel) {
     const std::optional<Launch>& launch = recorded++->launch;
-    if (launch) kernel->figures.emplace("blocks", launch->grid[0] * launch->grid[1] * launch->grid[2]);
+    if (!launch) continue;
+    kernel->figures.emplace("blocks",
+                            std::accumulate(launch->grid.begin(), launch->grid.end(), 1.0, std::multiplies()));
   }
   one.profiles.push_back(std::move(call));
 }
@@ -161,9 +178,10 @@ Json write_samples(const Samples& samples) {
 }
 
 Shard read_shard(const Json& object) {
-  Shard shard{object.at("number").get<size_t>(), object.at("count").get<size_t>(), required(object, "whole")};
-  if (shard.number < 1 || shard.number > shard.count) throw Error("there can be no shard {}", shard.text());
-  return shard;
+  const int64_t number = whole_number(object.at("number"));
+  const int64_t count = whole_number(object.at("count"));
+  if (number < 1 || number > count) throw Error("there can be no shard {}/{}", number, count);
+  return {static_cast<size_t>(number), static_cast<size_t>(count), required(object, "whole")};
 }
 
 void add_catalogue(Catalogues& catalogues, const Json& object) {

@@ -69,7 +69,7 @@ std::optional<double> figure_of(Kernels kernels, const Figure& figure) {
 std::string text_of(double value, const Figure& figure) {
   if (figure.kind == Figure::kShare) return fmt::format("{:.0f}%", 100 * value);
   if (value < 1e4) return fmt::format("{:.0f}", value);
-  const int thousands = std::min(static_cast<int>(std::log10(value * 1.0005)) / 3, 4);
+  const int thousands = static_cast<int>(std::min(std::log10(value * 1.0005) / 3, 4.0));
   return fmt::format("{:.3g}{}", value / std::pow(1000, thousands), " kMGT"[thousands]);
 }
 

@@ -147,6 +147,8 @@ TEST_F(Suites, BrokenRecordsOrProgramsCannotTell) {
   EXPECT_CANNOT_TELL(kerf("compare"), "record 2 cannot be read");
   write("cases/A", R"(echo '{"format": 2, "event": "kernel"}' >>"$KERF_RECORD")");
   EXPECT_CANNOT_TELL(kerf("compare"), "it has format 2");
+  write("cases/A", R"(echo '{"format": 1e308, "event": "kernel"}' >>"$KERF_RECORD")");
+  EXPECT_CANNOT_TELL(kerf("compare"), "1e+308 is no whole number");
   write("cases/A", plain_ + "trap 'exit 4' EXIT");
   EXPECT_CANNOT_TELL(kerf("compare"), "after its last case, it exited with status 4");
   write("tests.sh", "exit 1");
