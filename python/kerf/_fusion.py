@@ -1,0 +1,111 @@
+"""A fusion that Python can call."""
+
+import numbers
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from . import _native, _tensors
+from ._native import Error
+from ._types import FROM_DLPACK
+
+
+class Parameter(NamedTuple):
+    name: str
+    dtype: str
+    is_updated: bool
+
+
+def _parameters(described: list[tuple[str, tuple[int, int], bool]]) -> tuple[Parameter, ...]:
+    return tuple(Parameter(name, FROM_DLPACK[dtype], is_updated) for name, dtype, is_updated in described)
+
+
+def _number(value: Any, parameter: Parameter) -> float:
+    plain = value.item() if getattr(value, "shape", None) == () else value
+    if not isinstance(plain, numbers.Real):
+        raise Error(f"the scalar '{parameter.name}' must be a number, not a {type(value).__name__}")
+    if not isinstance(plain, numbers.Integral) or "f" in parameter.dtype:
+        return float(plain)
+    if not -(2**63) <= int(plain) < 2**63:
+        raise Error(f"the scalar '{parameter.name}' is {parameter.dtype}, and {plain} is not one")
+    return int(plain)
+
+
+class Fusion:
+    """A text in the fusion language, with the kernels that its calls have compiled. Any thread may call it.
+
+    `device` is named as for kerfc. Without one, each call runs where its tensors are. `name` stands for the text in
+    error messages. After `max_variants` compilations, a call that needs a new kernel runs op by op.
+    """
+
+    def __init__(self, text: str, *, device: str | None = None, name: str = "<fusion>", max_variants: int = 64) -> None:
+        self._text, self._device, self._name, self._max_variants = text, device, name, max_variants
+        self._by_device: dict[str, _native.Fusion] = {}
+        self._described = self._on(device or "cpu")
+        self.inputs = _parameters(self._described.inputs)
+        self.scalars = _parameters(self._described.scalars)
+        self.outputs = _parameters(self._described.outputs)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], *, device: str | None = None, max_variants: int = 64) -> "Fusion":
+        try:
+            text = Path(path).read_text(encoding="utf-8")
+        except UnicodeDecodeError as error:
+            raise Error(f"{path} is not UTF-8 text") from error
+        return cls(text, device=device, name=os.fspath(path), max_variants=max_variants)
+
+    def __call__(self, /, *by_position: Any, **by_name: Any) -> Any:
+        """Takes the inputs and then the scalars. Returns a new tensor for one output, else a tuple of them."""
+        arguments = self._arguments(by_position, by_name)
+        inputs, scalars = arguments[: len(self.inputs)], arguments[len(self.inputs) :]
+        like = next(filter(_tensors.is_torch, inputs), inputs[0] if inputs else None)
+        shapes = self.output_shapes(inputs)
+        outputs = [_tensors.allocate(like, shape, one.dtype) for shape, one in zip(shapes, self.outputs, strict=True)]
+        self.run(inputs, scalars, outputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def output_shapes(self, inputs: Sequence[Any]) -> list[tuple[int, ...]]:
+        shared = [_tensors.shared(tensor, 0) for tensor in inputs]
+        return [tuple(shape) for shape in self._described.output_shapes(shared)]
+
+    def run(
+        self, inputs: Sequence[Any], scalars: Sequence[Any], outputs: Sequence[Any], *, stream: int | None = None
+    ) -> None:
+        """Writes to your outputs. Tensors may be of any library that has DLPack.
+
+        On a GPU the call is queued on `stream`, a CUstream. The default is PyTorch's current stream for its tensors,
+        and else the null stream.
+        """
+        if len(scalars) != len(self.scalars):
+            raise Error(f"the fusion has {len(self.scalars)} scalars, not {len(scalars)}")
+        first = next(iter([*inputs, *outputs]), None)
+        gpu = _tensors.gpu_of(first)
+        stream = _tensors.current_stream(first) if stream is None else stream
+        self._on(self._device or ("cpu" if gpu is None else f"cuda:{gpu}")).run(
+            [_tensors.shared(tensor, stream) for tensor in inputs],
+            list(map(_number, scalars, self.scalars)),
+            [_tensors.shared(tensor, stream) for tensor in outputs],
+            stream,
+            0,
+        )
+        for tensor in [*outputs, *(tensor for tensor, one in zip(inputs, self.inputs, strict=True) if one.is_updated)]:
+            _tensors.mark_written(tensor)
+
+    def _on(self, device: str) -> _native.Fusion:
+        if device not in self._by_device:
+            self._by_device[device] = _native.Fusion(self._text, device, self._name, self._max_variants)
+        return self._by_device[device]
+
+    def _arguments(self, by_position: tuple[Any, ...], by_name: dict[str, Any]) -> list[Any]:
+        names = [parameter.name for parameter in self.inputs + self.scalars]
+        rest = names[len(by_position) :]
+        if len(by_position) > len(names):
+            fault = f"{len(by_position)} arguments are too many"
+        elif stray := [name for name in by_name if name not in rest]:
+            fault = f"'{stray[0]}' is {'given twice' if stray[0] in names else 'unknown'}"
+        elif missing := [name for name in rest if name not in by_name]:
+            fault = f"'{missing[0]}' is missing"
+        else:
+            return [*by_position, *(by_name[name] for name in rest)]
+        raise TypeError(f"{self._name} takes ({', '.join(names)}), and {fault}")

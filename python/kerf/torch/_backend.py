@@ -1,0 +1,145 @@
+"""The stages from a graph that torch.compile hands over to a function that runs it."""
+
+import functools
+import operator
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.compile_utils import fx_graph_cse
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.graph import _BoxedCodeGen
+
+from .. import _native
+from .._native import OpClass
+from ._call import RegionCall
+from ._decompositions import decompositions
+from ._partitioner import partition
+from ._regions import Placement
+from ._suite import SuiteFile
+from ._support import classify
+from ._values import value_of
+from ._writer import Region, Writer
+
+# Layers and graphs that have the same region share its kernels.
+_shared_fusion = functools.lru_cache(maxsize=4096)(_native.Fusion)
+
+
+@dataclass
+class OpCounts:
+    """The ops of all graphs so far, by name, after decomposition."""
+
+    taken: Counter[str] = field(default_factory=Counter)
+    # They move no data: they give an operand of PyTorch's, or an output, its strides.
+    views: Counter[str] = field(default_factory=Counter)
+    # With the reason, after a colon.
+    left: Counter[str] = field(default_factory=Counter)
+
+
+class Backend:
+    """A backend for torch.compile. docs/python.md describes the options."""
+
+    __name__ = "kerf"
+
+    def __init__(
+        self,
+        *,
+        device: str | None = None,
+        suite: str | os.PathLike[str] | None = None,
+        policy: str = "min-cut",
+        budget: int | None = None,
+        max_variants: int = 64,
+    ) -> None:
+        # Bad options are refused here, not in the middle of a compilation.
+        _native.values_to_keep([], policy, budget)
+        _native.Fusion("input x: f32[1]\noutput x", device or "cpu", "", max_variants)
+        self._device, self._policy, self._budget, self._max_variants = device, policy, budget, max_variants
+        self._suite = None if suite is None else Path(suite).absolute()
+        if self._suite is not None:
+            self._suite.mkdir(parents=True, exist_ok=True)
+        self.ops = OpCounts()
+
+    def __call__(self, module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+        compiler = aot_autograd(
+            fw_compiler=self._compile,
+            inference_compiler=lambda graph, inputs: self._compile(_prepared(graph), inputs),
+            partition_fn=lambda joint, _, **how: self._partition(_prepared(joint), how["num_fwd_outputs"]),
+            decompositions=decompositions(),
+        )
+        return compiler(module, example_inputs)
+
+    def _partition(self, joint: GraphModule, forward_outputs: int) -> tuple[GraphModule, GraphModule]:
+        return partition(joint, forward_outputs, self._policy, self._budget)
+
+    def _compile(self, module: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
+        verdicts = {node: classify(node) for node in module.graph.nodes}
+        placement = Placement(module.graph, {node: one for node, one in verdicts.items() if isinstance(one, OpClass)})
+        graph = Graph()
+        copies: dict[Node, Node] = {}
+        taken: set[Node] = set()
+        left: set[Node] = set()
+
+        def copy_of(node: Node) -> Node:
+            if node not in copies:
+                copies[node] = graph.node_copy(node, copy_of)
+                left.add(node)
+            return copies[node]
+
+        for anchor, regions in placement.regions().items():
+            for members in regions:
+                region = Writer(members, placement).write()
+                call = graph.call_function(self._call_of(region), _arguments(region, graph, copy_of))
+                for position, node in enumerate(region.results):
+                    copies[node] = graph.call_function(operator.getitem, (call, position))
+                taken.update(region.nodes)
+            copy_of(anchor)
+        self._count(verdicts, taken, left)
+
+        graph.set_codegen(_BoxedCodeGen())
+        forward = GraphModule(module, graph).forward
+
+        def run(arguments: list[Any]) -> Any:
+            return forward(arguments)
+
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
+
+    def _call_of(self, region: Region) -> RegionCall:
+        device = self._device or str(value_of(region.results[0]).device)
+        fusion = _shared_fusion(region.text, device, f"<region {region.title}>", self._max_variants)
+        return RegionCall(region, fusion, None if self._suite is None else SuiteFile(self._suite, region))
+
+    def _count(self, verdicts: dict[Node, OpClass | Exception], taken: set[Node], left: set[Node]) -> None:
+        for node, verdict in verdicts.items():
+            if not isinstance(node.target, torch._ops.OpOverload) or node.target.__name__.startswith("sym_"):
+                continue
+            name = node.target.overloadpacket.__name__
+            if node in left and (verdict == OpClass.VIEW or node.target.is_view):
+                self.ops.views[name] += 1
+            elif node in left:
+                self.ops.left[f"{name}: {verdict if isinstance(verdict, Exception) else 'a fill for PyTorch'}"] += 1
+            elif node in taken:
+                self.ops.taken[name] += 1
+
+
+def _prepared(module: GraphModule) -> GraphModule:
+    module.graph = fx_graph_cse(module.graph)
+    module.graph.eliminate_dead_code()
+    return module
+
+
+def _arguments(region: Region, graph: Graph, copy_of: Callable[[Node], Node]) -> tuple[Any, ...]:
+    sizes = graph.materialize_symints(region.sizes) if region.sizes else []
+    return list(map(copy_of, region.tensors)), sizes, list(map(copy_of, region.scalars))
+
+
+def backend(
+    module: GraphModule, example_inputs: Sequence[Any], *, options: dict[str, Any] | None = None, **ignored: object
+) -> Callable[..., Any]:
+    """What `backend="kerf"` calls. `options` are those of `Backend`; a `mode` is for Inductor alone."""
+    return Backend(**(options or {}))(module, example_inputs)

@@ -1,0 +1,109 @@
+"""The ops that tracing takes apart into ones that Kerf has. All others stay whole, and keep PyTorch's own kernels."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+
+aten = torch.ops.aten
+
+_BY_PYTORCH = """
+    _batch_norm_no_update _batch_norm_with_update_functional _fused_rms_norm _fused_rms_norm_backward _log_softmax
+    _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training _safe_softmax _softmax _softmax_backward_data addcdiv addcmul arange
+    batch_norm_backward binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits celu
+    cudnn_batch_norm cudnn_batch_norm_backward elu elu_backward gelu_backward glu glu_backward hardsigmoid
+    hardsigmoid_backward hardswish hardswish_backward hardtanh hardtanh_backward huber_loss huber_loss_backward
+    leaky_relu leaky_relu_backward lerp linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logsumexp masked_fill
+    mish mish_backward mse_loss mse_loss_backward nan_to_num native_batch_norm native_batch_norm_backward
+    native_dropout_backward native_group_norm native_group_norm_backward native_layer_norm native_layer_norm_backward
+    new_full new_ones new_zeros nll_loss_forward ones ones_like repeat roll sigmoid_backward silu_backward
+    smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward split split_with_sizes stack tanh_backward threshold
+    threshold_backward tril triu unbind zeros zeros_like
+"""
+
+_OWN: dict[Any, Callable[..., Any]] = {}
+
+
+def _decomposes(op: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return lambda function: _OWN.setdefault(op, function)
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    return {**get_decompositions([getattr(aten, name) for name in _BY_PYTORCH.split()]), **_OWN}
+
+
+@_decomposes(aten.var_mean.correction)
+def _var_mean(x: torch.Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    return torch.var(x, dim, correction=correction, keepdim=keepdim), torch.mean(x, dim, keepdim)
+
+
+@_decomposes(aten.std.correction)
+def _std(x: torch.Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    return torch.var(x, dim, correction=correction, keepdim=keepdim).sqrt()
+
+
+@_decomposes(aten.max.dim)
+def _max(x: torch.Tensor, dim: int, keepdim: bool = False) -> Any:
+    return NotImplemented if x.dtype == torch.bool else (x.amax(dim, keepdim), x.argmax(dim, keepdim))
+
+
+@_decomposes(aten.min.dim)
+def _min(x: torch.Tensor, dim: int, keepdim: bool = False) -> Any:
+    return NotImplemented if x.dtype == torch.bool else (x.amin(dim, keepdim), x.argmin(dim, keepdim))
+
+
+@_decomposes(aten.full_like.default)
+def _full_like(x: torch.Tensor, value: Any, *, dtype: Any = None, device: Any = None, **rest: Any) -> Any:
+    """A backward pass should not need a tensor for its shape alone."""
+    keeps_layout = rest.get("memory_format") in (None, torch.preserve_format) and not rest.get("pin_memory")
+    if x.layout != torch.strided or not x.is_contiguous() or not keeps_layout:
+        return NotImplemented
+    return torch.full(x.shape, value, dtype=dtype or x.dtype, device=device or x.device)
+
+
+@_decomposes(aten.native_dropout.default)
+def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:
+    """PyTorch draws the mask, so that a CPU drops the elements that it would without compiling."""
+    if train is False or not 0 < p < 1:
+        return NotImplemented
+    blank = torch.empty_permuted(x.shape, x.dim_order(), dtype=torch.bool, device=x.device)
+    mask = aten.bernoulli.p(blank, 1 - p)
+    return x * mask * (1 / (1 - p)), mask
+
+
+@_decomposes(aten.slice_backward.default)
+def _slice_backward(gradient: torch.Tensor, sizes: Sequence[int], dim: int, start: int, end: int, step: int) -> Any:
+    if step != 1 or gradient.shape[dim] == 0:
+        return NotImplemented
+    before = max(start + sizes[dim], 0) if start < 0 else start
+    later_axes = len(sizes) - 1 - dim % len(sizes)
+    amounts = [0, 0] * later_axes + [before, sizes[dim] - before - gradient.shape[dim]]
+    return aten.constant_pad_nd(gradient, amounts).contiguous()
+
+
+@_decomposes(aten.select_backward.default)
+def _select_backward(gradient: torch.Tensor, sizes: Sequence[int], dim: int, index: int) -> Any:
+    return _slice_backward(gradient.unsqueeze(dim), sizes, dim, index, index + 1, 1)
+
+
+@_decomposes(aten.nll_loss_backward.default)
+def _nll_loss_backward(
+    gradient: torch.Tensor,
+    x: torch.Tensor,
+    target: torch.Tensor,
+    weight: torch.Tensor | None,
+    reduction: int,
+    ignore_index: int,
+    total_weight: torch.Tensor,
+) -> Any:
+    """With a comparison in place of a scatter."""
+    if x.ndim != 2:
+        return NotImplemented
+    is_mean = reduction == 1
+    rows = torch.where(target != ignore_index, -(gradient / total_weight if is_mean else gradient), 0).unsqueeze(1)
+    is_target = target.unsqueeze(1) == torch.arange(x.shape[1], device=x.device)
+    return torch.where(is_target, rows if weight is None else rows * weight, 0)

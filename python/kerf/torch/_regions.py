@@ -1,0 +1,90 @@
+"""Groups the nodes that Kerf takes into regions, each of which becomes one fusion.
+
+PyTorch's nodes keep their order, and a *slot* is the gap before one of them. A node runs in the last slot that its users
+allow, so that what is computed again for a backward pass meets its users. One that only leads to outputs runs beside
+its operands. Within a slot, nodes that share a tensor form a region; cutting that into kernels is the compiler's job.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from torch.fx import Graph, Node
+
+from .._native import OpClass
+from ._values import is_tensor
+
+
+class Placement:
+    def __init__(self, graph: Graph, classes: dict[Node, OpClass]) -> None:
+        self._classes = classes
+        self._nodes = list(graph.nodes)
+        # Views and fills cost nothing within a kernel, so each region that needs one has its own.
+        self.repeated = {
+            node
+            for node, op_class in classes.items()
+            if op_class == OpClass.VIEW or not any(map(is_tensor, node.all_input_nodes))
+        }
+        self.fused = classes.keys() - self.repeated
+        self.anchors = [node for node in self._nodes if node not in classes]
+        self._anchor_slots = {node: slot for slot, node in enumerate(self.anchors)}
+        self._slots: dict[Node, float] = {}
+        self._place()
+
+    def sources(self, node: Node) -> Iterator[Node]:
+        """Its operands, looking through repeated nodes."""
+        for operand in node.all_input_nodes:
+            yield from self.sources(operand) if operand in self.repeated else [operand]
+
+    def readers(self, node: Node) -> Iterator[Node]:
+        for user in node.users:
+            yield from self.readers(user) if user in self.repeated else [user]
+
+    def regions(self) -> dict[Node, list[list[Node]]]:
+        """For each of PyTorch's nodes, the regions that run just before it."""
+        by_slot = defaultdict(list)
+        for node in self._nodes:
+            if node in self.fused:
+                by_slot[int(self._slots[node])].append(node)
+        return {anchor: self._connected(by_slot[slot]) for slot, anchor in enumerate(self.anchors)}
+
+    def _latest(self, node: Node) -> float:
+        needs = (self._anchor_slots.get(one, self._slots.get(one, 0)) for one in self.readers(node) if one.op != "output")
+        return min(needs, default=math.inf)
+
+    def _earliest(self, node: Node) -> float:
+        sources = list(self.sources(node))
+        slot = max((self._slots[one] if one in self.fused else self._anchor_slots[one] + 1 for one in sources), default=0)
+        if any(one in self.fused for one in sources):
+            return slot
+        # It can share the read of a result of PyTorch's with another node.
+        read = [one for one in sources if one.op != "placeholder" and is_tensor(one)]
+        others = [self._slots[other] for one in read for other in self.readers(one) if other in self.fused]
+        return min((other for other in others if slot <= other < math.inf), default=slot)
+
+    def _place(self) -> None:
+        fused = [node for node in self._nodes if node in self.fused]
+        for node in reversed(fused):
+            self._slots[node] = self._latest(node)
+        loose = [node for node in fused if self._slots[node] == math.inf]
+        for node in loose:
+            self._slots[node] = self._earliest(node)
+        for node in reversed(loose):
+            if self._classes[node] != OpClass.REDUCTION and (latest := self._latest(node)) < math.inf:
+                self._slots[node] = latest
+
+    def _connected(self, nodes: list[Node]) -> list[list[Node]]:
+        leaders: dict[Node, Node] = {}
+
+        def leader(node: Node) -> Node:
+            while (above := leaders.get(node, node)) is not node:
+                leaders[node] = node = leaders.get(above, above)
+            return node
+
+        for node in nodes:
+            for source in filter(is_tensor, self.sources(node)):
+                leaders[leader(source)] = leader(node)
+        regions = defaultdict(list)
+        for node in nodes:
+            regions[leader(node)].append(node)
+        return list(regions.values())

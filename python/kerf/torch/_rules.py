@@ -1,0 +1,371 @@
+"""How each of PyTorch's ops reads in the fusion language.
+
+A rule takes the arguments of its op, with nodes for tensors and symbolic numbers, and returns an expression.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch.fx import Node
+
+from .._native import OpClass
+from ._values import TYPE_NAMES, Size, hint, is_tensor, value_of
+
+aten = torch.ops.aten
+prims = torch.ops.prims
+
+
+class UnsupportedError(Exception):
+    """The op is left to PyTorch, for this reason."""
+
+
+class Scope(Protocol):
+    def name(self, node: Node) -> str: ...
+    def extent(self, size: Size) -> str: ...
+
+
+class Op:
+    """The op that a rule translates."""
+
+    def __init__(self, scope: Scope, result: torch.Tensor) -> None:
+        self.extent, self._name, self.result = scope.extent, scope.name, result
+        self.dtype = TYPE_NAMES[result.dtype]
+
+    def operand(self, operand: Any, dtype: torch.dtype | None = None) -> str:
+        """A tensor is cast to `dtype`, by default the result's, since the two languages promote differently."""
+        if not isinstance(operand, Node):
+            return _literal(operand)
+        wanted = dtype or self.result.dtype
+        is_cast = is_tensor(operand) and value_of(operand).dtype != wanted
+        return f"cast({self._name(operand)}, {TYPE_NAMES[wanted]})" if is_cast else self._name(operand)
+
+    def as_is(self, tensor: Node) -> str:
+        return self._name(tensor)
+
+    def shape(self, sizes: Sequence[Size] | None = None) -> str:
+        return f"[{', '.join(map(self.extent, self.result.shape if sizes is None else sizes))}]"
+
+
+def _literal(number: object) -> str:
+    if isinstance(number, bool):
+        return str(number).lower()
+    if isinstance(number, int) and number == -(2**63):
+        return f"({number + 1} - 1)"
+    if not isinstance(number, int | float):
+        raise UnsupportedError(f"a {type(number).__name__} as an operand")
+    return f"({number!r})" if repr(number).startswith("-") else repr(number)
+
+
+def _size(argument: Any) -> Size:
+    size: Size = value_of(argument) if isinstance(argument, Node) else argument
+    return size
+
+
+class Rule(NamedTuple):
+    op_class: OpClass
+    translate: Callable[..., str]
+
+
+# By op, or by all of its overloads.
+RULES: dict[object, Rule] = {}
+
+
+def _rule(op_class: OpClass, *ops: object) -> Callable[[Callable[..., str]], Callable[..., str]]:
+    def register(translate: Callable[..., str]) -> Callable[..., str]:
+        RULES.update(dict.fromkeys(ops, Rule(op_class, translate)))
+        return translate
+
+    return register
+
+
+# Pointwise ops
+
+
+def _formula(op: Op, formula: str, operands: Sequence[Any], on_bools: str | None = None) -> str:
+    if op.result.dtype == torch.bool:
+        if on_bools is None or not all(is_tensor(one) or isinstance(one, bool) for one in operands):
+            raise UnsupportedError("arithmetic on bools")
+        formula = on_bools
+    return formula.format(*map(op.operand, operands))
+
+
+def _add_formula(name: str, formula: str, on_bools: str | None = None) -> None:
+    _rule(OpClass.POINTWISE, getattr(aten, name))(lambda op, *operands: _formula(op, formula, operands, on_bools))
+
+
+def _add_predicate(name: str, formula: str, dtype: torch.dtype | None = None) -> None:
+    def translate(op: Op, *operands: Any) -> str:
+        values = [value_of(one) if is_tensor(one) else _example(one) for one in operands]
+        common = dtype or torch.result_type(values[0], values[-1])
+        return formula.format(*(op.operand(one, common) for one in operands))
+
+    _rule(OpClass.POINTWISE, getattr(aten, name))(translate)
+
+
+def _example(number: Any) -> Any:
+    return value_of(number).node.pytype(1) if isinstance(number, Node) else number
+
+
+for _name in (
+    *("abs", "exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "rsqrt", "reciprocal", "sin", "cos", "tan"),
+    *("tanh", "erf", "sigmoid", "relu", "floor", "ceil", "round", "trunc", "silu"),
+):
+    _add_formula(_name, _name + "({0})")
+for _name in ("fmod", "atan2"):
+    _add_formula(_name, _name + "({0}, {1})")
+for _name, _symbol in {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}.items():
+    _add_formula(_name, f"{{0}} {_symbol} {{1}}", f"{{0}} {_symbol} {{1}}")
+    _add_predicate(_name.replace("bitwise", "logical"), f"{{0}} {_symbol} {{1}}", torch.bool)
+for _name, _symbol in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _add_predicate(_name, f"{{0}} {_symbol} {{1}}")
+_add_predicate("isnan", "isnan({0})")
+_add_predicate("isinf", "isinf({0})")
+_add_predicate("isposinf", "{0} == inf")
+_add_predicate("isneginf", "{0} == -inf")
+_add_predicate("logical_not", "~{0}", torch.bool)
+_add_formula("bitwise_not", "~{0}", "~{0}")
+_add_formula("bitwise_left_shift", "{0} << {1}")
+_add_formula("bitwise_right_shift", "{0} >> {1}")
+_add_formula("neg", "-{0}")
+_add_formula("mul", "{0} * {1}", "{0} & {1}")
+_add_formula("floor_divide", "{0} // {1}")
+_add_formula("remainder", "{0} % {1}")
+_add_formula("pow", "{0} ** {1}")
+_add_formula("log10", f"log({{0}}) * {1 / math.log(10)}")
+_add_formula("maximum", "maximum({0}, {1})", "{0} | {1}")
+_add_formula("minimum", "minimum({0}, {1})", "{0} & {1}")
+_add_formula("clamp_min", "clamp({0}, min={1})")
+_add_formula("clamp_max", "clamp({0}, max={1})")
+
+
+@_rule(OpClass.POINTWISE, aten.sign, aten.sgn)
+def _sign(op: Op, x: Node) -> str:
+    """PyTorch's is 0 for NaN."""
+    return _formula(op, "where(isnan({0}), 0, sign({0}))", [x])
+
+
+@_rule(OpClass.POINTWISE, aten.add)
+def _add(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
+    return _formula(op, "{0} + {1}", [a, b], "{0} | {1}") if alpha == 1 else _formula(op, "{0} + {1} * {2}", [a, b, alpha])
+
+
+@_rule(OpClass.POINTWISE, aten.sub)
+def _sub(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
+    return _formula(op, "{0} - {1}" if alpha == 1 else "{0} - {1} * {2}", [a, b, alpha])
+
+
+@_rule(OpClass.POINTWISE, aten.rsub)
+def _rsub(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
+    return _sub(op, b, a, alpha)
+
+
+@_rule(OpClass.POINTWISE, aten.div, aten.true_divide)
+def _div(op: Op, a: Any, b: Any, rounding_mode: str | None = None) -> str:
+    return _formula(op, {None: "{0} / {1}", "floor": "{0} // {1}", "trunc": "div_trunc({0}, {1})"}[rounding_mode], [a, b])
+
+
+@_rule(OpClass.POINTWISE, aten.clamp)
+def _clamp(op: Op, x: Node, min: Any = None, max: Any = None) -> str:
+    bounds = [f", {name}={op.operand(bound)}" for name, bound in (("min", min), ("max", max)) if bound is not None]
+    return _formula(op, f"clamp({{0}}{''.join(bounds)})", [x])
+
+
+@_rule(OpClass.POINTWISE, aten.where.self)
+def _where(op: Op, condition: Node, a: Node, b: Node) -> str:
+    return f"where({op.operand(condition, torch.bool)}, {op.operand(a)}, {op.operand(b)})"
+
+
+@_rule(OpClass.POINTWISE, aten.gelu)
+def _gelu(op: Op, x: Node, approximate: str = "none") -> str:
+    return f"gelu({op.operand(x)}, approximate={_literal(approximate == 'tanh')})"
+
+
+@_rule(OpClass.POINTWISE, aten.clone, aten._to_copy, aten.lift_fresh_copy, prims.convert_element_type)
+def _copy(op: Op, x: Node, *_: object, pin_memory: bool | None = None, **__: object) -> str:
+    if pin_memory:
+        raise UnsupportedError("pinned memory")
+    return op.operand(x)
+
+
+@_rule(OpClass.POINTWISE, aten.copy.default)
+def _overwrite(op: Op, _: Node, source: Node, non_blocking: bool = False) -> str:
+    return f"expand({op.operand(source)}, {op.shape()})"
+
+
+# Sources
+
+
+@_rule(OpClass.POINTWISE, aten.full.default)
+def _full(op: Op, _: object, value: Any, **__: object) -> str:
+    return f"full({op.shape()}, {op.operand(value)}, {op.dtype})"
+
+
+@_rule(OpClass.POINTWISE, aten.scalar_tensor)
+def _scalar_tensor(op: Op, value: Any, **_: object) -> str:
+    return _full(op, [], value)
+
+
+@_rule(OpClass.POINTWISE, prims.iota)
+def _iota(op: Op, _: object, start: Any, step: Any, **__: object) -> str:
+    count = f"iota({op.extent(op.result.shape[0])}, {op.dtype})"
+    return count if (start, step) == (0, 1) else f"{count} * {op.operand(step)} + {op.operand(start)}"
+
+
+# Reductions
+
+
+def _axes(x: Node, dim: int | Sequence[int] | None) -> list[int]:
+    rank = value_of(x).ndim
+    named = [dim] if isinstance(dim, int) else dim or range(rank)
+    return [axis % rank for axis in named] if rank > 0 else []
+
+
+def _add_reduction(name: str, *ops: object, on_bools: str | None = None) -> None:
+    def translate(op: Op, x: Node, dim: Any = None, keepdim: bool = False, dtype: object = None) -> str:
+        function = on_bools if op.result.dtype == torch.bool else name
+        if function is None or (on_bools == name and dim is not None and not isinstance(dim, int) and not dim):
+            raise UnsupportedError("a reduction of this type, or over no axis")
+        reduced = f"{function}({op.operand(x)}, {_axes(x, dim)}, keepdim={_literal(keepdim)})"
+        return f"cast({reduced}, i32)" if op.dtype == "i32" else reduced
+
+    _rule(OpClass.REDUCTION, *ops)(translate)
+
+
+_add_reduction("sum", aten.sum, on_bools="any")
+_add_reduction("prod", aten.prod, on_bools="all")
+_add_reduction("mean", aten.mean)
+_add_reduction("max", aten.amax, aten.max.default, on_bools="any")
+_add_reduction("min", aten.amin, aten.min.default, on_bools="all")
+_add_reduction("any", aten.any, on_bools="any")
+_add_reduction("all", aten.all, on_bools="all")
+
+
+@_rule(OpClass.REDUCTION, aten.var.correction)
+def _var(op: Op, x: Node, dim: Any = None, correction: Any = None, keepdim: bool = False) -> str:
+    lost = op.operand(1 if correction is None else correction)
+    return f"var({op.operand(x)}, {_axes(x, dim)}, keepdim={_literal(keepdim)}, correction={lost})"
+
+
+def _add_position(name: str) -> None:
+    def translate(op: Op, x: Node, dim: int | None = None, keepdim: bool = False) -> str:
+        if dim is None or value_of(x).ndim == 0:
+            return f"reshape({name}(reshape({op.as_is(x)}, [-1]), 0), {op.shape()})"
+        return f"{name}({op.as_is(x)}, {dim}, keepdim={_literal(keepdim)})"
+
+    _rule(OpClass.REDUCTION, getattr(aten, name))(translate)
+
+
+_add_position("argmax")
+_add_position("argmin")
+
+
+# Views
+
+
+@_rule(OpClass.VIEW, aten.view.default, aten._unsafe_view, aten.squeeze, aten.unsqueeze)
+def _reshape(op: Op, x: Node, *_: object) -> str:
+    return f"reshape({op.operand(x)}, {op.shape()})"
+
+
+@_rule(OpClass.VIEW, aten.alias, aten.detach)
+def _alias(op: Op, x: Node) -> str:
+    return op.operand(x)
+
+
+@_rule(OpClass.VIEW, aten.expand)
+def _expand(op: Op, x: Node, _: object, implicit: bool = False) -> str:
+    return f"expand({op.operand(x)}, {op.shape()})"
+
+
+@_rule(OpClass.VIEW, aten.permute)
+def _permute(op: Op, x: Node, dims: Sequence[int]) -> str:
+    return f"permute({op.operand(x)}, {list(dims)})"
+
+
+@_rule(OpClass.VIEW, aten.transpose.int, aten.t)
+def _transpose(op: Op, x: Node, first: int = 0, second: int = -1) -> str:
+    order = list(range(op.result.ndim))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return _permute(op, x, order)
+
+
+def _slice_from(op: Op, x: Node, axis: int, start: Size, count: Size, step: Size = 1) -> str:
+    """Tracing has guarded on the sign of `start`, and on whether it is clamped."""
+    if hint(start) < 0:
+        extent = value_of(x).shape[axis]
+        start = start + extent if hint(start) + hint(extent) >= 0 else 0
+    stop = start + (count - 1) * step + 1
+    stride = "" if step is None or op.extent(step) == "1" else f", {op.extent(step)}"
+    return f"slice({op.operand(x)}, {axis}, {op.extent(start)}, {op.extent(stop)}{stride})"
+
+
+@_rule(OpClass.VIEW, aten.slice.Tensor)
+def _slice(op: Op, x: Node, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> str:
+    return _slice_from(op, x, dim, 0 if start is None else _size(start), op.result.shape[dim], _size(step))
+
+
+@_rule(OpClass.VIEW, aten.select.int)
+def _select(op: Op, x: Node, dim: int, index: Any) -> str:
+    return f"reshape({_slice_from(op, x, dim, _size(index), 1)}, {op.shape()})"
+
+
+# Movements
+
+
+@_rule(OpClass.MOVEMENT, aten.cat.default)
+def _cat(op: Op, parts: Sequence[Node], dim: int = 0) -> str:
+    return f"concat([{', '.join(map(op.operand, parts))}], {dim})"
+
+
+@_rule(OpClass.MOVEMENT, aten.constant_pad_nd)
+def _pad(op: Op, x: Node, amounts: Sequence[Any], value: Any = 0) -> str:
+    text = op.operand(x)
+    for back, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
+        if (before, after) != (0, 0):
+            text = f"pad({text}, {-1 - back}, {op.extent(_size(before))}, {op.extent(_size(after))}, {op.operand(value)})"
+    return text
+
+
+@_rule(OpClass.MOVEMENT, aten.embedding)
+def _embedding(op: Op, table: Node, index: Node, *_: object) -> str:
+    return f"index_select({op.operand(table)}, 0, {op.as_is(index)})"
+
+
+@_rule(OpClass.MOVEMENT, aten.index_select)
+def _index_select(op: Op, x: Node, dim: int, index: Node) -> str:
+    if op.result.ndim == 0:
+        raise UnsupportedError("a lookup in a tensor without axes")
+    return f"index_select({op.operand(x)}, {dim}, reshape({op.as_is(index)}, [-1]))"
+
+
+@_rule(OpClass.MOVEMENT, aten.gather)
+def _gather(op: Op, x: Node, dim: int, index: Node, sparse_grad: bool = False) -> str:
+    if op.result.ndim == 0 or value_of(x).ndim == 0:
+        raise UnsupportedError("a lookup in a tensor without axes")
+    text = op.operand(x)
+    for axis, (whole, wanted) in enumerate(zip(value_of(x).shape, op.result.shape, strict=True)):
+        if axis != dim % op.result.ndim and str(whole) != str(wanted):
+            text = f"slice({text}, {axis}, 0, {op.extent(wanted)})"
+    return f"gather({text}, {dim}, {op.as_is(index)})"
+
+
+@_rule(OpClass.MOVEMENT, aten.index.Tensor, aten._unsafe_index.Tensor)
+def _index(op: Op, x: Node, indices: Sequence[Node | None]) -> str:
+    """Neighbouring indexed axes become one. An index outside its own axis stays outside that."""
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    first, last, shape = min(given), max(given), list(value_of(x).shape)
+    if len(given) != last - first + 1 or any(value_of(index).dtype == torch.bool for index in given.values()):
+        raise UnsupportedError("a mask as an index, or indexed axes that are no neighbours")
+    position, inside = "", []
+    for axis, node in given.items():
+        index, extent = op.operand(node, torch.int64), op.extent(shape[axis])
+        wrapped = f"where({index} < 0, {index} + {extent}, {index})"
+        position = f"({position} * {extent} + {wrapped})" if position else wrapped
+        inside.append(f"({index} >= -{extent}) & ({index} < {extent})")
+    if first == last:
+        return f"index_select({op.operand(x)}, {first}, {position})"
+    merged = op.shape([*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]])
+    return f"index_select(reshape({op.operand(x)}, {merged}), {first}, where({' & '.join(inside)}, {position}, -1))"

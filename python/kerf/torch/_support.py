@@ -1,0 +1,64 @@
+"""Which nodes of a graph Kerf can take."""
+
+import inspect
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+from .._native import OpClass
+from ._rules import RULES, Op, Rule, Scope, UnsupportedError
+from ._values import NUMBER_TYPES, TYPE_NAMES, Size, hint, is_tensor, value_of
+
+_MAX_RANK = 16
+
+
+class _AnyScope:
+    def name(self, node: Node) -> str:
+        return node.name
+
+    def extent(self, size: Size) -> str:
+        return str(size)
+
+
+def _rule_of(node: Node) -> Rule:
+    if not isinstance(node.target, torch._ops.OpOverload) or node.target._schema.is_mutable:
+        raise UnsupportedError("no such op")
+    rule = RULES.get(node.target) or RULES.get(node.target.overloadpacket)
+    if rule is None or not is_tensor(node):
+        raise UnsupportedError("no such op")
+    return rule
+
+
+def _check_values(node: Node) -> None:
+    device = value_of(node).device
+    for value in map(value_of, [node, *node.all_input_nodes]):
+        if not isinstance(value, (torch.Tensor, *NUMBER_TYPES)) or free_unbacked_symbols(value):
+            raise UnsupportedError("a size or a number that depends on data")
+        if not isinstance(value, torch.Tensor):
+            continue
+        if value.dtype not in TYPE_NAMES:
+            raise UnsupportedError(f"the type {value.dtype}")
+        if value.device != device or device.type not in ("cpu", "cuda"):
+            raise UnsupportedError(f"a tensor on {value.device}")
+        if value.layout != torch.strided or value.is_neg() or value.ndim > _MAX_RANK or 0 in map(hint, value.shape):
+            raise UnsupportedError("a tensor that is empty, sparse or of too many axes")
+
+
+def translate(node: Node, scope: Scope) -> str:
+    return _rule_of(node).translate(Op(scope, value_of(node)), *node.args, **node.kwargs)
+
+
+def classify(node: Node) -> OpClass | UnsupportedError:
+    """The class of a call that Kerf can take, or why it cannot."""
+    try:
+        rule = _rule_of(node)
+        _check_values(node)
+        try:
+            inspect.signature(rule.translate).bind(None, *node.args, **node.kwargs)
+        except TypeError:
+            raise UnsupportedError("these arguments") from None
+        translate(node, _AnyScope())
+    except UnsupportedError as error:
+        return error
+    return rule.op_class

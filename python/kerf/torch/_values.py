@@ -1,0 +1,48 @@
+"""What tracing knows about the value of a node. Nothing here adds a guard on a size."""
+
+import math
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from .._types import LONG_NAMES
+
+Size = int | torch.SymInt
+
+TYPE_NAMES: dict[torch.dtype, str] = {getattr(torch, long): short for short, long in LONG_NAMES.items()}
+NUMBER_TYPES = {torch.SymInt: "i64", torch.SymFloat: "f64", torch.SymBool: "bool"}
+
+# Stands for a size that depends on data, where only its order of magnitude matters.
+_UNKNOWN_SIZE = 4096
+
+
+def value_of(node: Node) -> Any:
+    return node.meta.get("val")
+
+
+def is_tensor(operand: object) -> bool:
+    return isinstance(operand, Node) and isinstance(value_of(operand), torch.Tensor)
+
+
+def hint(size: Size) -> int:
+    """Its value in the call that was traced."""
+    if isinstance(size, int):
+        return size
+    return _UNKNOWN_SIZE if size.node.hint is None else int(size.node.hint)
+
+
+def is_constant(size: Size) -> bool:
+    return isinstance(size, int) or bool(size.node.expr.is_number)
+
+
+def bytes_of(node: Node) -> int:
+    value = value_of(node)
+    return math.prod(map(hint, value.shape)) * value.element_size() if isinstance(value, torch.Tensor) else 0
+
+
+def memory_order(tensor: torch.Tensor) -> list[int]:
+    """The axes from the outermost to the innermost. An axis of one element keeps its place."""
+    long_axes = [axis for axis, size in enumerate(tensor.shape) if hint(size) != 1]
+    by_stride = iter(sorted(long_axes, key=lambda axis: -hint(tensor.stride(axis))))
+    return [next(by_stride) if axis in long_axes else axis for axis in range(tensor.ndim)]

@@ -1,0 +1,34 @@
+"""Runs a function with and without Kerf, and compares outputs, layouts and gradients."""
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from kerf.torch import Backend
+
+
+def _run(function, inputs):
+    inputs = [x.detach().clone().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x for x in inputs]
+    torch.manual_seed(1)
+    outputs = tree_leaves(function(*inputs))
+    wanted = [x for x in inputs if torch.is_tensor(x) and x.requires_grad]
+    followed = [y for y in outputs if y.requires_grad]
+    seeds = [torch.randn(y.shape, dtype=y.dtype) for y in followed]
+    gradients = torch.autograd.grad(followed, wanted, seeds, allow_unused=True) if followed else ()
+    return outputs, gradients, inputs
+
+
+def check(function, *calls, dynamic=False, tolerance=None, **options):
+    """Each call is a tuple of arguments. Returns the backend's counts."""
+    backend = Backend(**options)
+    compiled = torch.compile(function, backend=backend, fullgraph=True, dynamic=dynamic)
+    for inputs in calls:
+        expected, actual = _run(function, inputs), _run(compiled, inputs)
+        torch.testing.assert_close(actual, expected, equal_nan=True, rtol=tolerance, atol=tolerance)
+        for mine, eager in zip(actual[0], expected[0], strict=True):
+            long_axes = [axis for axis, size in enumerate(eager.shape) if size > 1]
+            assert [mine.stride(axis) for axis in long_axes] == [eager.stride(axis) for axis in long_axes]
+    return backend.ops
+
+
+def randn(*shape, dtype=torch.float32):
+    return torch.randn(shape, dtype=dtype).requires_grad_()

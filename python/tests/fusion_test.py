@@ -1,0 +1,117 @@
+"""kerf.Fusion on the tensors of NumPy and PyTorch."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import kerf
+
+SCALED = """
+input x: f32[M, N]
+input w: f32[N]
+scalar k: f64
+y = x * w * k
+total = sum(y, [1])
+output y, total
+"""
+COUNTER = "input n: i64[N]\nscalar step: i32\nupdate n = n + step"
+
+
+@pytest.fixture(scope="module", params=[None, "emu:h100"])
+def scaled(request):
+    return kerf.Fusion(SCALED, device=request.param)
+
+
+def test_it_describes_itself():
+    assert [one.name for one in kerf.Fusion(SCALED).outputs] == ["y", "total"]
+    assert kerf.Fusion(COUNTER).inputs == (kerf.Parameter("n", "i64", True),)
+    assert kerf.Fusion(SCALED).output_shapes([np.empty((2, 3), "f"), np.empty(3, "f")]) == [(2, 3), (2,)]
+
+
+def test_numpy_in_any_layout(scaled):
+    whole = np.arange(60, dtype="f").reshape(6, 10)
+    for x in (whole, whole.T, whole[::-2, 1:], whole[:0]):
+        w = np.broadcast_to(np.float32(3), x.shape[1])  # read-only
+        y, total = scaled(x, k=np.float32(0.5), w=w)
+        np.testing.assert_array_equal(y, x * 1.5)
+        np.testing.assert_array_equal(total, (x * 1.5).sum(1))
+
+
+def test_pytorch_gets_its_own_tensors():
+    positive, doubled = kerf.Fusion("input x: bf16[N]\np = x > 0\nd = x * 2\noutput p, d")(x := torch.randn(9).bfloat16())
+    assert torch.equal(positive, x > 0)
+    assert torch.equal(doubled, x * 2)
+
+
+@pytest.mark.parametrize("device", [None, "emu:tiny"])
+@pytest.mark.parametrize("library", [np, torch])
+def test_an_update_reaches_the_callers_memory(library, device):
+    whole = library.zeros(8, dtype=library.int64)
+    assert kerf.Fusion(COUNTER, device=device)(whole[1::3], 5) == ()
+    assert whole.tolist() == [0, 5, 0, 0, 5, 0, 0, 5]
+
+
+def test_it_writes_to_the_callers_outputs(scaled):
+    y, totals = np.zeros((3, 2), "f"), torch.zeros(4)
+    scaled.run([np.ones((2, 3), "f"), torch.ones(3)], [2], [y.T, totals[::2]])
+    assert y.min() == 2
+    assert totals.tolist() == [6, 0, 6, 0]
+    with pytest.raises(kerf.Error, match="must not overlap"):
+        scaled.run([np.ones((2, 3), "f"), torch.ones(3)], [2], [y.T, y[0]])
+
+
+def test_autograd_is_never_misled():
+    x = torch.ones(3, requires_grad=True)
+    with pytest.raises(kerf.Error, match="no gradients"):
+        kerf.Fusion("input x: f32[N]\ny = -x\noutput y")(x)
+    factor = torch.ones(3, dtype=torch.int64)
+    loss = (x * factor).sum()
+    kerf.Fusion(COUNTER)(factor, 1)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_threads_share_one(scaled):
+    start = threading.Barrier(4)
+
+    def work(k):
+        start.wait()
+        return [scaled(np.ones((64, 40), "f"), np.ones(40, "f"), k)[1][-1] for _ in range(10)]
+
+    assert list(ThreadPoolExecutor(4).map(work, range(4))) == [[40 * k] * 10 for k in range(4)]
+
+
+X, W = np.ones((2, 3), "f"), np.ones(3, "f")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "cause"),
+    [
+        (lambda f: f(X.astype("d"), W, 1), kerf.Error, "input 'x' is declared f32, not f64"),
+        (lambda f: f(X, W[:2], 1), kerf.Error, "N"),
+        (lambda f: f(X, [1, 2, 3], 1), kerf.Error, "input 'w' must be a tensor .* list"),
+        (lambda f: f(X.astype(">f4"), W, 1), kerf.Error, "input 'x' must be a tensor"),
+        (lambda f: f(X, W, "1"), kerf.Error, "'k' must be a number"),
+        (lambda f: f(X, W), TypeError, r"takes \(x, w, k\), and 'k' is missing"),
+        (lambda f: f(X, W, 1, x=X), TypeError, "'x' is given twice"),
+        (lambda f: f(X, W, 1, 2), TypeError, "too many"),
+        (lambda f: f.run([X, W], [1], [X]), kerf.Error, "2 outputs, not 1"),
+        (lambda _: kerf.Fusion(COUNTER)(np.broadcast_to(np.int64(1), 1), 1), kerf.Error, "writable"),
+        (lambda _: kerf.Fusion(COUNTER)(np.ones(1, "q"), 2**70), kerf.Error, "is i32"),
+        (lambda _: kerf.Fusion(COUNTER)(np.ones(1, "q"), 0.5), kerf.Error, "is i32"),
+        (lambda _: kerf.Fusion("y = full([1], 0, bf16)\noutput y")(), kerf.Error, "NumPy lacks"),
+    ],
+)
+def test_it_says_what_is_wrong(call, error, cause):
+    with pytest.raises(error, match=cause):
+        call(kerf.Fusion(SCALED))
+
+
+def test_a_fault_in_a_file_has_its_place(tmp_path):
+    path = tmp_path / "é.fusion"
+    path.write_text("\ufeffinput x: f32[N]\r\ny = exq(x)\r\noutput y", encoding="utf-8")
+    with pytest.raises(kerf.Error, match=r"é\.fusion:2:5: error: unknown function 'exq'"):
+        kerf.Fusion.from_file(path)

@@ -1,0 +1,49 @@
+"""Small versions of real models, against eager PyTorch."""
+
+import copy
+
+import pytest
+import torch
+from peers import models
+
+from kerf.torch import Backend
+
+
+def step(model, module, call, batch):
+    module.zero_grad()
+    torch.manual_seed(2)
+    loss, logits = model.forward(call, batch, module.training)
+    if module.training:
+        loss.backward()
+    gradients = {name: one.grad for name, one in module.named_parameters() if module.training}
+    return {"loss": loss, "logits": logits, **gradients, **dict(module.named_buffers())}
+
+
+def check(model, sizes, *, training, dynamic=False, **options):
+    eager = model.module.train(training)
+    module = copy.deepcopy(eager)
+    backend = Backend(**options)
+    compiled = torch.compile(module, backend=backend, dynamic=dynamic, fullgraph=True)
+    with torch.set_grad_enabled(training), torch._dynamo.config.patch(error_on_recompile=True):
+        for samples, length in sizes:
+            batch = model.batch(samples, length)
+            assert models.worst_error(step(model, module, compiled, batch), step(model, eager, eager, batch)) < 1e-4
+    assert models.share_taken(backend.ops) >= 0.9
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert"])
+def test_a_transformer_trains_with_dropout_and_dynamic_shapes(name):
+    check(models.build(name, small=True), [(2, 13), (3, 32)], training=True, dynamic=True)
+
+
+@pytest.mark.parametrize(("name", "device"), [("gpt2", "cpu"), ("bert", "emu:a100")])
+def test_a_transformer_infers(name, device):
+    check(models.build(name, small=True), [(2, 13)], training=False, device=device)
+
+
+def test_resnet_trains():
+    check(models.build("resnet18"), [(4, 64)], training=True)
+
+
+def test_resnet_infers_with_dynamic_shapes():
+    check(models.build("resnet18"), [(2, 64), (5, 97)], training=False, dynamic=True)

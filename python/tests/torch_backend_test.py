@@ -1,0 +1,150 @@
+"""torch.compile(backend="kerf") as its users meet it."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as nn
+from comparison import check, randn
+from torch.utils.checkpoint import checkpoint
+
+import kerf
+from kerf.torch import Backend
+
+PROGRAMS = Path(__file__).parents[2] / "build/bin"
+
+
+def block(x, w, gain):
+    return nn.layer_norm(nn.gelu(x @ w).sin() + x, gain.shape, gain)
+
+
+def block_inputs(rows):
+    return randn(rows, 3, 16), randn(16, 16), randn(16)
+
+
+def saved_bytes(function, inputs, **options):
+    storages = {}
+
+    def pack(tensor):
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    torch.compiler.reset()
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        output = torch.compile(function, backend=Backend(max_variants=0, **options))(*inputs)
+    free = {tensor.data_ptr() for tensor in (*inputs, output)}
+    return sum(size for address, size in storages.items() if address not in free)
+
+
+def test_it_is_found_by_name_and_pytorch_runs_only_the_product():
+    compiled = torch.compile(block, backend="kerf", mode="max-autotune")
+    inputs = block_inputs(5)
+    compiled(*inputs)
+    with torch.profiler.profile() as profile:
+        output = compiled(*inputs)
+    ran = {event.name for event in profile.events()}
+    assert "aten::mm" in ran
+    assert not ran & {"aten::gelu", "aten::sin", "aten::add", "aten::mul", "aten::native_layer_norm"}
+    torch.testing.assert_close(output, block(*inputs))
+
+
+@pytest.mark.parametrize("device", ["cpu", "emu:h100"])
+def test_dynamic_shapes_need_one_graph(device):
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        ops = check(block, *map(block_inputs, (5, 9, 64)), dynamic=True, device=device, tolerance=1e-4)
+    assert set(ops.left) == {"mm: no such op"}
+
+
+def test_sizes_and_numbers_that_no_tensor_has():
+    check(
+        lambda x, n: (x[:, None] + torch.arange(n * 2), x * n, x / (x.shape[0] - 0.5), x.repeat(n).view(-1, 2).sum(1)),
+        *((randn(length), n) for length, n in ((4, 3), (6, 5))),
+        dynamic=True,
+    )
+
+
+def test_pytorch_runs_what_kerf_lacks():
+    ops = check(
+        lambda x, z, b: ((x + 1).sort().values.exp().cumsum(0) * 2, (z * 2).abs() + x, b + 1, x[:0] + 1, x.view(torch.int32)),
+        (randn(7), torch.randn(7, dtype=torch.complex64), torch.ones(3, dtype=torch.uint8)),
+    )
+    assert {"sort: no such op", "mul: the type torch.complex64", "add: the type torch.uint8"} <= set(ops.left)
+    assert ops.taken["exp"] == 1
+
+
+def test_sizes_that_depend_on_data():
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True):
+        check(lambda x: (x.exp()[x > 0] * 2).sum() + x.tanh() * x.detach().max().item(), (randn(9),), (randn(9),))
+
+
+def test_dropout_drops_what_eager_pytorch_does():
+    check(lambda x: nn.dropout(nn.dropout(x.t().tanh(), 0.3) * 2, 0.5), (randn(33, 20),))
+
+
+def test_inputs_may_be_overwritten():
+    def step(x, state):
+        state.mul_(2).add_(1)
+        return (x * state).sin()
+
+    check(step, (randn(40), torch.randn(40)))
+
+
+def test_outputs_keep_their_layouts_and_aliases():
+    x = torch.randn(2, 8, 4, 5).contiguous(memory_format=torch.channels_last).requires_grad_()
+    check(lambda x: (x.relu(), (x * 2).permute(0, 2, 3, 1).view(-1), x.contiguous(), x.mean((2, 3), True)), (x,))
+    whole, part, copy = torch.compile(lambda x: (y := x + 1, y[0], x + 1), backend="kerf")(torch.zeros(2, 3))
+    part.zero_()
+    assert (whole.sum(), copy.sum()) == (3, 6)
+
+
+def test_autocast():
+    check(torch.autocast("cpu", torch.bfloat16)(block), block_inputs(4), tolerance=0.1)
+
+
+def test_the_planner_chooses_what_is_saved():
+    inputs = block_inputs(50)
+    product, statistics = 50 * 3 * 16 * 4, 2 * 50 * 3 * 4
+    assert saved_bytes(block, inputs) == product + statistics
+    assert saved_bytes(block, inputs, policy="save-all") > 3 * product
+    assert saved_bytes(block, inputs, budget=statistics) <= statistics
+    assert saved_bytes(block, inputs, policy="recompute-all") == 0
+    assert saved_bytes(lambda *given: checkpoint(block, *given, use_reentrant=False), inputs) == 0
+
+
+@pytest.mark.parametrize("options", [{"policy": "save-all"}, {"policy": "recompute-all"}, {"budget": 2000}])
+def test_every_plan_gives_the_same_gradients(options):
+    check(lambda *given: block(nn.dropout(given[0], 0.5), *given[1:]), block_inputs(9), max_variants=0, **options)
+
+
+def test_a_checkpoint_gives_the_same_gradients():
+    def layers(x, w, gain):
+        for _ in range(2):
+            x = checkpoint(lambda x: nn.dropout(block(x, w, gain), 0.2), x, use_reentrant=False)
+        return x
+
+    check(layers, block_inputs(9), max_variants=0, tolerance=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"device": "gpu"}, "unknown device 'gpu'"), ({"policy": "all"}, "min-cut"), ({"budget": -1}, "negative")],
+)
+def test_bad_options_are_named(options, cause):
+    with pytest.raises(kerf.Error, match=cause):
+        Backend(**options)
+
+
+def test_regions_become_a_suite(tmp_path):
+    suite = tmp_path / "my model"
+    for _ in range(2):
+        torch.compiler.reset()
+        check(lambda x, *rest: block(x[..., 1:], *rest), *((randn(n, 3, 17), randn(16, 16), randn(16)) for n in (5, 9)),
+              dynamic=True, suite=suite, max_variants=0, tolerance=1e-4)
+    files = sorted(suite.iterdir())
+    calls = sum(file.read_text().count("# call:") for file in files)
+    assert calls == 2 * len(files) > 0
+    for file in files:
+        subprocess.run([PROGRAMS / "kerfc", "run", file, "--check", "--device", "emu:tiny"], check=True)
+    listing = subprocess.check_output([PROGRAMS / "kerf_bench", f"--workloads={suite}", "--benchmark_list_tests"], text=True)
+    assert len(set(listing.splitlines())) == calls
