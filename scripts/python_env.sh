@@ -33,3 +33,16 @@ need_torch() {
   need_python_env torch torch==2.16.0 torchvision==0.29.2 transformers==5.27.1 'numpy>=2,<3' pytest==9.2.0 mypy==2.4.1 \
     nanobind==3.1.0 scikit-build-core==1.2.1
 }
+
+# The same, with this checkout's Python package, whose Python files take effect as they are edited.
+need_kerf_package() {
+  set_up
+  need_torch
+  need_python_headers "$python_env/bin/python"
+  "$python_env/bin/python" -m pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps \
+    --editable "$kerf_root" >&2 || die "could not build the Python package"
+}
+
+need_python_headers() {
+  [[ -e $("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] || install_packages python3-dev
+}

@@ -25,6 +25,18 @@ class Model:
     # From the number of samples, and their tokens or their pixels on a side.
     batch: Callable[[int, int], dict[str, torch.Tensor]]
 
+    def step(self, module: torch.nn.Module, call: Any, batch: dict[str, torch.Tensor]) -> dict[str, Any]:
+        """Forward, and backward if the module is training, with fixed dropout. Returns all that this computes."""
+        module.zero_grad()
+        torch.manual_seed(2)
+        with torch.set_grad_enabled(module.training):
+            loss, logits = self.forward(call, batch, module.training)
+        if loss is None:
+            return {"logits": logits}
+        torch.autograd.backward(loss)
+        gradients = {name: parameter.grad for name, parameter in module.named_parameters()}
+        return {"loss": loss, "logits": logits, **gradients, **dict(module.named_buffers())}
+
 
 def _language_model(module: Any, pads: bool) -> Model:
     def batch(samples: int, tokens: int) -> dict[str, torch.Tensor]:

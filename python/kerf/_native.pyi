@@ -44,6 +44,8 @@ class Value:
         is_backward_result: bool,
         is_in_memory: bool,
         permission: Permission,
+        computed_with: Sequence[int],
+        spans_kernels: bool,
     ) -> None: ...
 
 def values_to_keep(values: Sequence[Value], policy: str, budget: int | None) -> list[int]: ...

@@ -41,9 +41,11 @@ void bind_planner(nb::module_& module) {
       .value("ALLOWED", recompute::Permission::kAllowed)
       .value("BANNED", recompute::Permission::kBanned);
   nb::class_<Value>(module, "Value")
-      .def(nb::init<OpClass, int64_t, std::vector<int>, bool, bool, bool, recompute::Permission>(), nb::arg("op_class"),
-           nb::arg("bytes"), nb::arg("operands"), nb::arg("is_forward_result"), nb::arg("is_backward_result"),
-           nb::arg("is_in_memory"), nb::arg("permission"));
+      .def(nb::init<OpClass, int64_t, std::vector<int>, bool, bool, bool, recompute::Permission, std::vector<int>,
+                    bool>(),
+           nb::arg("op_class"), nb::arg("bytes"), nb::arg("operands"), nb::arg("is_forward_result"),
+           nb::arg("is_backward_result"), nb::arg("is_in_memory"), nb::arg("permission"), nb::arg("computed_with"),
+           nb::arg("spans_kernels"));
   module.def("values_to_keep", values_to_keep, nb::arg("values"), nb::arg("policy"), nb::arg("budget").none());
 }
 

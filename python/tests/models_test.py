@@ -9,25 +9,15 @@ from peers import models
 from kerf.torch import Backend
 
 
-def step(model, module, call, batch):
-    module.zero_grad()
-    torch.manual_seed(2)
-    loss, logits = model.forward(call, batch, module.training)
-    if module.training:
-        loss.backward()
-    gradients = {name: one.grad for name, one in module.named_parameters() if module.training}
-    return {"loss": loss, "logits": logits, **gradients, **dict(module.named_buffers())}
-
-
 def check(model, sizes, *, training, dynamic=False, **options):
     eager = model.module.train(training)
     module = copy.deepcopy(eager)
     backend = Backend(**options)
     compiled = torch.compile(module, backend=backend, dynamic=dynamic, fullgraph=True)
-    with torch.set_grad_enabled(training), torch._dynamo.config.patch(error_on_recompile=True):
+    with torch._dynamo.config.patch(error_on_recompile=True):
         for samples, length in sizes:
             batch = model.batch(samples, length)
-            assert models.worst_error(step(model, module, compiled, batch), step(model, eager, eager, batch)) < 1e-4
+            assert models.worst_error(model.step(module, compiled, batch), model.step(eager, eager, batch)) < 1e-4
     assert models.share_taken(backend.ops) >= 0.9
 
 

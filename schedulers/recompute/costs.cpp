@@ -61,6 +61,7 @@ std::vector<Cost> costs_of(std::span<const Value> values) {
     Cost& cost = costs[at];
     const bool opaque = value.op_class == kOpaque;
     const bool view = value.op_class == kView;
+    if (value.spans_kernels) forward_writes[at] = backward_writes[at] = true;
     for (const int operand : value.operands) {
       if ((opaque && cost.is_forward) || (view && forward_writes[at])) forward_writes[operand] = true;
       if ((opaque && cost.is_backward) || (view && backward_writes[at])) backward_writes[operand] = true;

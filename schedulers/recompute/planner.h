@@ -36,6 +36,8 @@ struct Value {
   Permission permission = Permission::kByClass;
   // Earlier values that the backward pass must compute if it computes this one, because it depends on how they round.
   std::vector<int> computed_with;
+  // Its users lie on both sides of an opaque op, so a pass that computes it also writes it.
+  bool spans_kernels = false;
 };
 
 enum class Policy : uint8_t { kMinCut, kSaveAll, kRecomputeAll };

@@ -4,7 +4,7 @@ import functools
 import operator
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,11 @@ from torch.fx.graph import _BoxedCodeGen
 from .. import _native
 from .._native import OpClass
 from ._call import RegionCall
+from ._channels_last import use_channels_last
 from ._decompositions import decompositions
 from ._partitioner import partition
 from ._regions import Placement
 from ._suite import SuiteFile
-from ._support import classify
 from ._values import value_of
 from ._writer import Region, Writer
 
@@ -77,8 +77,7 @@ class Backend:
         return partition(joint, forward_outputs, self._policy, self._budget)
 
     def _compile(self, module: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
-        verdicts = {node: classify(node) for node in module.graph.nodes}
-        placement = Placement(module.graph, {node: one for node, one in verdicts.items() if isinstance(one, OpClass)})
+        placement = Placement(module.graph.nodes)
         graph = Graph()
         copies: dict[Node, Node] = {}
         taken: set[Node] = set()
@@ -98,7 +97,7 @@ class Backend:
                     copies[node] = graph.call_function(operator.getitem, (call, position))
                 taken.update(region.nodes)
             copy_of(anchor)
-        self._count(verdicts, taken, left)
+        self._count(placement.verdicts, taken, left)
 
         graph.set_codegen(_BoxedCodeGen())
         forward = GraphModule(module, graph).forward
@@ -114,7 +113,7 @@ class Backend:
         fusion = _shared_fusion(region.text, device, f"<region {region.title}>", self._max_variants)
         return RegionCall(region, fusion, None if self._suite is None else SuiteFile(self._suite, region))
 
-    def _count(self, verdicts: dict[Node, OpClass | Exception], taken: set[Node], left: set[Node]) -> None:
+    def _count(self, verdicts: Mapping[Node, OpClass | Exception], taken: set[Node], left: set[Node]) -> None:
         for node, verdict in verdicts.items():
             if not isinstance(node.target, torch._ops.OpOverload) or node.target.__name__.startswith("sym_"):
                 continue
@@ -130,6 +129,7 @@ class Backend:
 def _prepared(module: GraphModule) -> GraphModule:
     module.graph = fx_graph_cse(module.graph)
     module.graph.eliminate_dead_code()
+    use_channels_last(module.graph)
     return module
 
 

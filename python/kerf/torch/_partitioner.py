@@ -11,6 +11,7 @@ from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
 from .._native import OpClass, Permission, Value, values_to_keep
+from ._regions import Placement
 from ._support import classify
 from ._values import NUMBER_TYPES, bytes_of, is_tensor, value_of
 
@@ -82,6 +83,7 @@ def _plan(joint: GraphModule, forward_outputs: int, policy: str, budget: int | N
     outputs = partitioners._extract_fwd_bwd_outputs(joint, num_fwd_outputs=forward_outputs)
     forward_results, backward_results = ({one for one in some if isinstance(one, Node)} for some in outputs[:2])
     forward = _ancestors(list(forward_results))
+    placement = Placement(node for node in joint.graph.nodes if node in forward)
     backward: set[Node] = set()
     positions: dict[Node, int] = {}
     values = []
@@ -104,6 +106,8 @@ def _plan(joint: GraphModule, forward_outputs: int, policy: str, budget: int | N
                 is_backward_result=node in backward_results,
                 is_in_memory=is_input or (node in forward_results and op_class != OpClass.VIEW),
                 permission=Permission.BANNED if _must_not_repeat(node) else Permission.BY_CLASS,
+                computed_with=[],
+                spans_kernels=placement.spans_regions(node),
             )
         )
     nodes = list(positions)

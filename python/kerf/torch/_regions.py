@@ -7,18 +7,20 @@ its operands. Within a slot, nodes that share a tensor form a region; cutting th
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from torch.fx import Graph, Node
+from torch.fx import Node
 
 from .._native import OpClass
+from ._support import classify
 from ._values import is_tensor
 
 
 class Placement:
-    def __init__(self, graph: Graph, classes: dict[Node, OpClass]) -> None:
-        self._classes = classes
-        self._nodes = list(graph.nodes)
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        """The nodes are a graph, or a part of one that holds all their operands."""
+        self.verdicts = {node: classify(node) for node in nodes}
+        classes = {node: verdict for node, verdict in self.verdicts.items() if isinstance(verdict, OpClass)}
         # Views and fills cost nothing within a kernel, so each region that needs one has its own.
         self.repeated = {
             node
@@ -26,7 +28,7 @@ class Placement:
             if op_class == OpClass.VIEW or not any(map(is_tensor, node.all_input_nodes))
         }
         self.fused = classes.keys() - self.repeated
-        self.anchors = [node for node in self._nodes if node not in classes]
+        self.anchors = [node for node in self.verdicts if node not in classes]
         self._anchor_slots = {node: slot for slot, node in enumerate(self.anchors)}
         self._slots: dict[Node, float] = {}
         self._place()
@@ -37,13 +39,17 @@ class Placement:
             yield from self.sources(operand) if operand in self.repeated else [operand]
 
     def readers(self, node: Node) -> Iterator[Node]:
-        for user in node.users:
+        for user in filter(self.verdicts.__contains__, node.users):
             yield from self.readers(user) if user in self.repeated else [user]
+
+    def spans_regions(self, node: Node) -> bool:
+        readers = filter(self.fused.__contains__, self.readers(node))
+        return node in self.fused and any(self._slots[reader] != self._slots[node] for reader in readers)
 
     def regions(self) -> dict[Node, list[list[Node]]]:
         """For each of PyTorch's nodes, the regions that run just before it."""
         by_slot = defaultdict(list)
-        for node in self._nodes:
+        for node in self.verdicts:
             if node in self.fused:
                 by_slot[int(self._slots[node])].append(node)
         return {anchor: self._connected(by_slot[slot]) for slot, anchor in enumerate(self.anchors)}
@@ -63,14 +69,14 @@ class Placement:
         return min((other for other in others if slot <= other < math.inf), default=slot)
 
     def _place(self) -> None:
-        fused = [node for node in self._nodes if node in self.fused]
+        fused = [node for node in self.verdicts if node in self.fused]
         for node in reversed(fused):
             self._slots[node] = self._latest(node)
         loose = [node for node in fused if self._slots[node] == math.inf]
         for node in loose:
             self._slots[node] = self._earliest(node)
         for node in reversed(loose):
-            if self._classes[node] != OpClass.REDUCTION and (latest := self._latest(node)) < math.inf:
+            if self.verdicts[node] != OpClass.REDUCTION and (latest := self._latest(node)) < math.inf:
                 self._slots[node] = latest
 
     def _connected(self, nodes: list[Node]) -> list[list[Node]]:

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs PyTorch in a private environment, and times whole models under Kerf, eager PyTorch and Inductor. Try --help.
+set -euo pipefail
+# shellcheck source=scripts/python_env.sh
+source "$(dirname "${BASH_SOURCE[0]}")/python_env.sh"
+
+need_kerf_package
+export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$(nproc)}
+export PYTHONPATH=$kerf_root/benchmarks TORCHINDUCTOR_CACHE_DIR=$kerf_cache/inductor
+exec "$python_env/bin/python" -m peers.compare_models "$@"
