@@ -31,6 +31,7 @@ void add_benchmarks(const std::vector<std::string>& folders) {
   for (const std::string& folder : folders) add_kernel_benchmarks(load_captured(folder));
   if (!folders.empty()) return;
   add_kernel_benchmarks(load_workloads());
+  add_kernel_benchmarks(load_captured(source_folder() / "benchmarks/models"));
   add_training_benchmarks();
   add_host_benchmarks();
   add_call_benchmarks();

@@ -6,14 +6,16 @@ source "$(dirname "${BASH_SOURCE[0]}")/../scripts/python_env.sh"
 cd "$kerf_root"
 
 need_packages git=git
-need_python_env lint ruff==0.17.5 mypy==2.4.1 'numpy>=2,<3'
+need_python_env lint ruff==0.17.5
 export RUFF_CACHE_DIR=$kerf_cache/ruff MYPY_CACHE_DIR=$kerf_cache/mypy
-list_files '*.py'
+list_files '*.py' '*.pyi'
 if [[ ${1:-} == --fix ]]; then
   "$python_env/bin/ruff" check --quiet --fix-only "${files[@]}"
   "$python_env/bin/ruff" format --quiet "${files[@]}"
 fi
 "$python_env/bin/ruff" format --check "${files[@]}"
 "$python_env/bin/ruff" check "${files[@]}"
-list_files '*.py' ':!*/tests/*'
+# Types are checked against PyTorch's own.
+need_torch
+list_files '*.py' '*.pyi' ':!*/tests/*'
 "$python_env/bin/mypy" "${files[@]}"

@@ -45,57 +45,83 @@ Target target_of(const Driver& driver, CUdevice ordinal, const std::string& name
 
 CUstream stream_of(const Queue& queue) { return static_cast<CUstream>(queue.stream); }
 
+// Makes a context current while it lives. The caller's comes back, since that is how CUDA's runtime, and so a
+// framework, knows its current device.
+class InContext {
+ public:
+  InContext(const Driver& driver, CUcontext context) : driver_(driver), context_(context) {
+    driver.cuCtxGetCurrent(&callers_);
+    // It fails only if the context is gone, and then so does the call that follows.
+    if (callers_ != context_) driver.cuCtxSetCurrent(context_);
+  }
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+  ~InContext() {
+    if (callers_ != context_) driver_.cuCtxSetCurrent(callers_);
+  }
+
+  const Driver* operator->() const { return &driver_; }
+
+ private:
+  const Driver& driver_;
+  CUcontext context_;
+  CUcontext callers_ = nullptr;
+};
+
 class CudaKernel : public DeviceKernel {
  public:
   // `image` is a cubin, or PTX for the emulator.
-  CudaKernel(std::shared_ptr<const Device> device, const std::string& image, std::string name)
-      : device_(std::move(device)), name_(std::move(name)) {
-    const Driver& driver = device_->driver();
-    driver.check(driver.cuModuleLoadData(&module_, image.c_str()), "load " + name_);
-    const CUresult found = driver.cuModuleGetFunction(&function_, module_, name_.c_str());
-    if (found != CUDA_SUCCESS) driver.cuModuleUnload(module_);
-    driver.check(found, "find " + name_);
+  CudaKernel(std::shared_ptr<const Device> device, const Driver& driver, CUcontext context, const std::string& image,
+             std::string name)
+      : device_(std::move(device)), driver_(driver), context_(context), name_(std::move(name)) {
+    const InContext current(driver_, context_);
+    driver_.check(driver_.cuModuleLoadData(&module_, image.c_str()), "load " + name_);
+    const CUresult found = driver_.cuModuleGetFunction(&function_, module_, name_.c_str());
+    if (found != CUDA_SUCCESS) driver_.cuModuleUnload(module_);
+    driver_.check(found, "find " + name_);
   }
 
   ~CudaKernel() override {
     // A launch may still be queued.
-    const Driver& driver = device_->driver();
-    driver.cuCtxSynchronize();
-    driver.cuModuleUnload(module_);
+    const InContext current(driver_, context_);
+    driver_.cuCtxSynchronize();
+    driver_.cuModuleUnload(module_);
   }
 
   void launch(const loops::Launch& launch, void** arguments, const Queue& queue) const override {
-    const Driver& driver = device_->driver();
+    const InContext current(driver_, context_);
     const auto blocks = static_cast<unsigned>(launch.blocks);
     const auto shared = static_cast<int>(launch.shared_bytes);
-    if (shared > shared_limit_) raise_shared_limit(driver, shared);
+    if (shared > shared_limit_) raise_shared_limit(shared);
     const CUresult result = launch.cooperative
-                                ? driver.cuLaunchCooperativeKernel(function_, blocks, 1, 1, launch.threads, 1, 1,
-                                                                   shared, stream_of(queue), arguments)
-                                : driver.cuLaunchKernel(function_, blocks, 1, 1, launch.threads, 1, 1, shared,
-                                                        stream_of(queue), arguments, nullptr);
-    if (result != CUDA_SUCCESS) driver.check(result, "launch " + name_);
+                                ? driver_.cuLaunchCooperativeKernel(function_, blocks, 1, 1, launch.threads, 1, 1,
+                                                                    shared, stream_of(queue), arguments)
+                                : driver_.cuLaunchKernel(function_, blocks, 1, 1, launch.threads, 1, 1, shared,
+                                                         stream_of(queue), arguments, nullptr);
+    if (result != CUDA_SUCCESS) driver_.check(result, "launch " + name_);
   }
 
   double occupancy(const loops::Launch& launch) const override {
-    const Driver& driver = device_->driver();
+    const InContext current(driver_, context_);
     int blocks = 0;
-    driver.check(
-        driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function_, launch.threads, launch.shared_bytes),
+    driver_.check(
+        driver_.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function_, launch.threads, launch.shared_bytes),
         "query " + name_);
     return static_cast<double>(blocks) * launch.threads / device_->target().threads_per_sm;
   }
 
  private:
-  void raise_shared_limit(const Driver& driver, int bytes) const {
+  void raise_shared_limit(int bytes) const {
     const std::scoped_lock lock(raising_);
     if (bytes <= shared_limit_) return;
-    driver.check(driver.cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes),
-                 "get shared memory for " + name_);
+    driver_.check(driver_.cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes),
+                  "get shared memory for " + name_);
     shared_limit_ = bytes;
   }
 
   std::shared_ptr<const Device> device_;
+  const Driver& driver_;
+  CUcontext context_;
   std::string name_;
   CUmodule module_ = nullptr;
   CUfunction function_ = nullptr;
@@ -117,53 +143,57 @@ class CudaDevice : public Device {
   int ordinal() const override { return ordinal_; }
 
   const Driver& driver() const override {
-    if (context_ == nullptr) retain_context();
-    // It fails only if the context is gone, and then so does the call that follows.
-    driver_->cuCtxSetCurrent(context_);
+    driver_->cuCtxSetCurrent(context());
     return *driver_;
   }
 
   DevicePointer allocate(int64_t bytes, std::string_view purpose) const override {
     DevicePointer address = 0;
-    driver_->check(driver().cuMemAlloc(&address, bytes),
+    driver_->check(current()->cuMemAlloc(&address, bytes),
                    fmt::format("allocate {} bytes on {} for {}", bytes, name(), purpose));
     return address;
   }
 
-  void release(DevicePointer address, int64_t) const override { driver().cuMemFree(address); }
+  void release(DevicePointer address, int64_t) const override { current()->cuMemFree(address); }
 
   void write(DevicePointer to, std::span<const char> bytes, const Queue& queue) const override {
-    driver_->check(driver().cuMemcpyHtoDAsync(to, bytes.data(), bytes.size(), stream_of(queue)), "copy to the device");
-    driver_->check(driver_->cuStreamSynchronize(stream_of(queue)), "copy to the device");
+    const InContext driver = current();
+    driver->check(driver->cuMemcpyHtoDAsync(to, bytes.data(), bytes.size(), stream_of(queue)), "copy to the device");
+    driver->check(driver->cuStreamSynchronize(stream_of(queue)), "copy to the device");
   }
 
   void read(DevicePointer from, std::span<char> bytes, const Queue& queue) const override {
-    driver_->check(driver().cuMemcpyDtoHAsync(bytes.data(), from, bytes.size(), stream_of(queue)),
-                   "copy from the device");
-    driver_->check(driver_->cuStreamSynchronize(stream_of(queue)), "copy from the device");
+    const InContext driver = current();
+    driver->check(driver->cuMemcpyDtoHAsync(bytes.data(), from, bytes.size(), stream_of(queue)),
+                  "copy from the device");
+    driver->check(driver->cuStreamSynchronize(stream_of(queue)), "copy from the device");
   }
 
   void clear(DevicePointer address, int64_t bytes, const Queue& queue) const override {
-    driver_->check(driver().cuMemsetD8Async(address, 0, bytes, stream_of(queue)), "clear device memory");
+    driver_->check(current()->cuMemsetD8Async(address, 0, bytes, stream_of(queue)), "clear device memory");
   }
 
-  void synchronize() const override { driver_->check(driver().cuCtxSynchronize(), "finish the kernels"); }
+  void synchronize() const override { driver_->check(current()->cuCtxSynchronize(), "finish the kernels"); }
 
   std::unique_ptr<DeviceKernel> load(const std::string& name, const std::string& source) const override {
     int version = 0;
     driver_->check(driver_->cuDriverGetVersion(&version), "ask for the driver's version");
     require_compatible_driver(version);
     const Image image = is_emulated() ? Image::kPtxWithLines : Image::kCubin;
-    return std::make_unique<CudaKernel>(shared_from_this(), cached_image(name, source, target(), image), name);
+    return std::make_unique<CudaKernel>(shared_from_this(), *driver_, context(),
+                                        cached_image(name, source, target(), image), name);
   }
 
  private:
-  void retain_context() const {
+  InContext current() const { return {*driver_, context()}; }
+
+  CUcontext context() const {
+    if (context_ != nullptr) return context_;
     const std::scoped_lock lock(retaining_);
     CUcontext context = context_;
     if (context == nullptr)
       driver_->check(driver_->cuDevicePrimaryCtxRetain(&context, ordinal_), "make a context on " + name());
-    context_ = context;
+    return context_ = context;
   }
 
   std::unique_ptr<const Driver> driver_;

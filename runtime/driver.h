@@ -21,6 +21,7 @@ struct Driver {
   KERF_IMPORT(cuDeviceGetAttribute);
   KERF_IMPORT(cuDevicePrimaryCtxRetain);
   KERF_IMPORT(cuDevicePrimaryCtxRelease);
+  KERF_IMPORT(cuCtxGetCurrent);
   KERF_IMPORT(cuCtxSetCurrent);
   KERF_IMPORT(cuCtxSynchronize);
   KERF_IMPORT(cuMemAlloc);

@@ -5,6 +5,5 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/python_env.sh"
 
 need_kerf_package
-export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$(nproc)}
-export PYTHONPATH=$kerf_root/benchmarks TORCHINDUCTOR_CACHE_DIR=$kerf_cache/inductor
+prepare_cpu_timing
 exec "$python_env/bin/python" -m peers.compare_models "$@"

@@ -46,3 +46,10 @@ need_kerf_package() {
 need_python_headers() {
   [[ -e $("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] || install_packages python3-dev
 }
+
+prepare_cpu_timing() {
+  # Page faults on fresh outputs would slow PyTorch several times over, so malloc keeps its memory, in huge pages.
+  export MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=68719476736 GLIBC_TUNABLES=glibc.malloc.hugetlb=1
+  export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$(nproc)} OMP_PROC_BIND=${OMP_PROC_BIND:-true}
+  export PYTHONPATH=$kerf_root/benchmarks TORCHINDUCTOR_CACHE_DIR=$kerf_cache/inductor
+}

@@ -66,7 +66,7 @@ def read_cases(records: Path) -> Iterator[Case]:
             name, kernels = record["case"].removesuffix("/manual_time"), []
         elif record["event"] == "kernel":
             kernels.append(record)
-        elif record["event"] == "profile" and not name.startswith("training/"):
+        elif record["event"] == "profile" and not name.startswith(("training/", "models/")):
             yield Case(name, kernels, record)
         elif record.get("outcome") == "failed":
             sys.exit(f"error: {name} failed: {record['message']}")

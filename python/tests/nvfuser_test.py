@@ -6,30 +6,26 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 import textwrap
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+import kerf
 from kerf.nvfuser import ScriptError, import_script
 from kerf.nvfuser.__main__ import main
 
-KERFC = os.environ.get("KERFC", str(Path(__file__).parents[2] / "build/bin/kerfc"))
 TYPES = {"float64": "Double", "float32": "Float", "float16": "Half", "int64": "Int", "int32": "Int32", "bool": "Bool"}
 
 
 def run(fusion_text, **inputs):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "f.fusion").write_text(fusion_text)
-        command = [KERFC, "run", f"{folder}/f.fusion", "--device", "cpu", "--out", f"{folder}/out"]
-        for name, value in inputs.items():
-            if isinstance(value, np.ndarray):
-                np.save(value_file := f"{folder}/{name}.npy", value)
-            command += ["--input", f"{name}={value_file if isinstance(value, np.ndarray) else value}"]
-        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"KERF_MAX_VARIANTS": "0"})
-        assert done.returncode == 0, done.stderr + fusion_text
-        return {path.stem: np.load(path) for path in Path(folder, "out").iterdir()}
+    fusion = kerf.Fusion(fusion_text, max_variants=0)
+    inputs = {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in inputs.items()}
+    results = fusion(**inputs)
+    results = results if isinstance(results, tuple) else (results,)
+    updated = {one.name: inputs[one.name] for one in fusion.inputs if one.is_updated}
+    return {one.name: result for one, result in zip(fusion.outputs, results, strict=True)} | updated
 
 
 def floats(*shape, dtype="float32"):

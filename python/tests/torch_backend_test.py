@@ -102,6 +102,11 @@ def test_autocast():
     check(torch.autocast("cpu", torch.bfloat16)(block), block_inputs(4), tolerance=0.1)
 
 
+def test_the_gradient_of_a_maximum_survives_rounding():
+    x = torch.linspace(1, 2, 24).view(3, 8).bfloat16().requires_grad_()
+    check(lambda x, k: (x * k + 0.1).amax(1), (x, torch.tensor([1.3]).bfloat16()))
+
+
 def test_the_planner_chooses_what_is_saved():
     inputs = block_inputs(50)
     product, statistics = 50 * 3 * 16 * 4, 2 * 50 * 3 * 4

@@ -1,5 +1,7 @@
 """Runs a region. PyTorch allocates the results, in the layouts that tracing gave them."""
 
+import ctypes
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +14,10 @@ from ._values import memory_order, value_of
 from ._writer import Region
 
 _MAX_SHAPES = 256
+# From here on malloc maps fresh memory every time, and faulting it in page by page takes longer than most kernels.
+_HUGE_BYTES = 32 << 20
+
+_madvise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(("madvise", ctypes.CDLL(None)))
 
 # The sizes, strides and type of a result, and the order of its axes in the fusion if that is another.
 _Layout = tuple[list[int], list[int], torch.dtype, list[int] | None]
@@ -44,6 +50,8 @@ class RegionCall:
         results, written = [], []
         for shape, strides, dtype, order in self._result_layouts(tensors):
             result = torch.empty_strided(shape, strides, dtype=dtype, device=device)
+            if result.nbytes >= _HUGE_BYTES and result.is_cpu:
+                _madvise(result.data_ptr() & -mmap.PAGESIZE, result.nbytes, mmap.MADV_HUGEPAGE)
             results.append(result)
             written.append(to_dlpack(result if order is None else result.permute(order)))
         stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 
 from .._native import OpClass
 from ._support import classify
-from ._values import memory_order, value_of
+from ._values import inverse, memory_order, value_of
 
 aten = torch.ops.aten
 
@@ -95,7 +95,7 @@ class _Pass:
         if order == sorted(order):
             return self._add(aten.clone.default, node, memory_format=torch.contiguous_format)
         dense = self._add(aten.clone.default, self._add(aten.permute.default, node, order), memory_format=torch.contiguous_format)
-        return self._add(aten.permute.default, dense, [order.index(axis) for axis in range(len(order))])
+        return self._add(aten.permute.default, dense, inverse(order))
 
     def _add(self, op: Callable[..., Any], operand: Node, *arguments: Any, **keywords: Any) -> Node:
         node = self._graph.call_function(op, (operand, *arguments), keywords)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 
+from ._values import inverse, memory_order
+
 aten = torch.ops.aten
 
 _BY_PYTORCH = """
@@ -70,8 +72,11 @@ def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:
     """PyTorch draws the mask, so that a CPU drops the elements that it would without compiling."""
     if train is False or not 0 < p < 1:
         return NotImplemented
-    blank = torch.empty_permuted(x.shape, x.dim_order(), dtype=torch.bool, device=x.device)
+    order = memory_order(x)
+    blank = torch.empty([x.shape[axis] for axis in order], dtype=torch.bool, device=x.device)
     mask = aten.bernoulli.p(blank, 1 - p)
+    if order != sorted(order):
+        mask = mask.permute(inverse(order))
     return x * mask * (1 / (1 - p)), mask
 
 

@@ -39,6 +39,13 @@ def _must_not_repeat(node: Node) -> bool:
     return not is_pure or is_random or node.meta.get("recompute") == CheckpointPolicy.MUST_SAVE
 
 
+def _finds_ties(node: Node) -> bool:
+    """As the gradient of a maximum does. With an operand that rounds otherwise the second time, it would find none."""
+    return node.target is torch.ops.aten.eq.Tensor and any(
+        is_tensor(one) and value_of(one).is_floating_point() for one in node.all_input_nodes
+    )
+
+
 def _class_of(node: Node, needs_gradient: bool) -> OpClass:
     if node.op == "placeholder":
         return OpClass.GRADIENT if needs_gradient else OpClass.INPUT
@@ -105,7 +112,7 @@ def _plan(joint: GraphModule, forward_outputs: int, policy: str, budget: int | N
                 is_forward_result=_producer(node) in forward,
                 is_backward_result=node in backward_results,
                 is_in_memory=is_input or (node in forward_results and op_class != OpClass.VIEW),
-                permission=Permission.BANNED if _must_not_repeat(node) else Permission.BY_CLASS,
+                permission=Permission.BANNED if _must_not_repeat(node) or _finds_ties(node) else Permission.BY_CLASS,
                 computed_with=[],
                 spans_kernels=placement.spans_regions(node),
             )

@@ -30,6 +30,7 @@ class Placement:
         self.fused = classes.keys() - self.repeated
         self.anchors = [node for node in self.verdicts if node not in classes]
         self._anchor_slots = {node: slot for slot, node in enumerate(self.anchors)}
+        self._first_slot = sum(node.op == "placeholder" for node in self.anchors)
         self._slots: dict[Node, float] = {}
         self._place()
 
@@ -60,7 +61,8 @@ class Placement:
 
     def _earliest(self, node: Node) -> float:
         sources = list(self.sources(node))
-        slot = max((self._slots[one] if one in self.fused else self._anchor_slots[one] + 1 for one in sources), default=0)
+        ready = (self._slots[one] if one in self.fused else self._anchor_slots[one] + 1 for one in sources)
+        slot = max([self._first_slot, *ready])
         if any(one in self.fused for one in sources):
             return slot
         # It can share the read of a result of PyTorch's with another node.

@@ -46,3 +46,7 @@ def memory_order(tensor: torch.Tensor) -> list[int]:
     long_axes = [axis for axis, size in enumerate(tensor.shape) if hint(size) != 1]
     by_stride = iter(sorted(long_axes, key=lambda axis: -hint(tensor.stride(axis))))
     return [next(by_stride) if axis in long_axes else axis for axis in range(tensor.ndim)]
+
+
+def inverse(order: list[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
