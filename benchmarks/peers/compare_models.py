@@ -5,6 +5,7 @@ import copy
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,17 @@ def times_in_turns(steps: dict[str, Callable[[], object]], rounds: int) -> dict[
     return times
 
 
+def errors_against_eager(model: models.Model, calls: dict[str, Any], batch: dict[str, torch.Tensor]) -> str:
+    buffers = copy.deepcopy(dict(model.module.named_buffers()))
+
+    def step(who: str) -> dict[str, torch.Tensor]:
+        model.module.load_state_dict(buffers, strict=False)
+        return model.step(model.module, calls[who], batch)
+
+    expected = {name: tensor.detach().clone() for name, tensor in step("eager").items()}
+    return " / ".join(f"{models.worst_error(step(who), expected):.0e}" for who in calls if who != "eager")
+
+
 def compare(name: str, training: bool, options: argparse.Namespace) -> tuple[str, str]:
     """A row of the table of times, and for training one of the table of saved bytes."""
     torch.compiler.reset()
@@ -81,27 +93,16 @@ def compare(name: str, training: bool, options: argparse.Namespace) -> tuple[str
     calls = {"kerf": torch.compile(module, backend=backend, fullgraph=True), "eager": module}
     if options.rounds > 0:
         calls["inductor"] = torch.compile(module, fullgraph=True)
-    start = copy.deepcopy(module.state_dict())
-    results, first = {}, {}
-    for who, call in calls.items():
-        module.load_state_dict(start)
-        began = time.perf_counter()
-        result = model.step(module, call, batch)
-        first[who] = time.perf_counter() - began
-        results[who] = copy.deepcopy({key: one if one is None else one.detach() for key, one in result.items()})
-    error = models.worst_error(results.pop("kerf"), results.pop("eager"))
-    results.clear()
+    errors = errors_against_eager(model, calls, batch)
     shares = " / ".join(f"{models.share_taken(backend.ops, with_views=views):.1%}" for views in (False, True))
-    row = f"| `{name}` {'training' if training else 'inference'} | {error:.0e} | {shares} |"
+    row = f"| `{name}` {'training' if training else 'inference'} | {errors} | {shares} |"
     if options.rounds > 0:
-        steps = {who: lambda call=call: model.step(module, call, batch) for who, call in calls.items()}
-        times = times_in_turns(steps, options.rounds)  # type: ignore[arg-type]
+        times = times_in_turns({who: partial(model.step, module, call, batch) for who, call in calls.items()}, options.rounds)
         medians = {who: statistics.median(some) for who, some in times.items()}
         peer = min(("eager", "inductor"), key=medians.__getitem__)
         ratios = [mine / theirs for mine, theirs in zip(times["kerf"], times[peer], strict=True)]
         low, middle, high = statistics.quantiles(ratios, n=4)
         row += f" {' / '.join(f'{1e3 * one:.0f}' for one in medians.values())} | {middle:.2f} ({low:.2f} to {high:.2f}) |"
-        row += f" {first['kerf']:.0f} / {first['inductor']:.0f} |"
     if not training:
         return row, ""
     cells = (f"{whole / 1e6:.2f} ({rest / 1e6:.2f})" for whole, rest in backend.saved.values())
@@ -111,15 +112,15 @@ def compare(name: str, training: bool, options: argparse.Namespace) -> tuple[str
 def main() -> None:
     parser = argparse.ArgumentParser(prog="compare_models.sh", description=__doc__)
     parser.add_argument("--model", action="append", choices=models.NAMES, help="only this one; may be repeated")
-    parser.add_argument("--rounds", type=int, default=12, help="timed steps of each; with 0, Inductor is left out")
+    parser.add_argument("--rounds", type=int, default=9, help="timed steps of each; with 0, Inductor is left out")
     parser.add_argument("--suite", type=Path, help="write each model's regions to a folder in this one")
     options = parser.parse_args()
     if options.rounds == 1 or options.rounds < 0:
         parser.error("--rounds must be 0, or 2 or more")
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads\n")
     print(
-        "| Step | Error | Ops taken / with bare views | ms: Kerf / eager / Inductor | Over the faster (quartiles) "
-        "| First step in s: Kerf / Inductor |\n|---|---|---|---|---|---|"
+        "| Step | Error: Kerf / Inductor | Ops taken / counting bare views | ms: Kerf / eager / Inductor "
+        "| Over the faster (quartiles) |\n|---|---|---|---|---|"
     )
     saved = "\n| Saved MB (without reductions' results) | Kerf | Save-all | PyTorch's min-cut |\n|---|---|---|---|\n"
     for name in options.model or models.NAMES:

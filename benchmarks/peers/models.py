@@ -56,7 +56,8 @@ def _language_model(module: Any, pads: bool) -> Model:
 
 def _classifier(module: torch.nn.Module, classes: int) -> Model:
     def batch(samples: int, side: int) -> dict[str, torch.Tensor]:
-        return {"images": torch.randn(samples, 3, side, side), "labels": torch.randint(classes, (samples,))}
+        images = torch.randn(samples, 3, side, side, dtype=next(module.parameters()).dtype)
+        return {"images": images, "labels": torch.randint(classes, (samples,))}
 
     def forward(call: Any, given: dict[str, torch.Tensor], with_loss: bool) -> tuple[torch.Tensor | None, torch.Tensor]:
         logits = call(given["images"])

@@ -9,7 +9,7 @@ from peers import models
 from kerf.torch import Backend
 
 
-def check(model, sizes, *, training, dynamic=False, **options):
+def check(model, sizes, *, training, dynamic=False, tolerance=1e-4, **options):
     eager = model.module.train(training)
     module = copy.deepcopy(eager)
     backend = Backend(**options)
@@ -17,7 +17,7 @@ def check(model, sizes, *, training, dynamic=False, **options):
     with torch._dynamo.config.patch(error_on_recompile=True):
         for samples, length in sizes:
             batch = model.batch(samples, length)
-            assert models.worst_error(model.step(module, compiled, batch), model.step(eager, eager, batch)) < 1e-4
+            assert models.worst_error(model.step(module, compiled, batch), model.step(eager, eager, batch)) < tolerance
     assert models.share_taken(backend.ops) >= 0.9
 
 
@@ -32,7 +32,10 @@ def test_a_transformer_infers(name, device):
 
 
 def test_resnet_trains():
-    check(models.build("resnet18"), [(4, 64)], training=True)
+    # In f32, rounding decides a few of its ReLUs either way, and each of those changes the gradients visibly.
+    model = models.build("resnet18")
+    model.module.double()
+    check(model, [(3, 48)], training=True, tolerance=1e-9)
 
 
 def test_resnet_infers_with_dynamic_shapes():

@@ -48,7 +48,7 @@ def _is_plain_convolution(node: Node) -> bool:
         return False
     image = value_of(node.all_input_nodes[0])
     groups = node.args[-1 if node.target is aten.convolution.default else -2]
-    return bool(image.ndim == 4 and image.is_cpu and image.dtype == torch.float32 and groups == 1)
+    return bool(image.ndim == 4 and image.is_cpu and image.is_floating_point() and groups == 1)
 
 
 class _Pass:
