@@ -1,5 +1,5 @@
-# Compiles the sources of a folder several at a time, which takes a third of the time: most of it goes to the headers
-# and templates that they share. So two sources of a folder cannot give one name to different things.
+# Compiles the sources of a folder several at a time, because much of the time goes to the headers and
+# templates that they share. So two sources of a folder cannot give one name to different things.
 #
 # CMake's own unity builds write absolute paths, with which ccache could not serve the two sides of a comparison.
 

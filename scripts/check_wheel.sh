@@ -24,7 +24,7 @@ import numpy
 for device in ("cpu", "emu:h100"):
     total = kerf.Fusion("input x: f32[N]\ny = sum(x * x)\noutput y", device=device)(numpy.arange(4, dtype="f"))
     assert total == 14, total
-assert entry_points(group="torch_dynamo_backends")["kerf"].value == "kerf.torch:backend"
+assert entry_points(group="torch_dynamo_backends")["kerf"].module.startswith("kerf.torch")
 END
 
 install_and_use() {

@@ -97,12 +97,16 @@ def compare(name: str, training: bool, options: argparse.Namespace) -> tuple[str
     shares = " / ".join(f"{models.share_taken(backend.ops, with_views=views):.1%}" for views in (False, True))
     row = f"| `{name}` {'training' if training else 'inference'} | {errors} | {shares} |"
     if options.rounds > 0:
-        times = times_in_turns({who: partial(model.step, module, call, batch) for who, call in calls.items()}, options.rounds)
+        times = times_in_turns(
+            {who: partial(model.step, module, call, batch) for who, call in calls.items()}, options.rounds
+        )
         medians = {who: statistics.median(some) for who, some in times.items()}
         peer = min(("eager", "inductor"), key=medians.__getitem__)
         ratios = [mine / theirs for mine, theirs in zip(times["kerf"], times[peer], strict=True)]
         low, middle, high = statistics.quantiles(ratios, n=4)
-        row += f" {' / '.join(f'{1e3 * one:.0f}' for one in medians.values())} | {middle:.2f} ({low:.2f} to {high:.2f}) |"
+        row += (
+            f" {' / '.join(f'{1e3 * one:.0f}' for one in medians.values())} | {middle:.2f} ({low:.2f} to {high:.2f}) |"
+        )
     if not training:
         return row, ""
     cells = (f"{whole / 1e6:.2f} ({rest / 1e6:.2f})" for whole, rest in backend.saved.values())

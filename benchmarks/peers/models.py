@@ -14,7 +14,7 @@ from kerf.torch import OpCounts
 
 NAMES = ("gpt2", "bert", "resnet18")
 # Products, attention, convolution, pooling, the scatter of an embedding's gradient, and the drawing of random masks.
-_OTHER_KINDS = r"(add|b)?mm:|_scaled_dot_product|convolution|max_pool|embedding_dense_backward|bernoulli|empty"
+_OTHER_KINDS = r"(add|b)?mm$|_scaled_dot_product|convolution|max_pool|embedding_dense_backward|bernoulli|empty"
 
 
 @dataclass

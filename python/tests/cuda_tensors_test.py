@@ -1,4 +1,4 @@
-"""Tensors in a GPU's memory, with the emulator in the place of NVIDIA's driver. The file is also the program that tries it."""
+"""Tensors in a GPU's memory, in a process that has the emulator for NVIDIA's driver."""
 
 import ctypes
 import os
@@ -34,7 +34,9 @@ class CudaVector:
 
     def __dlpack__(self, stream):
         self.streams.append(stream)
-        new = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(("PyCapsule_New", ctypes.pythonapi))
+        new = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
+            ("PyCapsule_New", ctypes.pythonapi)
+        )
         return new(ctypes.addressof(self.managed), b"dltensor", None)
 
     def tolist(self):

@@ -41,7 +41,9 @@ def test_numpy_in_any_layout(scaled):
 
 
 def test_pytorch_gets_its_own_tensors():
-    positive, doubled = kerf.Fusion("input x: bf16[N]\np = x > 0\nd = x * 2\noutput p, d")(x := torch.randn(9).bfloat16())
+    positive, doubled = kerf.Fusion("input x: bf16[N]\np = x > 0\nd = x * 2\noutput p, d")(
+        x := torch.randn(9).bfloat16()
+    )
     assert torch.equal(positive, x > 0)
     assert torch.equal(doubled, x * 2)
 

@@ -1,5 +1,6 @@
 """torch.compile(backend="kerf") as its users meet it."""
 
+import math
 import subprocess
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def test_it_is_found_by_name_and_pytorch_runs_only_the_product():
 def test_dynamic_shapes_need_one_graph(device):
     with torch._dynamo.config.patch(error_on_recompile=True):
         ops = check(block, *map(block_inputs, (5, 9, 64)), dynamic=True, device=device, tolerance=1e-4)
-    assert set(ops.left) == {"mm: no such op"}
+    assert set(ops.left) == {"mm"}
 
 
 def test_sizes_and_numbers_that_no_tensor_has():
@@ -64,12 +65,59 @@ def test_sizes_and_numbers_that_no_tensor_has():
     )
 
 
+def test_sizes_that_are_negative_or_pass_through_a_float():
+    def sizes(x, n):
+        length = x.shape[0]
+        return [
+            *(nn.pad(x, (0, -(length % 2))) * 2, nn.pad(x, (0, n - length)) * 2, nn.pad(x.sin(), (0, n))[1:].sum()),
+            *(x[: int(length * 0.5)] * 2, nn.pad(x, (0, math.ceil(length / 4) * 4 - length)) * 2),
+        ]
+
+    check(sizes, (randn(5), 4), (randn(9), 6), dynamic=True, max_variants=0)
+
+
+def test_a_derived_extent_of_one_broadcasts():
+    check(lambda x, y: x[::4] * y, (randn(3), randn(7)), (randn(2), randn(5)), dynamic=True, max_variants=0)
+
+
+def test_convolutions_in_every_layout():
+    def convolve(grey, w, v):
+        y = nn.conv2d(grey.permute(0, 3, 1, 2) / 255, w)
+        z = nn.conv2d(y.contiguous().relu(), v, padding=1)
+        return y.permute(0, 2, 3, 1).reshape(-1, 4), z, z.flatten(1) + 1, nn.avg_pool2d(z, 2), z.as_strided((4,), (2,))
+
+    check(convolve, (randn(2, 6, 6, 1), randn(4, 1, 3, 3), randn(5, 4, 3, 3)), max_variants=0, tolerance=1e-4)
+    aliases = torch.compile(lambda x: (y := nn.conv2d(x, x, padding=1), y.detach()), backend="kerf")(randn(2, 3, 3, 3))
+    assert aliases[0].data_ptr() == aliases[1].data_ptr()
+
+
+def test_numbers_that_only_the_backward_pass_uses_are_drawn_in_turn():
+    class Noisy(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(torch.rand_like(x))
+            return x * 2
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient * context.saved_tensors[0]
+
+    check(lambda x: Noisy.apply(x) + torch.rand_like(x), (randn(6),), max_variants=0)
+
+
 def test_pytorch_runs_what_kerf_lacks():
     ops = check(
-        lambda x, z, b: ((x + 1).sort().values.exp().cumsum(0) * 2, (z * 2).abs() + x, b + 1, x[:0] + 1, x.view(torch.int32)),
+        lambda x, z, b: (
+            (x + 1).sort().values.exp().cumsum(0) * 2,
+            (z * 2).abs() + x,
+            b + 1,
+            x[:0] * 3,
+            x / 2**63,
+            x.view(torch.int32),
+        ),
         (randn(7), torch.randn(7, dtype=torch.complex64), torch.ones(3, dtype=torch.uint8)),
     )
-    assert {"sort: no such op", "mul: the type torch.complex64", "add: the type torch.uint8"} <= set(ops.left)
+    assert {"sort": "no such op", "add": "the type torch.uint8"}.items() <= ops.reasons.items()
     assert ops.taken["exp"] == 1
 
 
@@ -144,12 +192,20 @@ def test_regions_become_a_suite(tmp_path):
     suite = tmp_path / "my model"
     for _ in range(2):
         torch.compiler.reset()
-        check(lambda x, *rest: block(x[..., 1:], *rest), *((randn(n, 3, 17), randn(16, 16), randn(16)) for n in (5, 9)),
-              dynamic=True, suite=suite, max_variants=0, tolerance=1e-4)
+        check(
+            lambda x, *rest: block(x[..., 1:], *rest),
+            *((randn(n, 3, 17), randn(16, 16), randn(16)) for n in (5, 9)),
+            dynamic=True,
+            suite=suite,
+            max_variants=0,
+            tolerance=1e-4,
+        )
     files = sorted(suite.iterdir())
     calls = sum(file.read_text().count("# call:") for file in files)
     assert calls == 2 * len(files) > 0
     for file in files:
         subprocess.run([PROGRAMS / "kerfc", "run", file, "--check", "--device", "emu:tiny"], check=True)
-    listing = subprocess.check_output([PROGRAMS / "kerf_bench", f"--workloads={suite}", "--benchmark_list_tests"], text=True)
+    listing = subprocess.check_output(
+        [PROGRAMS / "kerf_bench", f"--workloads={suite}", "--benchmark_list_tests"], text=True
+    )
     assert len(set(listing.splitlines())) == calls

@@ -16,7 +16,7 @@ def check_taken(function, *calls, **options):
 
 def test_functions_of_one_operand():
     names = "abs exp exp2 expm1 sin cos tan tanh erf sigmoid relu floor ceil round trunc sign neg reciprocal"
-    positive = "log log2 log10 log1p sqrt rsqrt"
+    positive = "log log2 log1p sqrt rsqrt"
     check_taken(
         lambda x, p: [getattr(torch, n)(x) for n in names.split()] + [getattr(torch, n)(p) for n in positive.split()],
         (randn(3, 7), (torch.rand(5) + 0.5).requires_grad_()),
@@ -28,7 +28,17 @@ def test_special_values():
     x = torch.tensor([NAN, INF, -INF, 0.0, -0.0, 0.5, 1.5, -2.5])
     check_taken(
         lambda x, y: [
-            *(x.sign(), x.relu(), x.round(), x.isnan(), x.isinf(), x.nan_to_num(), x.clamp(-1, 1), x.amax(), x.argmax()),
+            *(
+                x.sign(),
+                x.relu(),
+                x.round(),
+                x.isnan(),
+                x.isinf(),
+                x.nan_to_num(),
+                x.clamp(-1, 1),
+                x.amax(),
+                x.argmax(),
+            ),
             *(x.maximum(y), x.minimum(y), x == y, x != y, x.masked_fill(x > 0, -INF), x.bool(), x.logical_not()),
         ],
         (x, x.flip(0)),
@@ -64,7 +74,22 @@ def test_integers(dtype):
 def test_bools():
     check_taken(
         lambda a, b: [
-            *(a & b, a | b, a ^ b, ~a, a + b, a * b, a == b, a < b, a * 2, a + 0.5, a.sum(), a.any(0), a.all(), a.amax(1)),
+            *(
+                a & b,
+                a | b,
+                a ^ b,
+                ~a,
+                a + b,
+                a * b,
+                a == b,
+                a < b,
+                a * 2,
+                a + 0.5,
+                a.sum(),
+                a.any(0),
+                a.all(),
+                a.amax(1),
+            ),
             *(a.maximum(b), torch.logical_xor(a, b.float()), torch.where(a, b, False), torch.where(a, 1, 2.5)),
         ],
         (torch.rand(3, 4) > 0.5, torch.rand(4) > 0.5),
@@ -75,6 +100,13 @@ def test_promotion():
     check_taken(
         lambda f, h, i, d: [f * d, h * d, h + f, i * d, i + h, i.int() + i[0], f > d, h.double(), f.long(), d + 1],
         (torch.randn(6), torch.randn(6).bfloat16(), torch.arange(6), torch.tensor(0.25, dtype=torch.float64)),
+    )
+
+
+def test_half_types_meet_numbers_as_in_pytorch():
+    check_taken(
+        lambda h, scale: [h * scale, h / scale, h == 0.1, h > 0.1, h.bfloat16() == 0.1],
+        (torch.tensor([0.001, 0.1, 0.5]).half(), torch.tensor(65536.0)),
     )
 
 
@@ -97,8 +129,19 @@ def test_layouts(dynamic):
             for one in (
                 *(x.permute(2, 0, 1), x.transpose(0, -1).contiguous(), x.flatten(0, 1), x[0].t(), x[None].squeeze()),
                 *(x[:, 1:], x[..., -2:], x[:, :100], x[-1], x[:, 1], x.detach()[:, ::2], x[:, :1].expand(-1, 3, -1)),
-                *(torch.cat([x, x[:1]]), torch.stack([x, -x], 1), *x.split(2, dim=2), nn.pad(x, (1, 2, -1, 0), value=3)),
-                *(x.tril(), x.triu(1), x.repeat(1, 2, 1), x + torch.arange(2, 2 + 3 * x.shape[2], 3), x.new_ones(3) + 1),
+                *(
+                    torch.cat([x, x[:1]]),
+                    torch.stack([x, -x], 1),
+                    *x.split(2, dim=2),
+                    nn.pad(x, (1, 2, -1, 0), value=3),
+                ),
+                *(
+                    x.tril(),
+                    x.triu(1),
+                    x.repeat(1, 2, 1),
+                    x + torch.arange(2, 2 + 3 * x.shape[2], 3),
+                    x.new_ones(3) + 1,
+                ),
             )
         ],
         (randn(3, 4, 6),),

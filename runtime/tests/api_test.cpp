@@ -54,6 +54,20 @@ TEST_F(Api, ASharedOutputOutlivesEverything) {
   y->deleter(y);
 }
 
+TEST_F(Api, AnEmulatedGpuTakesTheHostsTensors) {
+  const kerf::Fusion fusion("input x: f32[N]\ninput n: f32[N]\nupdate n = n + x\ny = -x\noutput y",
+                            {.device = "emu:tiny"});
+  EXPECT_TRUE(fusion.inputs()[1].is_updated);
+  Floats x({3}, 1);
+  Floats n({3}, 10);
+  Floats y({3});
+  kerf::Fusion::Executor executor(fusion);
+  executor.run(std::array{x.dlpack(), n.dlpack()}, {}, std::array{y.dlpack()});
+  EXPECT_EQ(n.values, (std::vector<float>{11, 13, 15}));
+  EXPECT_EQ(y.values, (std::vector<float>{-1, -2, -3}));
+  EXPECT_THAT(error_of([&] { executor.run(std::array{x.dlpack(), x.dlpack()}); }), HasSubstr("must not overlap"));
+}
+
 TEST_F(Api, SaysWhatIsWrong) {
   const auto error = [&](const std::function<void(DLTensor&)>& spoil, const Numbers& scalars = {1.0, 0}) {
     DLTensor x = x_.dlpack();

@@ -58,6 +58,14 @@ TEST_F(Kerfc, RunsCallsFromFilesToFiles) {
   EXPECT_EQ(report["calls"][2]["compiled"], 0);
 }
 
+TEST_F(Kerfc, TakesTheFilesOwnCallUnlessItIsGivenOne) {
+  write_file(folder_ / "own.fusion",
+             "# call: N=3 k=2\n# call: N=4\ninput x: f32[N]\nscalar k: i64\ny = iota(N) * k\noutput y\n");
+  ASSERT_EQ(kerfc("run own.fusion --then --size N=2 --input k=5"), 0) << err_;
+  EXPECT_THAT(out_, HasSubstr("y: i64[3] = 0 2 4\n"));
+  EXPECT_THAT(out_, HasSubstr("y: i64[2] = 0 5\n"));
+}
+
 TEST_F(Kerfc, AFailedCheckIsStatus1) {
   EXPECT_EQ(kerfc("run f.fusion --size M=9,N=40 --check --tolerance 0 --then --size M=2,N=2"), 1);
   EXPECT_THAT(err_, HasSubstr("check failed in call 1: 'y' has"));

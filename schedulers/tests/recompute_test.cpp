@@ -153,6 +153,15 @@ TEST(Recompute, OneSavedValueCanReplaceSeveralInputs) {
   EXPECT_EQ(fates(values, Policy::kRecomputeAll), "mmmrs");
 }
 
+TEST(Recompute, AResidualStreamIsSavedWhereItIsWrittenAnyway) {
+  Values values = needing(
+      {2, 4},
+      {input_of(100), {kOpaque, 100, {0}}, {kPointwise, 100, {0, 1}}, {kOpaque, 100, {0}}, {kPointwise, 100, {2, 3}}});
+  EXPECT_EQ(fates(values), "msrsr");
+  values[2].spans_kernels = values[4].spans_kernels = true;
+  EXPECT_EQ(fates(values), "--s-s");
+}
+
 TEST(Recompute, ABudgetRecomputesReductionsBeforeOpaqueOps) {
   const Values values = needing({1, 2}, {input_of(100), {kReduction, 10, {0}}, {kOpaque, 10, {0}}});
   EXPECT_EQ(fates(values, Policy::kMinCut, 20), "-ss");

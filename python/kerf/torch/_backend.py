@@ -37,8 +37,9 @@ class OpCounts:
     taken: Counter[str] = field(default_factory=Counter)
     # They move no data: they give an operand of PyTorch's, or an output, its strides.
     views: Counter[str] = field(default_factory=Counter)
-    # With the reason, after a colon.
     left: Counter[str] = field(default_factory=Counter)
+    # For people: why each of those was left.
+    reasons: dict[str, str] = field(default_factory=dict)
 
 
 class Backend:
@@ -64,7 +65,10 @@ class Backend:
             self._suite.mkdir(parents=True, exist_ok=True)
         self.ops = OpCounts()
 
-    def __call__(self, module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    def __call__(
+        self, module: GraphModule, example_inputs: Sequence[Any], *, mode: str | None = None
+    ) -> Callable[..., Any]:
+        """A `mode` is meant for Inductor, and changes nothing."""
         compiler = aot_autograd(
             fw_compiler=self._compile,
             inference_compiler=lambda graph, inputs: self._compile(_prepared(graph), inputs),
@@ -86,13 +90,16 @@ class Backend:
         def copy_of(node: Node) -> Node:
             if node not in copies:
                 copies[node] = graph.node_copy(node, copy_of)
+                # The same view where the strides are as traced, and a copy where one of PyTorch's ops chose others.
+                if node.target is torch.ops.aten.view.default:
+                    copies[node].target = torch.ops.aten.reshape.default
                 left.add(node)
             return copies[node]
 
         for anchor, regions in placement.regions().items():
             for members in regions:
                 region = Writer(members, placement).write()
-                call = graph.call_function(self._call_of(region), _arguments(region, graph, copy_of))
+                call = _add_call(graph, self._call_of(region), region, copy_of)
                 for position, node in enumerate(region.results):
                     copies[node] = graph.call_function(operator.getitem, (call, position))
                 taken.update(region.nodes)
@@ -121,7 +128,8 @@ class Backend:
             if node in left and (verdict == OpClass.VIEW or node.target.is_view):
                 self.ops.views[name] += 1
             elif node in left:
-                self.ops.left[f"{name}: {verdict if isinstance(verdict, Exception) else 'a fill for PyTorch'}"] += 1
+                self.ops.left[name] += 1
+                self.ops.reasons[name] = str(verdict) if isinstance(verdict, Exception) else "PyTorch reads this fill"
             elif node in taken:
                 self.ops.taken[name] += 1
 
@@ -133,13 +141,16 @@ def _prepared(module: GraphModule) -> GraphModule:
     return module
 
 
-def _arguments(region: Region, graph: Graph, copy_of: Callable[[Node], Node]) -> tuple[Any, ...]:
-    sizes = graph.materialize_symints(region.sizes) if region.sizes else []
-    return list(map(copy_of, region.tensors)), sizes, list(map(copy_of, region.scalars))
+def _add_call(graph: Graph, call: RegionCall, region: Region, copy_of: Callable[[Node], Node]) -> Node:
+    symbols: list[Any] = []
+    if call.symbols:
+        shapes = value_of(region.results[0]).fake_mode.shape_env
+        symbols = graph.materialize_symints([shapes.create_symintnode(symbol, hint=None) for symbol in call.symbols])
+    return graph.call_function(call, (list(map(copy_of, region.tensors)), symbols, list(map(copy_of, region.scalars))))
 
 
-def backend(
-    module: GraphModule, example_inputs: Sequence[Any], *, options: dict[str, Any] | None = None, **ignored: object
+def by_name(
+    module: GraphModule, example_inputs: Sequence[Any], *, options: dict[str, Any] | None = None, **_: object
 ) -> Callable[..., Any]:
-    """What `backend="kerf"` calls. `options` are those of `Backend`; a `mode` is for Inductor alone."""
+    """What `backend="kerf"` calls."""
     return Backend(**(options or {}))(module, example_inputs)

@@ -1,34 +1,42 @@
 """Runs a region. PyTorch allocates the results, in the layouts that tracing gave them."""
 
 import ctypes
+import functools
 import mmap
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils.dlpack import to_dlpack
+from torch import to_dlpack
 
 from .. import _native
 from ._suite import SuiteFile
-from ._values import memory_order, value_of
+from ._values import inverse, memory_order, stride_order, value_of
 from ._writer import Region
 
 _MAX_SHAPES = 256
 # From here on malloc maps fresh memory every time, and faulting it in page by page takes longer than most kernels.
 _HUGE_BYTES = 32 << 20
 
-_madvise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(("madvise", ctypes.CDLL(None)))
+_madvise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
+    ("madvise", ctypes.CDLL(None))
+)
 
 # The sizes, strides and type of a result, and the order of its axes in the fusion if that is another.
 _Layout = tuple[list[int], list[int], torch.dtype, list[int] | None]
 
 
-def _layout(stored_shape: list[int], order: list[int], dtype: torch.dtype) -> _Layout:
-    shape, strides, stride = [0] * len(order), [0] * len(order), 1
-    for axis, size in zip(reversed(order), reversed(stored_shape), strict=True):
-        shape[axis], strides[axis] = size, stride
-        stride *= size
-    return shape, strides, dtype, None if order == sorted(order) else order
+class _Result:
+    def __init__(self, traced: torch.Tensor) -> None:
+        self._stored, self._by_stride, self._dtype = memory_order(traced), stride_order(traced), traced.dtype
+
+    def layout(self, stored_shape: list[int]) -> _Layout:
+        shape = [stored_shape[position] for position in inverse(self._stored)]
+        strides, stride = [0] * len(shape), 1
+        for axis in reversed(self._by_stride):
+            strides[axis] = stride
+            stride *= shape[axis]
+        return shape, strides, self._dtype, None if self._stored == sorted(self._stored) else self._stored
 
 
 class RegionCall:
@@ -37,14 +45,19 @@ class RegionCall:
         results = [value_of(node) for node in region.results]
         self._device = results[0].device
         self._fusion = fusion
-        self._results = [(memory_order(result), result.dtype) for result in results]
+        self._results = list(map(_Result, results))
         self._file = file
+        self._sizes = region.sizes
+        self.symbols = sorted({symbol for size in region.sizes for symbol in size.free_symbols}, key=str)
+        self._carriers = functools.lru_cache(_MAX_SHAPES)(self._make_carriers)
         self._layouts: dict[tuple[Any, ...], list[_Layout]] = {}
 
-    def __call__(self, tensors: list[torch.Tensor], sizes: Sequence[int], scalars: Sequence[Any]) -> list[torch.Tensor]:
+    def __call__(
+        self, tensors: list[torch.Tensor], symbols: Sequence[int], scalars: Sequence[Any]
+    ) -> list[torch.Tensor]:
         device = self._device
-        if sizes:
-            tensors = tensors + [torch.empty(1, dtype=torch.bool, device=device).expand(size) for size in sizes]
+        if symbols:
+            tensors = tensors + self._carriers(*symbols)
         if self._file is not None:
             self._file.add_call(tensors, scalars)
         results, written = [], []
@@ -58,6 +71,10 @@ class RegionCall:
         self._fusion.run(list(map(to_dlpack, tensors)), scalars, written, stream, torch.get_num_threads())
         return results
 
+    def _make_carriers(self, *symbols: int) -> list[torch.Tensor]:
+        element = torch.empty(1, dtype=torch.bool, device=self._device)
+        return [element.expand(int(size.subs(zip(self.symbols, symbols, strict=True)))) for size in self._sizes]
+
     def _result_layouts(self, tensors: list[torch.Tensor]) -> list[_Layout]:
         key = tuple([tensor.shape for tensor in tensors])
         layouts = self._layouts.get(key)
@@ -65,6 +82,6 @@ class RegionCall:
             if len(self._layouts) == _MAX_SHAPES:
                 self._layouts.clear()
             shapes = self._fusion.output_shapes(list(map(to_dlpack, tensors)))
-            layouts = [_layout(shape, *result) for shape, result in zip(shapes, self._results, strict=True)]
+            layouts = [result.layout(shape) for shape, result in zip(shapes, self._results, strict=True)]
             self._layouts[key] = layouts
         return layouts

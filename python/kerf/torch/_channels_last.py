@@ -74,6 +74,8 @@ class _Pass:
                     node.replace_input_with(operand, self._copy(operand, node, self._to_traced_layout))
 
     def _works_in_any_layout(self, node: Node) -> bool:
+        if getattr(node.target, "is_view", False) and any(user.op == "output" for user in node.users):
+            return False  # It must share the storage that the caller gets.
         return node.target in _FOLLOW_THEIR_OPERAND or classify(node) in (OpClass.POINTWISE, OpClass.REDUCTION)
 
     def _move(self, node: Node) -> None:
@@ -94,7 +96,9 @@ class _Pass:
         order = memory_order(self._moved[node])
         if order == sorted(order):
             return self._add(aten.clone.default, node, memory_format=torch.contiguous_format)
-        dense = self._add(aten.clone.default, self._add(aten.permute.default, node, order), memory_format=torch.contiguous_format)
+        dense = self._add(
+            aten.clone.default, self._add(aten.permute.default, node, order), memory_format=torch.contiguous_format
+        )
         return self._add(aten.permute.default, dense, inverse(order))
 
     def _add(self, op: Callable[..., Any], operand: Node, *arguments: Any, **keywords: Any) -> Node:

@@ -18,12 +18,12 @@ _BY_PYTORCH = """
     batch_norm_backward binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits celu
     cudnn_batch_norm cudnn_batch_norm_backward elu elu_backward gelu_backward glu glu_backward hardsigmoid
     hardsigmoid_backward hardswish hardswish_backward hardtanh hardtanh_backward huber_loss huber_loss_backward
-    leaky_relu leaky_relu_backward lerp linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logsumexp masked_fill
-    mish mish_backward mse_loss mse_loss_backward nan_to_num native_batch_norm native_batch_norm_backward
+    leaky_relu leaky_relu_backward lerp linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logsumexp
+    masked_fill mish mish_backward mse_loss mse_loss_backward nan_to_num native_batch_norm native_batch_norm_backward
     native_dropout_backward native_group_norm native_group_norm_backward native_layer_norm native_layer_norm_backward
     new_full new_ones new_zeros nll_loss_forward ones ones_like repeat roll sigmoid_backward silu_backward
-    smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward split split_with_sizes stack tanh_backward threshold
-    threshold_backward tril triu unbind zeros zeros_like
+    smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward split split_with_sizes stack tanh_backward
+    threshold threshold_backward tril triu unbind zeros zeros_like
 """
 
 _OWN: dict[Any, Callable[..., Any]] = {}

@@ -32,11 +32,14 @@ def _operands(node: Node) -> list[Node]:
     return [operand for operand in _producer(node).all_input_nodes if not _is_valueless(operand)]
 
 
+def _is_random(node: Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
 def _must_not_repeat(node: Node) -> bool:
     op = _producer(node).target
     is_pure = isinstance(op, torch._ops.OpOverload) and op.namespace in ("aten", "prims")
-    is_random = torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
-    return not is_pure or is_random or node.meta.get("recompute") == CheckpointPolicy.MUST_SAVE
+    return not is_pure or _is_random(_producer(node)) or node.meta.get("recompute") == CheckpointPolicy.MUST_SAVE
 
 
 def _finds_ties(node: Node) -> bool:
@@ -89,11 +92,12 @@ def _ancestors(results: list[Node]) -> set[Node]:
 def _plan(joint: GraphModule, forward_outputs: int, policy: str, budget: int | None) -> list[Node]:
     outputs = partitioners._extract_fwd_bwd_outputs(joint, num_fwd_outputs=forward_outputs)
     forward_results, backward_results = ({one for one in some if isinstance(one, Node)} for some in outputs[:2])
-    forward = _ancestors(list(forward_results))
+    draws = [node for node in joint.graph.nodes if _is_random(node) and partitioners._has_tag_is_forward(node)]
+    forward = _ancestors([*forward_results, *draws])
     placement = Placement(node for node in joint.graph.nodes if node in forward)
     backward: set[Node] = set()
     positions: dict[Node, int] = {}
-    values = []
+    values: list[Value] = []
     for node in joint.graph.nodes:
         if _is_tangent(node) or partitioners._must_be_in_backward(node) or backward.intersection(node.all_input_nodes):
             backward.add(node)
@@ -136,7 +140,9 @@ def _without_checkpointed(kept: list[Node]) -> list[Node]:
     return saved
 
 
-def partition(joint: GraphModule, forward_outputs: int, policy: str, budget: int | None) -> tuple[GraphModule, GraphModule]:
+def partition(
+    joint: GraphModule, forward_outputs: int, policy: str, budget: int | None
+) -> tuple[GraphModule, GraphModule]:
     _copy_mutated_inputs(joint)
     partitioners.cleanup_recompute_tags(joint, is_default_partition=False)
     kept = _without_checkpointed(_plan(joint, forward_outputs, policy, budget))

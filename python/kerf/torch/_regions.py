@@ -1,8 +1,8 @@
 """Groups the nodes that Kerf takes into regions, each of which becomes one fusion.
 
-PyTorch's nodes keep their order, and a *slot* is the gap before one of them. A node runs in the last slot that its users
-allow, so that what is computed again for a backward pass meets its users. One that only leads to outputs runs beside
-its operands. Within a slot, nodes that share a tensor form a region; cutting that into kernels is the compiler's job.
+PyTorch's nodes keep their order, and a *slot* is the gap before one of them. A node runs in the last slot that its
+users allow, so that what is computed again for a backward pass meets its users. One that only leads to outputs runs
+beside its operands. Within a slot, nodes that share a tensor form a region, which the compiler cuts into kernels.
 """
 
 import math
@@ -56,7 +56,9 @@ class Placement:
         return {anchor: self._connected(by_slot[slot]) for slot, anchor in enumerate(self.anchors)}
 
     def _latest(self, node: Node) -> float:
-        needs = (self._anchor_slots.get(one, self._slots.get(one, 0)) for one in self.readers(node) if one.op != "output")
+        needs = (
+            self._anchor_slots.get(one, self._slots.get(one, 0)) for one in self.readers(node) if one.op != "output"
+        )
         return min(needs, default=math.inf)
 
     def _earliest(self, node: Node) -> float:

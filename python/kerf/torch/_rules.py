@@ -16,6 +16,8 @@ from ._values import TYPE_NAMES, Size, hint, is_tensor, value_of
 aten = torch.ops.aten
 prims = torch.ops.prims
 
+_HALVES = (torch.float16, torch.bfloat16)
+
 
 class UnsupportedError(Exception):
     """The op is left to PyTorch, for this reason."""
@@ -53,8 +55,8 @@ def _literal(number: object) -> str:
         return str(number).lower()
     if isinstance(number, int) and number == -(2**63):
         return f"({number + 1} - 1)"
-    if not isinstance(number, int | float):
-        raise UnsupportedError(f"a {type(number).__name__} as an operand")
+    if not isinstance(number, int | float) or (isinstance(number, int) and abs(number) >= 2**63):
+        raise UnsupportedError(f"the operand {number}")
     return f"({number!r})" if repr(number).startswith("-") else repr(number)
 
 
@@ -88,6 +90,10 @@ def _formula(op: Op, formula: str, operands: Sequence[Any], on_bools: str | None
         if on_bools is None or not all(is_tensor(one) or isinstance(one, bool) for one in operands):
             raise UnsupportedError("arithmetic on bools")
         formula = on_bools
+    # A tensor without axes, such as a loss scale, need not fit the half type of the tensor that it meets.
+    others = [value_of(one) for one in operands if is_tensor(one) and value_of(one).dtype != op.result.dtype]
+    if op.result.dtype in _HALVES and any(other.ndim == 0 for other in others):
+        return f"cast({formula.format(*(op.operand(one, torch.float32) for one in operands))}, {op.dtype})"
     return formula.format(*map(op.operand, operands))
 
 
@@ -99,7 +105,9 @@ def _add_predicate(name: str, formula: str, dtype: torch.dtype | None = None) ->
     def translate(op: Op, *operands: Any) -> str:
         values = [value_of(one) if is_tensor(one) else _example(one) for one in operands]
         common = dtype or torch.result_type(values[0], values[-1])
-        return formula.format(*(op.operand(one, common) for one in operands))
+        # Kerf rounds to a half type only when told to, and a comparison magnifies the difference.
+        form = f"cast({{}}, {TYPE_NAMES[common]})" if common in _HALVES else "{}"
+        return formula.format(*(form.format(op.operand(one, common)) for one in operands))
 
     _rule(OpClass.POINTWISE, getattr(aten, name))(translate)
 
@@ -133,7 +141,6 @@ _add_formula("mul", "{0} * {1}", "{0} & {1}")
 _add_formula("floor_divide", "{0} // {1}")
 _add_formula("remainder", "{0} % {1}")
 _add_formula("pow", "{0} ** {1}")
-_add_formula("log10", f"log({{0}}) * {1 / math.log(10)}")
 _add_formula("maximum", "maximum({0}, {1})", "{0} | {1}")
 _add_formula("minimum", "minimum({0}, {1})", "{0} & {1}")
 _add_formula("clamp_min", "clamp({0}, min={1})")
@@ -148,7 +155,9 @@ def _sign(op: Op, x: Node) -> str:
 
 @_rule(OpClass.POINTWISE, aten.add)
 def _add(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
-    return _formula(op, "{0} + {1}", [a, b], "{0} | {1}") if alpha == 1 else _formula(op, "{0} + {1} * {2}", [a, b, alpha])
+    return (
+        _formula(op, "{0} + {1}", [a, b], "{0} | {1}") if alpha == 1 else _formula(op, "{0} + {1} * {2}", [a, b, alpha])
+    )
 
 
 @_rule(OpClass.POINTWISE, aten.sub)
@@ -163,13 +172,15 @@ def _rsub(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
 
 @_rule(OpClass.POINTWISE, aten.div, aten.true_divide)
 def _div(op: Op, a: Any, b: Any, rounding_mode: str | None = None) -> str:
-    return _formula(op, {None: "{0} / {1}", "floor": "{0} // {1}", "trunc": "div_trunc({0}, {1})"}[rounding_mode], [a, b])
+    return _formula(
+        op, {None: "{0} / {1}", "floor": "{0} // {1}", "trunc": "div_trunc({0}, {1})"}[rounding_mode], [a, b]
+    )
 
 
 @_rule(OpClass.POINTWISE, aten.clamp)
 def _clamp(op: Op, x: Node, min: Any = None, max: Any = None) -> str:
-    bounds = [f", {name}={op.operand(bound)}" for name, bound in (("min", min), ("max", max)) if bound is not None]
-    return _formula(op, f"clamp({{0}}{''.join(bounds)})", [x])
+    bounds = {name: bound for name, bound in (("min", min), ("max", max)) if bound is not None}
+    return _formula(op, f"clamp({{}}{''.join(f', {name}={{}}' for name in bounds)})", [x, *bounds.values()])
 
 
 @_rule(OpClass.POINTWISE, aten.where.self)
@@ -298,7 +309,7 @@ def _slice_from(op: Op, x: Node, axis: int, start: Size, count: Size, step: Size
         extent = value_of(x).shape[axis]
         start = start + extent if hint(start) + hint(extent) >= 0 else 0
     stop = start + (count - 1) * step + 1
-    stride = "" if step is None or op.extent(step) == "1" else f", {op.extent(step)}"
+    stride = "" if op.extent(step) == "1" else f", {op.extent(step)}"
     return f"slice({op.operand(x)}, {axis}, {op.extent(start)}, {op.extent(stop)}{stride})"
 
 
@@ -325,7 +336,9 @@ def _pad(op: Op, x: Node, amounts: Sequence[Any], value: Any = 0) -> str:
     text = op.operand(x)
     for back, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
         if (before, after) != (0, 0):
-            text = f"pad({text}, {-1 - back}, {op.extent(_size(before))}, {op.extent(_size(after))}, {op.operand(value)})"
+            text = (
+                f"pad({text}, {-1 - back}, {op.extent(_size(before))}, {op.extent(_size(after))}, {op.operand(value)})"
+            )
     return text
 
 

@@ -8,7 +8,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._native import OpClass
 from ._rules import RULES, Op, Rule, Scope, UnsupportedError
-from ._values import NUMBER_TYPES, TYPE_NAMES, Size, hint, is_tensor, value_of
+from ._values import NUMBER_TYPES, TYPE_NAMES, Size, expression_of, hint, is_tensor, value_of
 
 _MAX_RANK = 16
 
@@ -43,6 +43,8 @@ def _check_values(node: Node) -> None:
             raise UnsupportedError(f"a tensor on {value.device}")
         if value.layout != torch.strided or value.is_neg() or value.ndim > _MAX_RANK or 0 in map(hint, value.shape):
             raise UnsupportedError("a tensor that is empty, sparse or of too many axes")
+        if any(hint(size) == 1 and not expression_of(size).is_Integer for size in value.shape):
+            raise UnsupportedError("an extent that is 1 in this call, but no constant")
 
 
 def translate(node: Node, scope: Scope) -> str:

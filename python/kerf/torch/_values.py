@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import Node
 
@@ -32,8 +33,8 @@ def hint(size: Size) -> int:
     return _UNKNOWN_SIZE if size.node.hint is None else int(size.node.hint)
 
 
-def is_constant(size: Size) -> bool:
-    return isinstance(size, int) or bool(size.node.expr.is_number)
+def expression_of(size: Size) -> sympy.Expr:
+    return sympy.Integer(size) if isinstance(size, int) else size.node.expr
 
 
 def bytes_of(node: Node) -> int:
@@ -41,10 +42,15 @@ def bytes_of(node: Node) -> int:
     return math.prod(map(hint, value.shape)) * value.element_size() if isinstance(value, torch.Tensor) else 0
 
 
+def stride_order(tensor: torch.Tensor) -> list[int]:
+    """The axes from the outermost to the innermost. Those of one element count too: a convolution looks at them."""
+    return sorted(range(tensor.ndim), key=lambda axis: (-hint(tensor.stride()[axis]), hint(tensor.shape[axis]) == 1))
+
+
 def memory_order(tensor: torch.Tensor) -> list[int]:
-    """The axes from the outermost to the innermost. An axis of one element keeps its place."""
+    """The same, but an axis of one element keeps its place."""
     long_axes = [axis for axis, size in enumerate(tensor.shape) if hint(size) != 1]
-    by_stride = iter(sorted(long_axes, key=lambda axis: -hint(tensor.stride(axis))))
+    by_stride = filter(long_axes.__contains__, stride_order(tensor))
     return [next(by_stride) if axis in long_axes else axis for axis in range(tensor.ndim)]
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import sympy
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._sympy.functions import FloorDiv
 
 from ._regions import Placement
 from ._support import translate
-from ._values import NUMBER_TYPES, TYPE_NAMES, Size, is_constant, is_tensor, memory_order, value_of
+from ._values import NUMBER_TYPES, TYPE_NAMES, Size, expression_of, is_tensor, memory_order, value_of
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Region:
     # What it does, in the words of the user's ops.
     title: str
     tensors: list[Node]
-    # Sizes that no tensor has. Each comes in as the extent of a further input, which is never read.
-    sizes: list[torch.SymInt]
+    # Sizes that no tensor has, in PyTorch's symbols. Each comes in as the extent of an input that is never read.
+    sizes: list[sympy.Expr]
     scalars: list[Node]
     results: list[Node]
     # Each node that the text holds.
@@ -29,7 +30,7 @@ class Region:
 
 
 def _has_plain_extents(tensor: torch.Tensor) -> bool:
-    return all(isinstance(size, int) or size.node.expr.is_Atom for size in tensor.shape)
+    return all(expression_of(size).is_Atom for size in tensor.shape)
 
 
 def _op_name(op: object) -> str:
@@ -42,7 +43,7 @@ class Writer:
         self._names: dict[Node, str] = {}
         self._symbols: dict[sympy.Expr, str] = {}
         self._tensors: list[Node] = []
-        self._sizes: list[torch.SymInt] = []
+        self._sizes: list[sympy.Expr] = []
         self._scalars: list[Node] = []
         self._body: list[Node] = []
         self._declarations: list[str] = []
@@ -70,14 +71,18 @@ class Writer:
         return self._names[node]
 
     def extent(self, size: Size) -> str:
-        if isinstance(size, int):
-            return str(size)
-        text = self._spelt(size.node.expr)
-        if text is None:
-            text = self._symbol(size)
-            self._declarations.append(f"input size{len(self._sizes)}: bool[{text}]")
+        expression = expression_of(size)
+        if text := self._spelt(expression):
+            return text
+        if statically_known_true(size >= 0):
+            return self._carried(expression)
+        return f"({self._carried(sympy.Max(expression, 0))} - {self._carried(sympy.Max(-expression, 0))})"
+
+    def _carried(self, size: sympy.Expr) -> str:
+        if size not in self._symbols and not size.is_Integer:
+            self._declarations.append(f"input size{len(self._sizes)}: bool[{self._symbol(size)}]")
             self._sizes.append(size)
-        return text
+        return self._symbol(size)
 
     def _visit(self, node: Node) -> None:
         if node in self._names:
@@ -90,7 +95,7 @@ class Writer:
             return
         self._names[node] = f"x{len(self._tensors)}"
         self._tensors.append(node)
-        extents = ", ".join(map(self._symbol, value_of(node).shape))
+        extents = ", ".join(self._symbol(expression_of(size)) for size in value_of(node).shape)
         self._declarations.append(f"input {self._names[node]}: {TYPE_NAMES[value_of(node).dtype]}[{extents}]")
 
     def _is_inlined(self, node: Node) -> bool:
@@ -101,12 +106,12 @@ class Writer:
         is_inner = any(source in self._members for source in self._placement.sources(node))
         return is_inner or all(map(_has_plain_extents, bases))
 
-    def _symbol(self, size: Size) -> str:
-        if isinstance(size, int) or is_constant(size):
+    def _symbol(self, size: sympy.Expr) -> str:
+        if size.is_Integer:
             return str(size)
         number = len(self._symbols)
         fresh = string.ascii_uppercase[number % 26] + str(number // 26 or "")
-        return self._symbols.setdefault(size.node.expr, fresh)
+        return self._symbols.setdefault(size, fresh)
 
     def _spelt(self, expression: sympy.Expr) -> str | None:
         if expression.is_Integer:
