@@ -10,7 +10,7 @@ need_python_env wheels auditwheel==6.8.2 patchelf==0.19.3.0
 need_python_headers "$python_env/bin/python"
 top=$(mktemp -d)
 trap 'rm -rf "$top"' EXIT
-wheels=$(realpath -m "${1:-$top/wheels}")
+kept=$(realpath -m "${1:-$top/wheels}")
 cd "$top"
 unset KERF_EMULATOR PYTHONPATH
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_QUIET=1
@@ -40,5 +40,5 @@ install_and_use a-git-url "git+file://$kerf_root@$(git -C "$kerf_root" rev-parse
 "$python_env/bin/pip" wheel --no-deps --wheel-dir built "git+file://$kerf_root@$(git -C "$kerf_root" rev-parse HEAD)"
 PATH=$python_env/bin:$PATH auditwheel repair --wheel-dir repaired built/kerf-*.whl 2>repair.log || die "$(cat repair.log)"
 install_and_use a-wheel repaired/kerf-*.whl
-mkdir -p "$wheels"
-cp repaired/kerf-*.whl "$wheels"
+mkdir -p "$kept"
+cp repaired/kerf-*.whl "$kept"

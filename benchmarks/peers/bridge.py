@@ -33,7 +33,7 @@ class Bridge:
 
     @contextmanager
     def open(self, workload: Workload, inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> Iterator[Call]:
-        capsules = [torch.to_dlpack(tensor) for tensor in inputs + outputs]
+        capsules = [torch.utils.dlpack.to_dlpack(tensor) for tensor in inputs + outputs]
         pointer_of = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
         tensors = (c_void_p * len(capsules))(*(pointer_of(capsule, b"dltensor") for capsule in capsules))
         scalars = (c_double * len(workload.scalars))(*map(float, workload.scalars.values()))

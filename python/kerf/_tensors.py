@@ -35,7 +35,7 @@ def shared(tensor: Any, stream: int) -> object:
             raise Error("a Fusion gives no gradients; detach the tensor, or use torch.compile(backend='kerf')")
         if tensor.is_neg():
             raise Error("a tensor is negated lazily, which DLPack cannot express; pass its resolve_neg()")
-        return torch.to_dlpack(tensor.detach())
+        return torch.utils.dlpack.to_dlpack(tensor.detach())
     return tensor if gpu_of(tensor) is None else tensor.__dlpack__(stream=stream or _LEGACY_STREAM)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import to_dlpack
+from torch.utils.dlpack import to_dlpack
 
 from .. import _native
 from ._suite import SuiteFile
