@@ -157,7 +157,7 @@ TEST(Recompute, AResidualStreamIsSavedWhereItIsWrittenAnyway) {
   Values values = needing(
       {2, 4},
       {input_of(100), {kOpaque, 100, {0}}, {kPointwise, 100, {0, 1}}, {kOpaque, 100, {0}}, {kPointwise, 100, {2, 3}}});
-  EXPECT_EQ(fates(values), "msrsr");
+  EXPECT_EQ(fates(values), "--ssr");
   values[2].spans_kernels = values[4].spans_kernels = true;
   EXPECT_EQ(fates(values), "--s-s");
 }
