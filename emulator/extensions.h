@@ -9,13 +9,16 @@
 // register, or [N] for the value of parameter N, counted from 0. An access is held to the marked arrays that its source
 // line names, so the check needs line information and the source.
 //
-// The other two let a profile or a probe sample blocks that wait for each other. Each applies to the next atom or ld in
-// the text, so put both in one asm statement.
+// The next three let a profile or a probe sample blocks that wait for each other. Each applies to the next atom, ld or
+// st in the text, so put both in one asm statement.
 // - "// kerf.ticket" precedes an atom.inc.u32 with the bound n - 1, where n blocks share the counter. One sampled block
 //   gets the last ticket, and stands for one block in n. The counter is not changed.
 // - "// kerf.wait" precedes the 32-bit volatile, relaxed or acquire load of a spin loop, which must end when the top
 //   bit differs from that of the value which the warp's latest atomic returned. The wait ends at once, and the word is
 //   put back to that value.
+// - "// kerf.message" precedes a 64-bit volatile or relaxed store that other blocks wait for, and the load with which
+// they
+//   do. The store changes nothing, and the load gives all ones, which must end the wait.
 //
 // "// kerf.parts N;" in the kernel's own body says that its grid is N unlike parts, whose first blocks are the first N
 // 64-bit words of its parameters, ascending from 0. A profile then samples each part as a launch of its own.

@@ -24,6 +24,11 @@ void complete(const Kernel& kernel, const Target& target, Schedule& schedule, De
                        because<"it leaves a thread {} registers">(target.registers_per_thread(threads, promised)));
 }
 
+bool is_asked(const Scheduler& scheduler, const Kernel& kernel) {
+  if (kernel.has(OpKind::kSort)) return scheduler.takes_sorts && (scheduler.takes_scans || !kernel.has(OpKind::kScan));
+  return !scheduler.takes_sorts && scheduler.takes_scans == kernel.has(OpKind::kScan);
+}
+
 OrRefusal<Schedule> ask(const Scheduler& scheduler, const Problem& problem, Decisions& decisions) {
   OrRefusal<Schedule> answer = scheduler.schedule(problem, decisions);
   if (auto* schedule = std::get_if<Schedule>(&answer)) {
@@ -61,7 +66,7 @@ OrRefusal<Scheduled> dispatch(Kernel kernel, const Target& target, const Control
   std::optional<Kernel> online = with_online_statistics(kernel);
   std::vector<const Scheduler*> order;
   for (const Scheduler& scheduler : all_schedulers()) {
-    if (scheduler.is_for_cpu == target.cpu.has_value())
+    if (scheduler.is_for_cpu == target.cpu.has_value() && is_asked(scheduler, kernel))
       order.insert(scheduler.name == controls.scheduler ? order.begin() : order.end(), &scheduler);
   }
 

@@ -41,13 +41,14 @@ bool is_native_operator(Op op) {
 }  // namespace
 
 std::string_view element_type(DType type) {
-  constexpr std::array<std::string_view, 7> kSpellings = {"flag", "int", "long", "f16", "bf16", "float", "double"};
+  constexpr std::array<std::string_view, kDTypes> kSpellings = {"flag",   "u8",     "i8",  "i16",  "int",   "long",
+                                                                "f8e4m3", "f8e5m2", "f16", "bf16", "float", "double"};
   return kSpellings[static_cast<int>(type)];
 }
 
 std::string_view vector_type(DType type) {
-  constexpr std::array<std::string_view, 7> kSpellings = {"bools",  "ints",   "longs",  "floats",
-                                                          "floats", "floats", "doubles"};
+  constexpr std::array<std::string_view, kDTypes> kSpellings = {
+      "bools", "ints", "ints", "ints", "ints", "longs", "floats", "floats", "floats", "floats", "floats", "doubles"};
   return kSpellings[static_cast<int>(type)];
 }
 

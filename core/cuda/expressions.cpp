@@ -7,7 +7,8 @@ namespace kerf::cuda {
 using loops::Expression;
 
 std::string_view spelled(DType type) {
-  constexpr std::array<std::string_view, 7> kSpellings = {"bool", "int", "long long", "f16", "bf16", "float", "double"};
+  constexpr std::array<std::string_view, kDTypes> kSpellings = {"bool",   "u8",     "i8",  "i16",  "int",   "long long",
+                                                                "f8e4m3", "f8e5m2", "f16", "bf16", "float", "double"};
   return kSpellings[static_cast<int>(type)];
 }
 

@@ -245,6 +245,7 @@ constexpr Rule kRules[] = {
   {kTanh, SHARES({a, g * (1 - y * y)})},
   {kAsinh, SHARES({a, g * call(kRsqrt, a * a + 1)})},
   {kErf, SHARES({a, g * (2 * std::numbers::inv_sqrtpi) * call(kExp, -(a * a))})},
+  {kErfc, SHARES({a, g * (-2 * std::numbers::inv_sqrtpi) * call(kExp, -(a * a))})},
   {kSigmoid, SHARES({a, g * (y * (1 - y))})},
   {kRelu, SHARES({a, where(call(kLessEqual, y, 0), 0, g)})},
 
@@ -258,6 +259,7 @@ constexpr Rule kRules[] = {
 
   {kReshape, SHARES({a, reshape(g, a.shape())})},
   {kPermute, permute_rule},
+  {kFlip, SHARES({a, flip(g, y.node().axis())})},
   {kExpand, SHARES({a, summed_to(a, g)})},
   {kSlice, slice_rule}, {kPad, pad_rule}, {kConcat, concat_rule},
   {kIndexSelect, lookup_rule}, {kGather, lookup_rule},

@@ -54,10 +54,17 @@ struct Permutation {
   bool operator==(const Permutation&) const = default;
 };
 
-// Of a concat or a lookup.
+// Of a concat, a flip, a lookup, a scan or a scatter.
 struct Axis {
   int axis = 0;
   bool operator==(const Axis&) const = default;
+};
+
+// Of a sort.
+struct Order {
+  int axis = 0;
+  bool descending = false;
+  bool operator==(const Order&) const = default;
 };
 
 struct Slice {
@@ -79,7 +86,7 @@ struct Pad {
 }  // namespace attr
 
 using Attributes = std::variant<attr::None, attr::Position, attr::Literal, attr::Extent, attr::Clamp, attr::Mirrored,
-                                attr::Reduced, attr::Permutation, attr::Axis, attr::Slice, attr::Pad>;
+                                attr::Reduced, attr::Permutation, attr::Axis, attr::Order, attr::Slice, attr::Pad>;
 
 // Whether the op takes them, if its first operand has that rank.
 bool attributes_suit(const Attributes& attributes, Op op, int rank);

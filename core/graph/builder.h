@@ -71,16 +71,27 @@ Value reduce(Op op, Value x, const Axes& axes, bool keepdim = false);
 Value mean(Value x, const Axes& axes, bool keepdim = false);
 Value var(Value x, const Axes& axes, bool keepdim = false, const Operand& correction = 1);
 
+// Any scan of the language.
+Value scan(Op op, Value x, int axis);
+// A kSort or a kArgSort.
+Value sort(Op op, Value x, int axis = -1, bool descending = false);
+// The first `k` of its descending order.
+Value top(Op op, Value x, const Size& k, int axis = -1);
+
 Value reshape(Value x, Shape shape);
 Value permute(Value x, const Axes& axes);
 Value expand(Value x, const Shape& shape);
 Value unsqueeze(Value x, int axis);
 Value squeeze(Value x, int axis);
 Value slice(Value x, int axis, Size start, Size stop, const Size& step = 1);
+Value flip(Value x, int axis);
 Value pad(Value x, int axis, const Size& before, const Size& after, const Operand& value = 0);
 Value concat(const std::vector<Value>& parts, int axis);
 Value index_select(Value x, int axis, Value index);
 Value gather(Value x, int axis, Value index);
+// A kScatter or a kScatterAdd.
+Value scatter(Op op, Value x, int axis, Value index, Value source);
+Value index_add(Value x, int axis, Value index, Value source);
 
 Value full(Graph& graph, const Shape& shape, const Operand& value, DType dtype);
 Value iota(Graph& graph, const Size& count, DType dtype = DType::kI64);

@@ -116,6 +116,10 @@ Value slice(Value x, int axis, Size start, Size stop, const Size& step) {
   return add_node(*x.graph, std::move(node));
 }
 
+Value flip(Value x, int axis) {
+  return add_node(*x.graph, view_of(Op::kFlip, x, x.shape(), attr::Axis{checked_axis(axis, x.rank())}));
+}
+
 Value pad(Value x, int axis, const Size& before, const Size& after, const Operand& value) {
   Node node = view_of(Op::kPad, x, x.shape());
   node.operands.push_back(as_number(value.in(*x.graph), "the padding value").id);
@@ -157,6 +161,37 @@ Value gather(Value x, int axis, Value index) {
   check_index_type(index);
   axis = checked_axis(axis, x.rank());
   return lookup(Op::kGather, x, axis, index, matched_but_for(*x.graph, index.shape(), x.shape(), axis, "gather"));
+}
+
+Value scatter(Op op, Value x, int axis, Value index, Value source) {
+  const std::string_view name = info(op).name;
+  if (!is_scatter(op) || has(op, Trait::kInternal)) fail("'{}' is no scatter", name);
+  Graph& graph = *x.graph;
+  check_index_type(index);
+  axis = checked_axis(axis, x.rank());
+  const Shape places = matched_but_for(graph, index.shape(), x.shape(), axis, name);
+  const std::string complaint = fmt::format("the index {} and the source {} of '{}' must have one shape",
+                                            to_string(index.shape()), to_string(source.shape()), name);
+  if (source.rank() != index.rank()) throw Error(complaint);
+  for (int at = 0; at < index.rank(); ++at) require_equal(graph, source.node().shape[at], places[at], complaint);
+  if (op == Op::kScatterAdd && x.dtype() == DType::kBool) fail("'{}' takes no bool; cast it first", name);
+  if (kind_of(source.dtype()) > kind_of(x.dtype()))
+    fail("'{}' cannot put {} into {}; cast it first", name, name_of(source.dtype()), name_of(x.dtype()));
+  Node node = view_of(op, x, x.shape(), attr::Axis{axis});
+  node.operands.insert(node.operands.end(), {Operand(index).in(graph).id, Operand(source).in(graph).id});
+  return add_node(graph, std::move(node));
+}
+
+Value index_add(Value x, int axis, Value index, Value source) {
+  check_index_type(index);
+  axis = checked_axis(axis, x.rank());
+  if (index.rank() != 1) fail("the index of 'index_add' is a vector, not {}", to_string(index.shape()));
+  const Shape places = matched_but_for(*x.graph, source.shape(), x.shape(), axis, "index_add");
+  require_equal(*x.graph, index.node().shape[0], places[axis],
+                "'index_add' needs an index for each slice of its source");
+  Shape column(x.rank() - axis, 1);
+  column[0] = places[axis];
+  return scatter(Op::kScatterAdd, x, axis, expand(reshape(index, column), places), source);
 }
 
 Value full(Graph& graph, const Shape& shape, const Operand& value, DType dtype) {

@@ -12,35 +12,46 @@
 namespace kerf {
 namespace {
 
-constexpr std::array<std::string_view, 7> kNames = {"bool", "i32", "i64", "f16", "bf16", "f32", "f64"};
-constexpr std::array<int, 7> kSizes = {1, 4, 8, 2, 2, 4, 8};
+constexpr std::array<std::string_view, kDTypes> kNames = {"bool",   "u8",     "i8",  "i16",  "i32", "i64",
+                                                          "f8e4m3", "f8e5m2", "f16", "bf16", "f32", "f64"};
+constexpr std::array<int, kDTypes> kSizes = {1, 1, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8};
 
-struct HalfFormat {
+struct FloatFormat {
   int fraction_bits;
   int bias;
+  // The bits of the sign, of the largest finite value, and of what a larger one becomes.
+  int sign;
+  int largest;
+  int overflow;
 };
 
-HalfFormat format_of(DType type) { return type == DType::kF16 ? HalfFormat{10, 15} : HalfFormat{7, 127}; }
+FloatFormat format_of(DType type) {
+  switch (type) {
+    case DType::kF8E4M3: return {3, 7, 0x80, 0x7e, 0x7e};
+    case DType::kF8E5M2: return {2, 15, 0x80, 0x7b, 0x7b};
+    case DType::kF16: return {10, 15, 0x8000, 0x7bff, 0x7c00};
+    default: return {7, 127, 0x8000, 0x7f7f, 0x7f80};
+  }
+}
 
-uint16_t encode_half(double value, HalfFormat format) {
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-  const int infinity = (2 * format.bias + 1) << format.fraction_bits;
-  if (std::isnan(value)) return 0x7fff;
-  if (std::isinf(value)) return sign | infinity;
+uint16_t encode(double value, FloatFormat format) {
+  const int sign = std::signbit(value) ? format.sign : 0;
+  if (std::isnan(value)) return format.sign - 1;
+  if (std::isinf(value)) return sign | format.overflow;
   const int exponent = std::max(std::ilogb(value), 1 - format.bias);
   const int significand =
       static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), format.fraction_bits - exponent)));
   // The significand's leading one, or its carry, adds itself to the exponent field.
-  return sign | std::min(((exponent + format.bias - 1) << format.fraction_bits) + significand, infinity);
+  return sign | std::min(((exponent + format.bias - 1) << format.fraction_bits) + significand, format.overflow);
 }
 
-double decode_half(uint16_t bits, HalfFormat format) {
+double decode(uint16_t bits, FloatFormat format) {
   const int one = 1 << format.fraction_bits;
-  const int field = (bits & 0x7fff) / one;
+  const int field = bits % format.sign / one;
   const int fraction = bits % one;
   double magnitude = std::ldexp(field == 0 ? 2 * fraction : one + fraction, field - format.bias - format.fraction_bits);
-  if (field == 2 * format.bias + 1) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+  if (bits % format.sign > format.largest) magnitude = fraction == 0 ? INFINITY : NAN;
+  return (bits & format.sign) != 0 ? -magnitude : magnitude;
 }
 
 template <class Integer>
@@ -49,6 +60,11 @@ int64_t saturate(double value) {
   if (std::isnan(value)) return 0;
   if (value >= static_cast<double>(Limits::max())) return Limits::max();
   return value <= static_cast<double>(Limits::min()) ? Limits::min() : static_cast<Integer>(value);
+}
+
+template <class Integer>
+Element to_integer(Element value, bool is_real) {
+  return {.integer = is_real ? saturate<Integer>(value.real) : static_cast<Integer>(value.integer)};
 }
 
 template <class T>
@@ -73,6 +89,10 @@ std::optional<DType> dtype_named(std::string_view name) {
   return static_cast<DType>(found - kNames.begin());
 }
 
+std::string dtype_names() {
+  return fmt::format("{} or {}", fmt::join(kNames.rbegin(), kNames.rend() - 1, ", "), kNames[0]);
+}
+
 int size_of(DType type) { return kSizes[static_cast<int>(type)]; }
 
 Kind kind_of(DType type) {
@@ -80,43 +100,62 @@ Kind kind_of(DType type) {
   return type <= DType::kI64 ? Kind::kInteger : Kind::kFloat;
 }
 
-DType promote(DType a, DType b) { return a != b && is_half(a) && is_half(b) ? DType::kF32 : std::max(a, b); }
+DType computed_as(DType type) {
+  if (type == DType::kBool || size_of(type) >= 4) return type;
+  return is_float(type) ? DType::kF32 : DType::kI32;
+}
+
+DType promote(DType a, DType b) {
+  if (a == b || kind_of(a) != kind_of(b) || size_of(a) != size_of(b)) return std::max(a, b);
+  return is_float(a) ? DType::kF32 : DType::kI16;
+}
 
 Element convert(Element value, DType from, DType to) {
   const bool real = is_float(from);
   const double as_double = real ? value.real : static_cast<double>(value.integer);
   switch (to) {
     case DType::kBool: return {.integer = as_double != 0};
-    case DType::kI32: return {.integer = real ? saturate<int32_t>(value.real) : static_cast<int32_t>(value.integer)};
-    case DType::kI64: return {.integer = real ? saturate<int64_t>(value.real) : value.integer};
+    case DType::kU8: return to_integer<uint8_t>(value, real);
+    case DType::kI8: return to_integer<int8_t>(value, real);
+    case DType::kI16: return to_integer<int16_t>(value, real);
+    case DType::kI32: return to_integer<int32_t>(value, real);
+    case DType::kI64: return to_integer<int64_t>(value, real);
     case DType::kF32: return {.real = real ? static_cast<float>(value.real) : static_cast<float>(value.integer)};
     case DType::kF64: return {.real = as_double};
     default:
-      // Devices reach bf16 only from f32.
-      const double source = to == DType::kBF16 ? convert(value, from, DType::kF32).real : as_double;
-      return {.real = decode_half(encode_half(source, format_of(to)), format_of(to))};
+      // Devices reach the others only from f32.
+      const double source = to == DType::kF16 ? as_double : convert(value, from, DType::kF32).real;
+      return {.real = decode(encode(source, format_of(to)), format_of(to))};
   }
 }
 
 Element read_element(const void* bytes, DType type) {
   switch (type) {
     case DType::kBool: return {.integer = read_as<uint8_t>(bytes) != 0};
+    case DType::kU8: return {.integer = read_as<uint8_t>(bytes)};
+    case DType::kI8: return {.integer = read_as<int8_t>(bytes)};
+    case DType::kI16: return {.integer = read_as<int16_t>(bytes)};
     case DType::kI32: return {.integer = read_as<int32_t>(bytes)};
     case DType::kI64: return {.integer = read_as<int64_t>(bytes)};
     case DType::kF32: return {.real = read_as<float>(bytes)};
     case DType::kF64: return {.real = read_as<double>(bytes)};
-    default: return {.real = decode_half(read_as<uint16_t>(bytes), format_of(type))};
+    default: return {.real = decode(is_f8(type) ? read_as<uint8_t>(bytes) : read_as<uint16_t>(bytes), format_of(type))};
   }
 }
 
 void write_element(void* bytes, DType type, Element value) {
   switch (type) {
     case DType::kBool: return write_as<uint8_t>(bytes, value.integer != 0);
+    case DType::kU8:
+    case DType::kI8: return write_as(bytes, static_cast<uint8_t>(value.integer));
+    case DType::kI16: return write_as(bytes, static_cast<int16_t>(value.integer));
+    case DType::kF8E4M3:
+    case DType::kF8E5M2: return write_as<uint8_t>(bytes, encode(value.real, format_of(type)));
     case DType::kI32: return write_as(bytes, static_cast<int32_t>(value.integer));
     case DType::kI64: return write_as(bytes, value.integer);
     case DType::kF32: return write_as(bytes, static_cast<float>(value.real));
     case DType::kF64: return write_as(bytes, value.real);
-    default: return write_as(bytes, encode_half(value.real, format_of(type)));
+    default: return write_as(bytes, encode(value.real, format_of(type)));
   }
 }
 

@@ -9,18 +9,24 @@
 namespace kerf {
 
 // In order of promotion.
-enum class DType : uint8_t { kBool, kI32, kI64, kF16, kBF16, kF32, kF64 };
+enum class DType : uint8_t { kBool, kU8, kI8, kI16, kI32, kI64, kF8E4M3, kF8E5M2, kF16, kBF16, kF32, kF64 };
+constexpr size_t kDTypes = static_cast<size_t>(DType::kF64) + 1;
 enum class Kind : uint8_t { kBool, kInteger, kFloat };
 
 std::string_view name_of(DType type);
 std::optional<DType> dtype_named(std::string_view name);
+// "f64, f32, ... or bool".
+std::string dtype_names();
 int size_of(DType type);
 Kind kind_of(DType type);
 inline bool is_float(DType type) { return kind_of(type) == Kind::kFloat; }
 inline bool is_half(DType type) { return type == DType::kF16 || type == DType::kBF16; }
+inline bool is_f8(DType type) { return type == DType::kF8E4M3 || type == DType::kF8E5M2; }
 
 // The type in which values of `type` are computed and held between ops.
-inline DType computed_as(DType type) { return is_half(type) ? DType::kF32 : type; }
+DType computed_as(DType type);
+// Whether it exists only in memory.
+inline bool is_narrow(DType type) { return computed_as(type) != type; }
 
 // The type in which two tensors meet.
 DType promote(DType a, DType b);
@@ -32,6 +38,7 @@ union Element {
 };
 
 // Converts as `cast` does: floats round to nearest even, integers wrap, and floats to integers truncate and saturate.
+// So do 8-bit floats saturate.
 Element convert(Element value, DType from, DType to);
 
 // Moves one element between its bytes in a tensor and the host.

@@ -18,6 +18,7 @@ bool holds(const Graph& graph, DType type, const Node& number) {
 }  // namespace
 
 int Node::axis() const {
+  if (is_sort(op)) return std::get<attr::Order>(attributes).axis;
   return op == Op::kSlice ? slice().axis : op == Op::kPad ? pad().axis : std::get<attr::Axis>(attributes).axis;
 }
 

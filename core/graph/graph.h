@@ -33,7 +33,8 @@ struct Node {
   const std::vector<int>& permutation() const { return std::get<attr::Permutation>(attributes).axes; }
   const attr::Slice& slice() const { return std::get<attr::Slice>(attributes); }
   const attr::Pad& pad() const { return std::get<attr::Pad>(attributes); }
-  // Of a slice, a pad, a concat or a lookup.
+  bool is_descending() const { return std::get<attr::Order>(attributes).descending; }
+  // Of any op that works along one, but a reduction.
   int axis() const;
   bool is_clamp() const { return std::holds_alternative<attr::Clamp>(attributes); }
 };

@@ -37,7 +37,6 @@ int64_t integer_pow(int64_t base, int64_t exponent) {
 }
 
 using enum Op;
-using enum OpKind;
 using enum Precedence;
 using enum Trait;
 using enum Typing;
@@ -54,7 +53,7 @@ using enum Typing;
 #define CUDA(...) .cuda = {__VA_ARGS__}
 #define CUDA_BOTH(form) .cuda = {form, form}
 #define OP(id, text, class_, operands, instructions, ...) \
-  {.op = (id), .name = (text), .kind = (class_), .arity = (operands), .cost = (instructions), __VA_ARGS__},
+  {.op = (id), .name = (text), .kind = OpKind::class_, .arity = (operands), .cost = (instructions), __VA_ARGS__},
 
 constexpr OpInfo kOps[] = {
 #include "core/graph/op_table.def"

@@ -21,10 +21,13 @@ enum class OpKind : uint8_t {
   kSource,     // makes a tensor from numbers
   kPointwise,  // an element comes from those at the same position
   kReduction,
-  kView,    // shows one operand's elements in another arrangement
-  kJoin,    // takes each element from the operand in whose part of an axis it lies
-  kLookup,  // takes elements of operand 0 where operand 1 says
-  kAccess,  // what the last three become in a kernel
+  kScan,     // reduces each element with those before it along an axis
+  kSort,     // orders each row along an axis
+  kScatter,  // a copy of operand 0, with operand 2 put where operand 1 says
+  kView,     // shows one operand's elements in another arrangement
+  kJoin,     // takes each element from the operand in whose part of an axis it lies
+  kLookup,   // takes elements of operand 0 where operand 1 says
+  kAccess,   // what views, joins and lookups become in a kernel
 };
 
 enum class Trait : uint8_t {
@@ -37,7 +40,7 @@ enum class Trait : uint8_t {
   kFindsPosition,  // a reduction over one axis that gives the position of the best element
   kNeedsElements,  // a reduction that has no value over an empty axis
   kLogical,        // a reduction that takes its operand as bool
-  kWidens,         // a reduction of integers and bools that is an i64, and wraps
+  kWidens,         // a reduction or scan of integers and bools that is an i64, and wraps
   kSums,           // a reduction of floats whose error grows with the length of its chain of additions
 };
 
@@ -124,7 +127,7 @@ struct OpInfo {
     CudaForm integer;
   } cuda;
 
-  // Of a reduction.
+  // Of a reduction or a scan.
   AccumulatorInfo accumulator;
   // The pointwise op that it folds with. If it finds a position, the comparison by which an element wins.
   std::optional<Op> combiner;
@@ -139,6 +142,12 @@ inline bool is_commutative(Op op) { return has(op, Trait::kCommutative); }
 inline bool finds_position(Op op) { return has(op, Trait::kFindsPosition); }
 inline bool is_pointwise(Op op) { return info(op).kind == OpKind::kPointwise; }
 inline bool is_reduction(Op op) { return info(op).kind == OpKind::kReduction; }
+inline bool is_scan(Op op) { return info(op).kind == OpKind::kScan; }
+inline bool is_sort(Op op) { return info(op).kind == OpKind::kSort; }
+inline bool is_scatter(Op op) { return info(op).kind == OpKind::kScatter; }
+inline bool accumulates(Op op) { return is_reduction(op) || is_scan(op); }
+// Whether an element depends on others of its row, so that a kernel must have that row's axes.
+inline bool spans_rows(Op op) { return accumulates(op) || is_sort(op); }
 inline bool is_lookup(Op op) { return info(op).kind == OpKind::kLookup; }
 inline bool moves_elements(Op op) {
   const OpKind kind = info(op).kind;

@@ -171,6 +171,10 @@ class Specializer {
       return finds_position(node.op) ? add_as(node, Op::kExpand, {literal({}, DType::kI64)})
                                      : add_as(node, Op::kReshape, {first});
     }
+    if ((is_scan(node.op) || is_sort(node.op)) && is_unit(node.axis())) {
+      return node.op == Op::kArgSort ? add_as(node, Op::kExpand, {literal({}, DType::kI64)})
+                                     : add_as(node, Op::kReshape, {first});
+    }
     if (node.op == Op::kPow) return simplify_power(std::move(node));
     return add(std::move(node));
   }

@@ -37,7 +37,7 @@ std::vector<Side> find_sides(const Kernel& kernel) {
   std::vector<Side> sides(kernel.scalars.size());
   for (ScalarId id = kernel.size() - 1; id >= 0; --id) {
     const Scalar& scalar = kernel[id];
-    if (!is_reduction(scalar.op)) sides[id] = users[id].value_or(Side());
+    if (!spans_rows(scalar.op)) sides[id] = users[id].value_or(Side());
     const bool chooses = chooses_a_part(kernel, scalar);
     for (int at = 0; at < std::ssize(scalar.operands); ++at)
       use(scalar.operands[at], chooses && at > 0 ? Side{id, at} : sides[id]);

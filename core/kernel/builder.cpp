@@ -242,7 +242,7 @@ class KernelBuilder {
   int operand_position(Instance instance, size_t which, Instance index) {
     const Node& node = graph_[instance.first];
     if (is_pointwise(node.op) || node.op == Op::kMaterialize) return instance.second;
-    if (is_reduction(node.op)) return intern({space_.coordinates.at(node.operands[0])});
+    if (spans_rows(node.op)) return intern({space_.coordinates.at(node.operands[0])});
 
     Position position = positions_[instance.second];
     std::vector<Index>& at = position.at;
@@ -256,6 +256,8 @@ class KernelBuilder {
     } else if (node.op == Op::kSlice) {
       const attr::Slice& slice = node.slice();
       at[slice.axis] = at[slice.axis] * slice.step + slice.start;
+    } else if (node.op == Op::kFlip) {
+      at[node.axis()] = at[node.axis()] * -1 + (shape[node.axis()] - 1);
     } else if (info(node.op).kind == OpKind::kJoin) {
       const int axis = node.axis();
       const Size start = start_of_part(node, which);
@@ -346,6 +348,7 @@ class KernelBuilder {
     std::vector<ScalarId> operands(needs.size());
     std::ranges::transform(needs, operands.begin(), [&](Instance need) { return built_.at(need); });
     if (is_reduction(node.op)) return reduction(instance, std::move(operands));
+    if (spans_rows(node.op)) return scan_or_sort(instance, std::move(operands));
     switch (node.op) {
       case Op::kIota: return cast_to(type, index_value(position.at[0]));
       case Op::kRand:
@@ -420,6 +423,20 @@ class KernelBuilder {
     } else {
       for (ScalarId& operand : operands) operand = cast_to(scalar.dtype, operand);
     }
+    scalar.operands = std::move(operands);
+    return writer_.add(std::move(scalar));
+  }
+
+  ScalarId scan_or_sort(Instance instance, std::vector<ScalarId> operands) {
+    const Node& node = graph_[instance.first];
+    const std::vector<Index>& domain = space_.coordinates.at(node.operands[0]);
+    if (domain != positions_[instance.second].at)
+      throw refuse<"'{}' is read elsewhere than where it is computed">(name_of(graph_, instance.first));
+    Scalar scalar{.op = node.op, .dtype = computed_as(node.dtype), .index = domain[node.axis()]};
+    scalar.reduced = axes_of(scalar.index);
+    for (const Index& coordinate : domain) scalar.axes |= axes_of(coordinate);
+    if (is_sort(node.op)) scalar.constant.integer = node.is_descending();
+    if (is_scan(node.op)) operands[0] = cast_to(scalar.dtype, operands[0]);
     scalar.operands = std::move(operands);
     return writer_.add(std::move(scalar));
   }

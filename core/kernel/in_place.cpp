@@ -17,7 +17,7 @@ bool stays_with_writer(const Kernel& kernel, const Store& update) {
     const Scalar& scalar = kernel[id];
     tainted[id] = (scalar.op == Op::kLoad && scalar.source == update.buffer) ||
                   std::ranges::any_of(scalar.operands, [&](ScalarId operand) { return tainted[operand]; });
-    if (!is_reduction(scalar.op)) continue;
+    if (!spans_rows(scalar.op)) continue;
     if (tainted[id]) return false;
     // The results of two reductions that overlap may have the same axes, and are yet finished apart.
     for (const AxisSet other : sets) {

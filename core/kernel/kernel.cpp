@@ -27,6 +27,10 @@ std::string definition(const Kernel& kernel, const Scalar& scalar) {
   std::vector<std::string> operands;
   operands.reserve(scalar.operands.size());
   for (const ScalarId id : scalar.operands) operands.push_back(fmt::format("%{}", id));
+  if (is_scan(scalar.op) || is_sort(scalar.op)) {
+    return fmt::format("{}({}) along {}{}", info(scalar.op).name, fmt::join(operands, ", "), scalar.index.text(),
+                       scalar.constant.integer != 0 ? ", descending" : "");
+  }
   switch (scalar.op) {
     case Op::kLiteral: return to_string(scalar.constant, scalar.dtype);
     case Op::kScalar: return "argument " + scalar.name;
@@ -87,6 +91,10 @@ int64_t Kernel::elements(AxisSet set) const {
   int64_t count = 1;
   for (; set != 0; set &= set - 1) count *= axes[std::countr_zero(set)].value();
   return count;
+}
+
+bool Kernel::has(OpKind kind) const {
+  return std::ranges::any_of(scalars, [&](const Scalar& scalar) { return info(scalar.op).kind == kind; });
 }
 
 void Kernel::for_each_index(const std::function<void(Index&)>& visit) {

@@ -27,6 +27,8 @@ AxisSet axes_of(const Index& index);
 //   kCast           operand 0, rounded to `stored`
 //   kSum            of operand 0, or of the product of two operands
 //   kArgMax         operand 1 where operand 0 is greatest
+//   a scan          of its operands along `reduced`, in the order of index
+//   a sort          likewise; descending if constant is 1
 struct Scalar {
   Op op = Op::kLiteral;
   DType dtype = DType::kF32;  // never a half type
@@ -38,8 +40,8 @@ struct Scalar {
   Mask mask;
   int source = 0;
   Element constant;
-  AxisSet axes = 0;  // that the value depends on; for a reduction, those that it keeps
-  AxisSet reduced = 0;
+  AxisSet axes = 0;     // that the value depends on; for a reduction, those that it keeps
+  AxisSet reduced = 0;  // or that it scans or sorts
   // The branches that it is inside (branches.h).
   int depth = 0;
   std::string name;
@@ -71,6 +73,7 @@ struct Kernel {
   AxisSet all_axes() const { return axis_bit(static_cast<int>(axes.size())) - 1; }
   Size extent(const std::vector<int>& some_axes) const;
   int64_t elements(AxisSet set) const;
+  bool has(OpKind kind) const;
   bool overwrites_input(const Store& store) const { return buffers[store.buffer].role == Buffer::Role::kInput; }
 
   void for_each_index(const std::function<void(Index&)>& visit);

@@ -49,7 +49,7 @@ int64_t parameter_bytes_bound(const Kernel& kernel) {
   int64_t words = std::ssize(kernel.buffers);
   for (const Scalar& scalar : kernel.scalars) {
     // A reduction may have partial results, and a place in shared memory.
-    words += scalar.op == Op::kScalar ? 1 : is_reduction(scalar.op) ? 2 : 0;
+    words += scalar.op == Op::kScalar ? 1 : spans_rows(scalar.op) ? 2 : 0;
     sizes.add(scalar.index, scalar.mask);
   }
   for (const Store& store : kernel.stores) sizes.add(store.offset, store.mask);

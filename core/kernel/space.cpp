@@ -1,8 +1,11 @@
 #include "core/kernel/space.h"
 
 #include <algorithm>
+#include <bitset>
 #include <deque>
 #include <utility>
+
+#include "core/graph/builder.h"
 
 namespace kerf {
 namespace {
@@ -14,6 +17,8 @@ using Label = std::vector<int>;
 struct Run {
   NodeId node;
   int begin, end;
+  // Whether the run that it is linked to goes the other way.
+  bool is_flipped = false;
 };
 
 class SpaceFinder {
@@ -21,7 +26,10 @@ class SpaceFinder {
   SpaceFinder(const Program& program, const Segment& segment) : graph_(program.graph) {
     for (const NodeId id : segment.nodes) {
       link_operands(id);
-      if (is_reduction(graph_[id].op)) anchors_.push_back(graph_[id].operands[0]);
+      // The first of equals lends the axes, and a scan or sort must go forward along them.
+      const Node& node = graph_[id];
+      if (spans_rows(node.op))
+        anchors_.insert(is_reduction(node.op) ? anchors_.end() : anchors_.begin(), node.operands[0]);
     }
     reduced_ = anchors_;
     for (const auto& store : segment.stores) anchors_.push_back(store.first);
@@ -50,6 +58,7 @@ class SpaceFinder {
   };
   struct Tensor {
     std::vector<std::optional<Label>> labels;
+    std::bitset<kMaxRank> runs_backward;
     std::vector<std::pair<Run, Run>> links;  // its own run first
   };
 
@@ -80,7 +89,8 @@ class SpaceFinder {
       }
       for (int axis = 0; axis < std::ssize(shape); ++axis) {
         const int twin = shape[axis] == 1 ? -1 : same_axis(node, position, axis);
-        if (twin >= 0) link({operand, axis, axis + 1}, {id, twin, twin + 1});
+        const bool flips = node.op == Op::kFlip && axis == node.axis();
+        if (twin >= 0) link({operand, axis, axis + 1, flips}, {id, twin, twin + 1, flips});
       }
     }
   }
@@ -167,6 +177,7 @@ class SpaceFinder {
       const Label used = axes_in_use(target);
       if (target.labels[axis] || std::ranges::find_first_of(*label, used) != label->end()) continue;
       target.labels[axis] = std::move(label);
+      target.runs_backward[axis] = tensor(from.node).runs_backward[from.begin] != from.is_flipped;
       news = true;
     }
     return news;
@@ -222,6 +233,7 @@ class SpaceFinder {
         for (const int leaf : leaves_of(tensor(id), axis, axis + 1)) {
           coordinates[axis] = coordinates[axis] * axes_[leaf].extent + indices[leaf];
         }
+        if (tensor(id).runs_backward[axis]) coordinates[axis] = coordinates[axis] * -1 + (graph_[id].shape[axis] - 1);
       }
       space.coordinates[id] = std::move(coordinates);
     }

@@ -19,8 +19,8 @@ struct Space {
   std::vector<Size> axes;
   // The tensor that lent them.
   NodeId lender = 0;
-  // Where the operand of each reduction lies, and each stored node that fits. Each of its elements is met exactly once
-  // by the axes that its coordinates use.
+  // Where the operand of each reduction, scan and sort lies, and each stored node that fits. Each of its elements is
+  // met exactly once by the axes that its coordinates use.
   std::unordered_map<NodeId, std::vector<Index>> coordinates;
 };
 

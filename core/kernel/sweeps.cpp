@@ -7,7 +7,7 @@ namespace kerf {
 std::vector<AxisSet> reduced_axis_sets(const Kernel& kernel) {
   std::vector<AxisSet> sets;
   for (const Scalar& scalar : kernel.scalars) {
-    if (is_reduction(scalar.op) && std::ranges::count(sets, scalar.reduced) == 0) sets.push_back(scalar.reduced);
+    if (spans_rows(scalar.op) && std::ranges::count(sets, scalar.reduced) == 0) sets.push_back(scalar.reduced);
   }
   std::ranges::sort(sets, std::greater());
   return sets;

@@ -29,7 +29,7 @@ struct Sweeps {
   bool is_wide(const Scalar& scalar) const { return (scalar.axes & swept) != 0 && !is_reduction(scalar.op); }
 };
 
-// The distinct sets of axes that the kernel reduces, those with inner axes first.
+// The distinct sets of axes that the kernel reduces, scans or sorts, those with inner axes first.
 std::vector<AxisSet> reduced_axis_sets(const Kernel& kernel);
 
 OrRefusal<Sweeps> plan_sweeps(const Kernel& kernel, AxisSet swept);

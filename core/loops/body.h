@@ -36,6 +36,8 @@ struct Registers {
 struct Scope {
   std::unordered_map<ScalarId, Registers> registers;  // of a reduction: its accumulator
   std::unordered_map<ScalarId, Place> shared;
+  // Of a scan: the accumulator of all that is before the body's element. One body adds to it.
+  std::unordered_map<ScalarId, Registers> running;
   std::vector<std::string> buffer_names;
   std::unordered_map<ScalarId, std::string> number_names;
   std::string fault_name;

@@ -1,6 +1,7 @@
 // A tensor on the host, in row-major order, with every element widened to 64 bits.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "core/graph/dtype.h"
@@ -23,6 +24,20 @@ void for_each_position(const std::vector<int64_t>& shape, Visit visit) {
   for (size_t axis = 1; axis > 0;) {
     visit(static_cast<const std::vector<int64_t>&>(at));
     for (axis = at.size(); axis > 0 && ++at[axis - 1] == shape[axis - 1]; --axis) at[axis - 1] = 0;
+  }
+}
+
+// Calls visit(offsets) with the row-major offsets of the elements of each row along an axis.
+template <class Visit>
+void for_each_row(const std::vector<int64_t>& shape, int axis, Visit visit) {
+  int64_t before = 1, after = 1;
+  for (int other = 0; other < std::ssize(shape); ++other)
+    (other < axis ? before : after) *= other == axis ? 1 : shape[other];
+  std::vector<int64_t> row(before * after > 0 ? shape[axis] : 0);
+  for (int64_t at = 0; at < before * after && !row.empty(); ++at) {
+    for (int64_t step = 0; step < shape[axis]; ++step)
+      row[step] = (at / after * shape[axis] + step) * after + at % after;
+    visit(std::span<const int64_t>(row));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/graph/call.h"
 #include "core/reference/compensated_sum.h"
@@ -68,6 +69,12 @@ class Evaluator {
       result.values = inputs_[node.position()].values;
     } else if (is_reduction(node.op)) {
       reduce(node, result);
+    } else if (is_scan(node.op)) {
+      scan(node, result);
+    } else if (is_sort(node.op)) {
+      sort(node, result);
+    } else if (is_scatter(node.op)) {
+      scatter(node, result);
     } else if (moves_elements(node.op) && node.op != Op::kReshape && node.op != Op::kMaterialize) {
       if (is_lookup(node.op)) check_indices(node);
       Node bound = node;
@@ -108,6 +115,8 @@ class Evaluator {
     } else if (node.op == Op::kSlice) {
       const attr::Slice& slice = node.slice();
       at[slice.axis] = slice.start.value() + at[slice.axis] * slice.step.value();
+    } else if (node.op == Op::kFlip) {
+      at[node.axis()] = shape[node.axis()] - 1 - at[node.axis()];
     } else if (node.op == Op::kPad) {
       const int axis = node.axis();
       at[axis] -= node.pad().before.value();
@@ -172,6 +181,53 @@ class Evaluator {
         best[slot] = value;
         result.values[slot].integer = at[node.reduced_axes()[0]];
       }
+    });
+  }
+
+  void scan(const Node& node, HostTensor& result) const {
+    result.values.resize(element_count(result.shape));
+    const bool sums = node.op == Op::kCumSum && is_float(node.dtype);
+    for_each_row(result.shape, node.axis(), [&](std::span<const int64_t> row) {
+      Element running = identity_of(node.op, node.dtype);
+      CompensatedSum sum;
+      for (const int64_t at : row) {
+        const Element term = as(node.dtype, node.operands[0], at);
+        if (sums) sum.add(term.real);
+        running =
+            sums ? Element{.real = sum.result()} : apply(info(node.op).combiner.value(), node.dtype, running, term);
+        result.values[at] = running;
+      }
+    });
+  }
+
+  void sort(const Node& node, HostTensor& result) const {
+    const HostTensor& keys = tensors_[node.operands[0]];
+    result.values.resize(keys.values.size());
+    const auto is_less = [real = is_float(keys.dtype)](Element a, Element b) {
+      return real ? a.real < b.real || (std::isnan(b.real) && !std::isnan(a.real)) : a.integer < b.integer;
+    };
+    for_each_row(result.shape, node.axis(), [&](std::span<const int64_t> row) {
+      std::vector<int64_t> order(row.size());
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(
+          order, [&](Element a, Element b) { return node.is_descending() ? is_less(b, a) : is_less(a, b); },
+          [&](int64_t position) { return keys.values[row[position]]; });
+      for (size_t at = 0; at < row.size(); ++at)
+        result.values[row[at]] = node.op == Op::kSort ? keys.values[row[order[at]]] : Element{.integer = order[at]};
+    });
+  }
+
+  void scatter(const Node& node, HostTensor& result) const {
+    check_indices(node);
+    result.values = tensors_[node.operands[0]].values;
+    const HostTensor& index = tensors_[node.operands[1]];
+    int64_t next = 0;
+    Subscripts place;
+    for_each_position(index.shape, [&](const Subscripts& at) {
+      (place = at)[node.axis()] = index.values[next].integer;
+      Element& element = result.values[offset_in(node.operands[0], place)];
+      const Element put = as(node.dtype, node.operands[2], next++);
+      element = node.op == Op::kScatter ? put : apply(Op::kAdd, node.dtype, element, put);
     });
   }
 

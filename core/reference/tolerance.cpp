@@ -38,7 +38,9 @@ std::vector<double> tolerances_of(const Graph& graph) {
     const Node& node = graph[id];
     if (node.is_number || !is_float(node.dtype)) continue;
     for (const NodeId operand : node.operands) error[id] = std::max(error[id], error[operand]);
-    const bool computes = node.op == Op::kCast ? error[id] > 0 : is_pointwise(node.op) || is_reduction(node.op);
+    const bool computes = node.op == Op::kCast
+                              ? error[id] > 0
+                              : is_pointwise(node.op) || accumulates(node.op) || node.op == Op::kScatterAdd;
     if (!computes) continue;
     const double own = node.dtype == DType::kF64 ? kF64Tolerance : kF32Tolerance;
     error[id] = std::max(error[id], node.op == Op::kCast && is_half(node.dtype) ? step_of(node.dtype) : own);

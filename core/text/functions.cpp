@@ -31,7 +31,7 @@ class Arguments {
 
   DType dtype(int at) const {
     if (const auto* dtype = std::get_if<DType>(given_[at])) return *dtype;
-    fail("expected a type: f64, f32, f16, bf16, i64, i32 or bool");
+    fail("expected a type: {}", dtype_names());
   }
 
   // A lone value counts as a list of one.
@@ -97,6 +97,11 @@ std::map<std::string_view, Function> make_functions() {
     {"var", {{"x", "axes", "keepdim", "correction"}, 1,
              [](A a) { return var(a.value(0), a.axes(1), a.flag(2), a.value_or(3, 1)); }}},
 
+    {"topk", {{"x", "k", "axis"}, 2, [](A a) { return top(Op::kSort, a.value(0), a.size(1), a.axis(2, -1)); }}},
+    {"argtopk", {{"x", "k", "axis"}, 2, [](A a) { return top(Op::kArgSort, a.value(0), a.size(1), a.axis(2, -1)); }}},
+    {"index_add", {{"x", "axis", "index", "source"}, 4,
+                   [](A a) { return index_add(a.value(0), a.axis(1), a.value(2), a.value(3)); }}},
+
     {"reshape", {{"x", "shape"}, 2, [](A a) { return reshape(a.value(0), a.shape(1)); }}},
     {"permute", {{"x", "axes"}, 2, [](A a) { return permute(a.value(0), a.axes(1)); }}},
     {"expand", {{"x", "shape"}, 2, [](A a) { return expand(a.value(0), a.shape(1)); }}},
@@ -104,6 +109,7 @@ std::map<std::string_view, Function> make_functions() {
     {"squeeze", {{"x", "axis"}, 2, [](A a) { return squeeze(a.value(0), a.axis(1)); }}},
     {"slice", {{"x", "axis", "start", "stop", "step"}, 4,
                [](A a) { return slice(a.value(0), a.axis(1), a.size(2), a.size(3), a.has(4) ? a.size(4) : 1); }}},
+    {"flip", {{"x", "axis"}, 2, [](A a) { return flip(a.value(0), a.axis(1)); }}},
     {"pad", {{"x", "axis", "before", "after", "value"}, 4,
              [](A a) { return pad(a.value(0), a.axis(1), a.size(2), a.size(3), a.value_or(4, 0)); }}},
     {"concat", {{"xs", "axis"}, 2, [](A a) { return concat(a.list(0), a.axis(1)); }}},
@@ -134,11 +140,21 @@ std::map<std::string_view, Function> make_functions() {
   // clang-format on
   for (const OpInfo& entry : all_ops()) {
     const Op op = entry.op;
+    if (has(op, Trait::kInternal)) continue;
     if (entry.typing != Typing::kOwn && entry.symbol.empty() && entry.arity == 1) {
       table[entry.name] = {{"x"}, 1, [op](A a) { return pointwise(op, {a.value(0)}); }};
     } else if (entry.typing != Typing::kOwn && entry.symbol.empty()) {
       table[entry.name] = {{"a", "b"}, 2, [op](A a) { return pointwise(op, {a.value(0), a.value(1)}); }};
-    } else if (is_reduction(op) && !has(op, Trait::kInternal)) {
+    } else if (is_scan(op)) {
+      table[entry.name] = {{"x", "axis"}, 2, [op](A a) { return scan(op, a.value(0), a.axis(1)); }};
+    } else if (is_sort(op)) {
+      table[entry.name] = {
+          {"x", "axis", "descending"}, 1, [op](A a) { return sort(op, a.value(0), a.axis(1, -1), a.flag(2)); }};
+    } else if (is_scatter(op)) {
+      table[entry.name] = {{"x", "axis", "index", "source"}, 4, [op](A a) {
+                             return scatter(op, a.value(0), a.axis(1), a.value(2), a.value(3));
+                           }};
+    } else if (is_reduction(op)) {
       const bool position = finds_position(op);
       table[entry.name] = {{"x", position ? "axis" : "axes", "keepdim"}, position ? 2U : 1U, [op](A a) {
                              return reduce(op, a.value(0), a.axes(1), a.flag(2));

@@ -117,7 +117,7 @@ class Parser {
     check_is_new(name);
     lexer_.expect(":");
     const std::optional<DType> dtype = dtype_named(lexer_.peek().text);
-    if (!dtype) lexer_.fail_expecting("a type (f64, f32, f16, bf16, i64, i32 or bool)");
+    if (!dtype) lexer_.fail_expecting(fmt::format("a type ({})", dtype_names()));
     lexer_.next();
     Shape shape;
     if (is_tensor) {

@@ -173,6 +173,12 @@ class Printer {
       return fmt::format("{}, {}{}", fmt::join(operands, " * "), position ? "axis=" + axes : "axes=[" + axes + "]",
                          keepdim ? ", keepdim=true" : "");
     }
+    if (is_scan(node.op) || is_sort(node.op) || node.op == Op::kFlip) {
+      return fmt::format("{}, {}{}", fmt::join(operands, ", "), node.axis(),
+                         is_sort(node.op) && node.is_descending() ? ", descending=true" : "");
+    }
+    if (is_lookup(node.op) || is_scatter(node.op))
+      return fmt::format("{}, {}, {}", operands[0], node.axis(), fmt::join(operands.begin() + 1, operands.end(), ", "));
     switch (node.op) {
       case Op::kFull: return fmt::format("{}, {}, {}", shape, operands[0], dtype);
       case Op::kIota: return fmt::format("{}, {}", node.shape[0].text(), dtype);
@@ -188,8 +194,6 @@ class Printer {
         return fmt::format("{}, {}, {}, {}, value={}", operands[0], node.axis(), node.pad().before.text(),
                            node.pad().after.text(), operands[1]);
       case Op::kConcat: return fmt::format("[{}], {}", fmt::join(operands, ", "), node.axis());
-      case Op::kIndexSelect:
-      case Op::kGather: return fmt::format("{}, {}, {}", operands[0], node.axis(), operands[1]);
       default: return fmt::to_string(fmt::join(operands, ", "));
     }
   }

@@ -67,11 +67,26 @@ void load_parameter(Warp& warp, const Step& step, LaneMask mask) {
   write_lanes<LaneBits<T>>(warp, step.slots[0], mask, [&](auto* out) { std::fill_n(out, kLanes, value); });
 }
 
+bool stands_in(const Warp& warp) {
+  const Observer* const observer = warp.block.grid.options.observer;
+  return observer != nullptr && observer->stands_in();
+}
+
+// When the other blocks do not run, every message has arrived, and none is left behind for a later launch.
+void receive_message(Warp& warp, const Step& step, LaneMask mask) {
+  load<uint64_t>(warp, step, mask);
+  if (stands_in(warp)) for_each_lane(mask, [&](int lane) { warp.row<uint64_t>(step.slots[0])[lane] = ~uint64_t{0}; });
+}
+
+void send_message(Warp& warp, const Step& step, LaneMask mask) {
+  if (!stands_in(warp)) return store<uint64_t>(warp, step, mask);
+  for_each_footprint(warp, step, mask, [](const Footprint&) {});
+}
+
 // A marked wait ends at once when the other blocks do not run: the word is put back as it was before this block's
 // arrival, and reads as if the last block had come.
 void load_or_skip_wait(Warp& warp, const Step& step, LaneMask mask) {
-  const Observer* const observer = warp.block.grid.options.observer;
-  if (observer == nullptr || !observer->stands_in()) return load<uint32_t>(warp, step, mask);
+  if (!stands_in(warp)) return load<uint32_t>(warp, step, mask);
   for_each_footprint(warp, step, mask, [&](const Footprint& footprint) {
     for (const int lane : lanes_of(footprint.lanes)) {
       std::memcpy(footprint.region->data + footprint.offsets[lane], &warp.last_atomic_result, sizeof(uint32_t));
@@ -144,7 +159,9 @@ void lower_ld(Builder& b) {
       access.needed_elements |= 1U << i;
     }
   }
-  if (strong && targets.size() == 1 && type.bits == 32) access.marker = b.statement().marker;
+  if (const ptx::Marker marker = b.statement().marker;
+      strong && targets.size() == 1 && type.bits == (marker == ptx::Marker::kMessage ? 64 : 32))
+    access.marker = marker;
   const std::vector<Value> values = emit_load(b, read_address(b, b.operand(1), space), type, targets.size(), access);
   for (size_t i = 0; i < targets.size(); ++i) b.write(targets[i], type, values[i]);
 }
@@ -163,6 +180,8 @@ void lower_st(Builder& b) {
       emit_store(b, read_address(b, b.operand(0), space), type, values,
                  {.kind = strong ? Access::kStrongWrite : Access::kWrite, .synchronises = strong && !type.is_float()});
   if (const Handler handler = reduced_store(b, space.space, type)) step.run = handler;
+  if (strong && values.size() == 1 && type.bits == 64 && b.statement().marker == ptx::Marker::kMessage)
+    step.run = send_message;
 }
 
 void fence_async_proxy(Warp& warp, const Step&, LaneMask) {
@@ -356,8 +375,11 @@ std::vector<Value> emit_load(Builder& b, const Address& address, Type type, int 
   for (Value& value : values) value = b.temporary(type.is_wide());
   access.bytes = elements * type.bytes();
   access.elements = elements;
-  const Handler plain = for_element(type, []<class T>(T) { return load<T>; });
-  emit_access(b, access.marker == ptx::Marker::kWait ? load_or_skip_wait : plain, address, access, values, {});
+  const Handler handler = access.marker == ptx::Marker::kWait ? load_or_skip_wait
+                          : access.marker == ptx::Marker::kMessage
+                              ? receive_message
+                              : for_element(type, []<class T>(T) { return load<T>; });
+  emit_access(b, handler, address, access, values, {});
   return values;
 }
 

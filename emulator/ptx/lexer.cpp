@@ -90,6 +90,7 @@ void Lexer::skip_blanks_and_comments() {
       const std::string_view comment = text_.substr(position_, text_.find('\n', position_) - position_);
       if (comment.starts_with("// kerf.ticket")) marker_ = Marker::kTicket;
       if (comment.starts_with("// kerf.wait")) marker_ = Marker::kWait;
+      if (comment.starts_with("// kerf.message")) marker_ = Marker::kMessage;
       // To the emulator, this marker is an instruction.
       position_ += comment.starts_with("// kerf.array ") || comment.starts_with("// kerf.parts ") ? 2 : comment.size();
     } else if (c == '/' && at(position_ + 1) == '*') {

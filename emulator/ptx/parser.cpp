@@ -382,7 +382,8 @@ class Parser {
     if (lexer_.accept(":")) return parse_label(statement.opcode, function);
     statement.has_label = std::exchange(after_label_, false);
     // The compiler may put address arithmetic between a marker and the access that it is meant for.
-    if (statement.opcode == "atom" || statement.opcode == "ld") statement.marker = lexer_.take_marker();
+    if (statement.opcode == "atom" || statement.opcode == "ld" || statement.opcode == "st")
+      statement.marker = lexer_.take_marker();
     while (lexer_.peek().kind == Token::kDirective) statement.modifiers.push_back(lexer_.next().text);
     if (lexer_.peek().text != ";") {
       do statement.operands.push_back(parse_operand(statement.opcode == "call"));

@@ -16,7 +16,7 @@
 namespace kerf::emu::ptx {
 
 // A comment by which a kernel tells a sampled launch how its blocks synchronise. See extensions.h.
-enum class Marker : uint8_t { kNone, kTicket, kWait };
+enum class Marker : uint8_t { kNone, kTicket, kWait, kMessage };
 
 struct Operand {
   enum Kind : uint8_t {

@@ -9,17 +9,24 @@
 namespace kerf {
 namespace {
 
-// DLPack has named it kDLBool since 0.8.
+// DLPack has named the first kDLBool since 0.8, and the others kDLFloat8_e4m3fn and kDLFloat8_e5m2 since 1.1.
 constexpr uint8_t kBoolCode = 6;
+constexpr uint8_t kF8E4M3Code = 10;
+constexpr uint8_t kF8E5M2Code = 12;
 
 // In the order of DType.
-constexpr std::array<DLDataType, 7> kDlpackTypes = {{{kBoolCode, 8, 1},
-                                                     {kDLInt, 32, 1},
-                                                     {kDLInt, 64, 1},
-                                                     {kDLFloat, 16, 1},
-                                                     {kDLBfloat, 16, 1},
-                                                     {kDLFloat, 32, 1},
-                                                     {kDLFloat, 64, 1}}};
+constexpr std::array<DLDataType, kDTypes> kDlpackTypes = {{{kBoolCode, 8, 1},
+                                                           {kDLUInt, 8, 1},
+                                                           {kDLInt, 8, 1},
+                                                           {kDLInt, 16, 1},
+                                                           {kDLInt, 32, 1},
+                                                           {kDLInt, 64, 1},
+                                                           {kF8E4M3Code, 8, 1},
+                                                           {kF8E5M2Code, 8, 1},
+                                                           {kDLFloat, 16, 1},
+                                                           {kDLBfloat, 16, 1},
+                                                           {kDLFloat, 32, 1},
+                                                           {kDLFloat, 64, 1}}};
 
 DLDataType to_dlpack(DType type) { return kDlpackTypes[static_cast<int>(type)]; }
 

@@ -114,6 +114,7 @@ class Unfuser {
       case Op::kPermute: return first.permuted(node.permutation());
       case Op::kSlice:
         return first.narrowed(node.axis(), node.slice().start.value(), shape[node.axis()], node.slice().step.value());
+      case Op::kFlip: return first.narrowed(node.axis(), shape[node.axis()] - 1, shape[node.axis()], -1);
       case Op::kExpand: return first.number ? copy(home_of(id), first) : first.expanded(shape);
       case Op::kReshape: return reshape(id, first);
       case Op::kPad: return pad(id, first);

@@ -95,8 +95,8 @@ class Abstraction {
 
  private:
   OpClass class_of(const Node& node, Permission permission) const {
-    if (is_reduction(node.op)) return OpClass::kReduction;
-    if (is_lookup(node.op)) return OpClass::kMovement;
+    if (spans_rows(node.op) || is_scatter(node.op)) return OpClass::kReduction;
+    if (is_lookup(node.op) || node.op == Op::kFlip) return OpClass::kMovement;
     // Outputs are dense, so a saved view is a copy. That is never the better choice, unless there is no other.
     const OpClass view = permission == Permission::kBanned ? OpClass::kMovement : OpClass::kView;
     switch (node.op) {
