@@ -183,7 +183,10 @@ class Emitter final : Expressions {
   }
 
   void scatter(const loops::Address& to, const std::string& value) {
-    if (const auto ramp = as_ramp(to.offset); ramp && ramp->second.is_dynamic() && to.mask.empty()) {
+    const auto ramp = as_ramp(to.offset);
+    if (ramp && same(ramp->second, -1) && to.mask.empty() && tail_.empty())
+      return line("store({}, reversed({}));", plus(to.memory, ramp->first + -lane_.max()), value);
+    if (ramp && ramp->second.is_dynamic() && to.mask.empty()) {
       const std::string first = plus(to.memory, ramp->first);
       return line("store_strided({}, {}, {}{});", first, text(ramp->second), value, in_tail());
     }

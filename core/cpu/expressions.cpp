@@ -157,6 +157,10 @@ std::string Expressions::load(const Expression& e) {
     const std::string first = plus(e.name, ramp->first);
     return fmt::format("load_where({}, {})", first, active_lanes(e.mask));
   }
+  if (ramp && same(ramp->second, -1)) {
+    const std::string last = plus(e.name, ramp->first + -lane_.max());
+    return fmt::format("reversed(load_where({}, reversed({})))", last, active_lanes(e.mask));
+  }
   if (ramp && ramp->second.is_dynamic() && e.mask.empty()) {
     const std::string first = plus(e.name, ramp->first);
     return fmt::format("load_strided({}, {}{})", first, text(ramp->second), in_tail());
@@ -184,11 +188,17 @@ std::string Expressions::cast(const Expression& e) {
   if (from == DType::kBool || (operand.op == Op::kIota && !wide_)) from = DType::kI32;
 
   if (e.dtype == DType::kBool) return as_bools(bracketed(value) + " != 0", from);
+  if (is_float(from) && !is_float(e.dtype) && is_narrow(e.stored)) {
+    return fmt::format("truncate_within({}, {}, {})", value, identity_of(Op::kMax, e.stored).integer,
+                       identity_of(Op::kMin, e.stored).integer);
+  }
   if (is_float(from) && !is_float(e.dtype)) return fmt::format("truncate<{}>({})", element_type(e.dtype), value);
-  // A double is rounded to f16 only once, and to bf16 by way of f32, as the other devices do.
+  // A double is rounded to f16 only once, and to the others by way of f32, as the other devices do.
   value = from == DType::kF64 && e.stored == DType::kF16 ? fmt::format("round_to_odd({})", value)
                                                          : converted(std::move(value), from, e.dtype);
-  return is_half(e.stored) ? fmt::format("rounded<{}>({})", element_type(e.stored), value) : value;
+  if (!is_narrow(e.stored)) return value;
+  return is_float(e.stored) ? fmt::format("rounded<{}>({})", element_type(e.stored), value)
+                            : fmt::format("Codec<{}>::wrap({})", element_type(e.stored), value);
 }
 
 std::optional<Index> Expressions::as_small_index(const Expression& e) const {

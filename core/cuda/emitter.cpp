@@ -83,7 +83,7 @@ class Emitter final : Expressions {
     const std::string guard = s.to.mask.empty() ? "" : fmt::format("if ({}) ", text(s.to.mask));
     if (s.to.lanes > 1) return line("{}{};", guard, vector_access("store", s.to, ", " + text(s.value)));
     line("{}{}[{}] = {};", guard, s.to.memory, text(s.to.offset),
-         is_half(s.to.dtype) ? converted(s.to.dtype, text(s.value)) : text(s.value));
+         is_narrow(s.to.dtype) ? converted(s.to.dtype, text(s.value)) : text(s.value));
   }
   void operator()(const loops::Accumulate& s) {
     line("{}.add({}{});", text(s.accumulator), text(s.operands[0]),

@@ -99,12 +99,17 @@ std::string Expressions::read(const Expression& e) {
 std::string Expressions::cast(const Expression& e) {
   const Expression& from = e.operands[0];
   std::string value = from.op == Op::kIota ? text(from.index) : text(from);
-  if (is_float(from.dtype) && kind_of(e.dtype) == Kind::kInteger)
-    return fmt::format("truncate<{}>({})", spelled(e.dtype), value);
-  if (!is_half(e.stored)) return converted(e.dtype, value);
-  if (from.dtype != DType::kF32 && (from.dtype != DType::kF64 || e.stored == DType::kBF16))
-    value = converted(DType::kF32, value);
-  return converted(DType::kF32, converted(e.stored, value));
+  if (is_float(from.dtype) && kind_of(e.dtype) == Kind::kInteger) {
+    value = fmt::format("truncate<{}>({})", spelled(e.dtype), value);
+    return !is_narrow(e.stored)
+               ? value
+               : fmt::format("minimum(maximum({}, {}), {})", value, identity_of(Op::kMax, e.stored).integer,
+                             identity_of(Op::kMin, e.stored).integer);
+  }
+  if (!is_narrow(e.stored)) return converted(e.dtype, value);
+  if (from.dtype != e.dtype && (from.dtype != DType::kF64 || e.stored != DType::kF16))
+    value = converted(e.dtype, value);
+  return converted(e.dtype, converted(e.stored, value));
 }
 
 std::string Expressions::pointwise(const Expression& e) {

@@ -5,6 +5,7 @@
 
 #include "core/gradients/cancellation.h"
 #include "core/gradients/rules.h"
+#include "core/graph/evaluation.h"
 #include "core/graph/program.h"
 
 namespace kerf {
@@ -140,7 +141,7 @@ class Differentiator {
     if (target.node().is_number && gradient.rank() > 0) gradient = reduce(Op::kSum, gradient, all_axes(gradient));
     if (gradient.shape() != target.shape()) gradient = reshape(gradient, target.shape());
     const DType type = computed_as(target.dtype());
-    if (computed_as(gradient.dtype()) != type) gradient = cast(gradient, type);
+    if (evaluated_as(gradient.dtype()) != type) gradient = cast(gradient, type);
     std::optional<Value>& total = gradients_[target.id];
     total = total ? *total + gradient : gradient;
   }

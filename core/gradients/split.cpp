@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/graph/builder_checks.h"
+#include "core/graph/evaluation.h"
 #include "core/support/names.h"
 #include "core/text/text.h"
 
@@ -32,7 +33,7 @@ class Excerpt {
       copy(id);
       if (!settled.contains(id)) continue;
       const Value unsettled = (*this)[id];
-      give(id, cast(unsettled, computed_as(unsettled.dtype())));
+      give(id, cast(unsettled, evaluated_as(unsettled.dtype())));
       std::swap(graph.nodes[unsettled.id].name, graph.nodes.back().name);
     }
   }

@@ -223,6 +223,8 @@ Value where(Value condition, const Operand& a, const Operand& b) {
 }
 
 Value cast(Value x, DType dtype) {
+  // An infinity must survive the cast of an update.
+  if (is_f8(dtype) && x.dtype() == dtype) return x;
   return add_node(*x.graph, {.op = Op::kCast, .dtype = dtype, .shape = x.shape(), .operands = {x.id}});
 }
 
@@ -237,6 +239,7 @@ Value reduce(Op op, Value x, const Axes& axes, bool keepdim) {
   if (!is_reduction(op) || has(op, Trait::kInternal)) fail("'{}' is no reduction", info(op).name);
   if (position && axes.size() != 1) fail("'{}' takes one axis", info(op).name);
   x = as_tensor(x);
+  check_computes_with(op, x.dtype());
   if (has(op, Trait::kLogical) && x.dtype() != DType::kBool) x = cast(x, DType::kBool);
   const bool counts = has(op, Trait::kWidens) && !is_float(x.dtype());
 

@@ -18,8 +18,17 @@ void require(Graph& graph, ExtentCheck check) {
 
 Value add_node(Graph& graph, Node node) {
   check_rank(node.shape);
+  if (node.op != Op::kCast && node.op != Op::kScatter && !moves_elements(node.op)) {
+    for (const NodeId operand : node.operands) check_computes_with(node.op, graph[operand].dtype);
+  }
   if (graph.nodes.size() == kMaxOps) fail("a fusion has at most {} ops, literals and broadcasts", kMaxOps);
   return {&graph, graph.append(std::move(node))};
+}
+
+void check_computes_with(Op op, DType type) {
+  if (!is_f8(type)) return;
+  fail("'{}' takes no {}, which is only for storage; cast it first",
+       info(op).symbol.empty() ? info(op).name : info(op).symbol, name_of(type));
 }
 
 void check_rank(const Shape& shape) {

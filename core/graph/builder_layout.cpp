@@ -19,7 +19,7 @@ Node view_of(Op op, Value x, Shape shape, Attributes attributes = {}) {
 }
 
 void check_index_type(Value index) {
-  if (kind_of(index.dtype()) != Kind::kInteger) fail("an index is i64 or i32, not {}", name_of(index.dtype()));
+  if (kind_of(index.dtype()) != Kind::kInteger) fail("an index is an integer, not {}", name_of(index.dtype()));
 }
 
 Value lookup(Op op, Value x, int axis, Value index, Shape shape) {

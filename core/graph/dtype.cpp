@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -19,16 +20,17 @@ constexpr std::array<int, kDTypes> kSizes = {1, 1, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8}
 struct FloatFormat {
   int fraction_bits;
   int bias;
-  // The bits of the sign, of the largest finite value, and of what a larger one becomes.
+  // The bits of the sign, of the largest finite value, of what a larger one becomes, and of what infinity does.
   int sign;
   int largest;
   int overflow;
+  int infinity = overflow;
 };
 
 FloatFormat format_of(DType type) {
   switch (type) {
     case DType::kF8E4M3: return {3, 7, 0x80, 0x7e, 0x7e};
-    case DType::kF8E5M2: return {2, 15, 0x80, 0x7b, 0x7b};
+    case DType::kF8E5M2: return {2, 15, 0x80, 0x7b, 0x7b, 0x7c};
     case DType::kF16: return {10, 15, 0x8000, 0x7bff, 0x7c00};
     default: return {7, 127, 0x8000, 0x7f7f, 0x7f80};
   }
@@ -37,7 +39,7 @@ FloatFormat format_of(DType type) {
 uint16_t encode(double value, FloatFormat format) {
   const int sign = std::signbit(value) ? format.sign : 0;
   if (std::isnan(value)) return format.sign - 1;
-  if (std::isinf(value)) return sign | format.overflow;
+  if (std::isinf(value)) return sign | format.infinity;
   const int exponent = std::max(std::ilogb(value), 1 - format.bias);
   const int significand =
       static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), format.fraction_bits - exponent)));
@@ -124,7 +126,8 @@ Element convert(Element value, DType from, DType to) {
     case DType::kF64: return {.real = as_double};
     default:
       // Devices reach the others only from f32.
-      const double source = to == DType::kF16 ? as_double : convert(value, from, DType::kF32).real;
+      double source = to == DType::kF16 ? as_double : convert(value, from, DType::kF32).real;
+      if (is_f8(to)) source = std::clamp<double>(source, -FLT_MAX, FLT_MAX);
       return {.real = decode(encode(source, format_of(to)), format_of(to))};
   }
 }

@@ -12,7 +12,7 @@ namespace {
 bool holds(const Graph& graph, DType type, const Node& number) {
   if (number.op == Op::kLiteral)
     return convert(convert(number.literal(), DType::kI64, type), type, DType::kI64).integer == number.literal().integer;
-  return number.op == Op::kScalar && graph.scalars[number.position()].dtype == type;
+  return number.op == Op::kScalar && computed_as(graph.scalars[number.position()].dtype) == type;
 }
 
 }  // namespace
@@ -62,6 +62,7 @@ DType operand_type(const Graph& graph, const Node& node) {
   if (info(node.op).typing == Typing::kPredicate && numbers == Kind::kInteger && tensors != DType::kBool) {
     const Node& number = graph[node.operands[graph[node.operands[0]].is_number ? 0 : 1]];
     if (!holds(graph, computed_as(tensors), number)) return is_float(tensors) ? DType::kF64 : DType::kI64;
+    if (!is_float(tensors)) return computed_as(tensors);
   }
   if (numbers <= kind_of(tensors)) return tensors;
   if (numbers == Kind::kInteger) return DType::kI64;

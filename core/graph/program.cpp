@@ -118,7 +118,7 @@ class Specializer {
     std::vector<bool>& products = program_.products;
     for (const Node& node : graph_.nodes) {
       const bool keeps_digits = moves_elements(node.op) || node.op == Op::kNeg || node.op == Op::kAbs ||
-                                node.op == Op::kPow || (node.op == Op::kCast && !is_half(node.dtype));
+                                node.op == Op::kPow || (node.op == Op::kCast && !is_narrow(node.dtype));
       products.push_back(is_float(node.dtype) &&
                          (node.op == Op::kMul || (keeps_digits && std::ranges::any_of(node.operands, [&](NodeId id) {
                                                     return products[id];

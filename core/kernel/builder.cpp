@@ -5,6 +5,7 @@
 #include <deque>
 #include <set>
 
+#include "core/graph/evaluation.h"
 #include "core/kernel/axis_order.h"
 #include "core/kernel/branches.h"
 #include "core/kernel/in_place.h"
@@ -66,6 +67,13 @@ bool uses_scalars(const Index& index) {
   bool found = false;
   index.for_each_variable([&](const Variable& variable) { found |= variable.role == Variable::Role::kScalar; });
   return found;
+}
+
+// Whether the op gives a narrow integer of such operands without being wrapped.
+bool stays_in_range(Op op) {
+  using enum Op;
+  constexpr std::array kOps = {kAnd, kOr, kXor, kShiftRight, kMod, kFmod, kMaximum, kMinimum, kRelu, kSign, kWhere};
+  return std::ranges::count(kOps, op) > 0;
 }
 
 class KernelBuilder {
@@ -315,11 +323,28 @@ class KernelBuilder {
     if (value.op == Op::kLiteral)
       return writer_.add({.dtype = computed_as(type), .constant = convert(value.constant, value.dtype, type)});
     // The host does a number's first conversion.
-    if (value.op == Op::kScalar && value.dtype == graph_[value.source].dtype && !is_half(type)) {
+    if (value.op == Op::kScalar && value.dtype == graph_[value.source].dtype && !is_narrow(type)) {
       value.dtype = type;
       return writer_.add(std::move(value));
     }
+    // Two bytes hold whatever one does.
+    const DType from = value.storage_type();
+    if (is_narrow(from) && size_of(from) < size_of(type) && size_of(type) == 2 && kind_of(from) <= kind_of(type))
+      return cast_to(computed_as(type), id);
+    if (type == DType::kF8E5M2) id = saturated(type, cast_to(DType::kF32, id));
     return writer_.add({.op = Op::kCast, .dtype = computed_as(type), .stored = type, .operands = {id}});
+  }
+
+  // Rounding keeps an infinity, as a store must. A cast does not.
+  ScalarId saturated(DType type, ScalarId id) {
+    for (const auto& [op, end] : {std::pair(Op::kMaximum, Op::kMax), {Op::kMinimum, Op::kMin}})
+      id = writer_.add({.op = op, .operands = {id, writer_.add({.constant = identity_of(end, type)})}});
+    return id;
+  }
+
+  // An operand of a node, in the type in which the node takes it.
+  ScalarId taken_as(DType type, NodeId operand, ScalarId id) {
+    return cast_to(graph_[operand].dtype == type ? computed_as(type) : evaluated_as(type), id);
   }
 
   ScalarId number(NodeId id) {
@@ -350,7 +375,7 @@ class KernelBuilder {
     if (is_reduction(node.op)) return reduction(instance, std::move(operands));
     if (spans_rows(node.op)) return scan_or_sort(instance, std::move(operands));
     switch (node.op) {
-      case Op::kIota: return cast_to(type, index_value(position.at[0]));
+      case Op::kIota: return cast_to(evaluated_as(node.dtype), index_value(position.at[0]));
       case Op::kRand:
         return writer_.add({.op = Op::kRand, .operands = operands, .index = flatten(position.at, node.shape)});
       case Op::kFull:
@@ -359,7 +384,9 @@ class KernelBuilder {
       case Op::kConcat: return choice(node, position.at[node.axis()], operands);
       case Op::kGather:
       case Op::kIndexSelect: return looked_up(instance, operands);
-      default: return is_pointwise(node.op) ? arithmetic(node, std::move(operands)) : cast_to(type, operands[0]);
+      default:
+        return is_pointwise(node.op) ? arithmetic(node, std::move(operands))
+                                     : taken_as(node.dtype, node.operands[0], operands[0]);
     }
   }
 
@@ -376,10 +403,11 @@ class KernelBuilder {
 
   ScalarId arithmetic(const Node& node, std::vector<ScalarId> operands) {
     const DType result = computed_as(node.dtype);
-    const DType type = info(node.op).typing == Typing::kPredicate ? computed_as(operand_type(graph_, node)) : result;
-    for (size_t at = node.op == Op::kWhere ? 1 : 0; at < operands.size(); ++at)
-      operands[at] = cast_to(type, operands[at]);
+    const DType common = info(node.op).typing == Typing::kPredicate ? operand_type(graph_, node) : node.dtype;
+    const DType type = computed_as(common);
     const int product = fused_product(node);
+    for (size_t at = node.op == Op::kWhere ? 1 : 0; at < operands.size(); ++at)
+      operands[at] = product >= 0 ? cast_to(type, operands[at]) : taken_as(common, node.operands[at], operands[at]);
     if (product >= 0 && node.op == Op::kSub) {
       // Of two factors, the one with fewer axes is negated less often.
       const bool first_is_narrower =
@@ -387,18 +415,20 @@ class KernelBuilder {
       ScalarId& subtracted = operands[product == 0 ? 2 : first_is_narrower ? 0 : 1];
       subtracted = writer_.add({.op = Op::kNeg, .dtype = type, .operands = {subtracted}});
     }
-    return writer_.add({.op = product >= 0 ? Op::kFma : node.op, .dtype = result, .operands = std::move(operands)});
+    const ScalarId id =
+        writer_.add({.op = product >= 0 ? Op::kFma : node.op, .dtype = result, .operands = std::move(operands)});
+    return is_float(result) || stays_in_range(node.op) ? id : cast_to(node.dtype, id);
   }
 
   // The part of a pad or concat in which `index` lies.
   ScalarId choice(const Node& node, const Index& index, const std::vector<ScalarId>& parts) {
     const DType type = computed_as(node.dtype);
-    ScalarId value = cast_to(type, parts.back());
+    ScalarId value = taken_as(node.dtype, node.operands.back(), parts.back());
     for (size_t part = parts.size() - 1; part-- > 0;) {
       const Size start = start_of_part(node, part);
       Mask mask = within(index, start, start + graph_[node.operands[part]].shape[node.axis()]);
       if (node.op == Op::kConcat) std::erase_if(mask, [](const Condition& condition) { return !condition.below; });
-      const ScalarId inside = cast_to(type, parts[part]);
+      const ScalarId inside = taken_as(node.dtype, node.operands[part], parts[part]);
       const ScalarId test = mask.empty() ? 0 : writer_.add({.op = Op::kTest, .dtype = DType::kBool, .mask = mask});
       value = mask.empty() ? inside : writer_.add({.op = Op::kWhere, .dtype = type, .operands = {test, inside, value}});
     }

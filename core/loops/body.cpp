@@ -5,6 +5,7 @@
 
 #include "core/loops/branches.h"
 #include "core/loops/realign.h"
+#include "core/loops/reorder.h"
 
 namespace kerf {
 namespace {
@@ -250,7 +251,7 @@ class BodyLowering {
     if (unscoped && !local.varies) {
       name(id);
       scope_.registers[id] = {local.expression.name};
-    } else if (local.varies && is_half(scalar.storage_type()) && body_.packs_holds) {
+    } else if (local.varies && is_narrow(scalar.storage_type()) && body_.packs_holds) {
       name(id);
       const Registers& registers = scope_.registers[id] = declare(id, scalar.storage_type(), true);
       after_.push_back({loops::Call{.helper = "pack",
@@ -288,10 +289,13 @@ class BodyLowering {
   void read(ScalarId id, const Place& place, bool early) {
     const DType dtype = kernel_[id].dtype;
     Local& local = locals_[id];
-    const VectorAccess access =
-        local.varies ? VectorAccess{Form::kScattered, 1, place.offset, place.mask} : access_to(place);
+    const std::optional<Reordering> order = local.varies ? std::nullopt : reorder(coordinates_, body_.groups, place);
+    const VectorAccess access = local.varies ? VectorAccess{Form::kScattered, 1, place.offset, place.mask}
+                                : order      ? order->access
+                                             : access_to(place);
     local.varies = access.form != Form::kSame;
-    const loops::Address address = address_of(place, access);
+    loops::Address address = address_of(place, access);
+    if (order) address.lanes = order->length();
     Expression element{.op = Op::kLoad,
                        .dtype = dtype,
                        .stored = place.dtype,
@@ -300,14 +304,16 @@ class BodyLowering {
                        .mask = access.mask,
                        .per_lane = local.varies};
 
-    if (early && access.form != Form::kScattered) {
+    // Steps that share a run all load it, and the compiler keeps the first load.
+    if (early && access.form != Form::kScattered && address.lanes <= lanes()) {
       // Converting a half here would wait for it.
       Registers registers = declare(id, place.dtype, local.varies || place.dtype != dtype || dtype == DType::kBool);
       const loops::Variable to = registers.entry(coordinates_);
       first_.push_back(registers.packed ? loops::Statement{loops::Load{to, address, false, true}}
                                         : loops::Statement{loops::Assign{to, std::move(element), false, true}});
+      if (order) before_.push_back({loops::Call{.helper = "reversed", .arguments = {to}, .result = to}});
       local.expression = variable(dtype, registers.at(coordinates_));
-      if (local.held && is_half(place.dtype) && !body_.packs_holds) {
+      if (local.held && is_narrow(place.dtype) && !body_.packs_holds) {
         hold(id);
       } else if (local.held) {
         scope_.registers[id] = std::move(registers);
@@ -315,7 +321,8 @@ class BodyLowering {
     } else if (access.form == Form::kContiguous) {
       const std::string pack = name_for(id, "_in");
       before_.push_back({loops::Load{{pack}, address, true}});
-      local.expression = variable(dtype, whole_vectors_ ? loops::Variable{pack} : loops::Variable{pack, {lane_}});
+      local.expression = variable(dtype, {pack});
+      if (!whole_vectors_) local.expression.at = {order ? order->slot : lane_};
       if (local.held) hold(id);
     } else {
       // Always named: a store in between must not overtake it.
@@ -324,7 +331,20 @@ class BodyLowering {
     }
   }
 
+  void write_reordered(ScalarId id, const Place& place, const Reordering& order) {
+    const std::string array = name_for(id, "_out");
+    (order.last_step.empty() ? before_ : declarations_)
+        .push_back({loops::Declare{array, {kernel_[id].dtype}, {order.length()}}});
+    per_lane_.push_back({loops::Assign{{array, {order.slot}}, take(id), false}});
+    loops::Address address = address_of(place, order.access);
+    address.lanes = order.length();
+    address.mask.insert(address.mask.end(), order.last_step.begin(), order.last_step.end());
+    after_.push_back({loops::Store{std::move(address), variable(kernel_[id].dtype, {array})}});
+  }
+
   void write(ScalarId id, const Place& place) {
+    if (const std::optional<Reordering> order = reorder(coordinates_, body_.groups, place))
+      return write_reordered(id, place, *order);
     const VectorAccess access = access_to(place);
     loops::Address address = address_of(place, access);
     if (access.form != Form::kContiguous) {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/graph/call.h"
+#include "core/graph/evaluation.h"
 #include "core/reference/compensated_sum.h"
 #include "core/reference/philox.h"
 
@@ -15,7 +16,7 @@ using Subscripts = std::vector<int64_t>;
 
 // What happens to an operand that is not of its op's type. Floats keep their precision, but for numbers.
 Element widen(Element value, const Node& from, DType to) {
-  return is_float(from.dtype) && is_float(to) && !from.is_number ? value : convert(value, from.dtype, computed_as(to));
+  return is_float(from.dtype) && is_float(to) && !from.is_number ? value : convert(value, from.dtype, evaluated_as(to));
 }
 
 class Evaluator {
@@ -89,7 +90,7 @@ class Evaluator {
   }
 
   Element element(const Node& node, DType type, int64_t at) const {
-    if (node.op == Op::kIota) return convert({.integer = at}, DType::kI64, computed_as(type));
+    if (node.op == Op::kIota) return convert({.integer = at}, DType::kI64, evaluated_as(type));
     const NodeId first = node.operands.front();
     switch (node.op) {
       case Op::kRand: return {.real = uniform_at(raw(first, 0).integer, at)};

@@ -67,7 +67,7 @@ std::optional<std::string> find_mismatch(const HostTensor& got, const HostTensor
                             : value.integer == wanted.integer) {
       return;
     }
-    if (is_float(got.dtype) && is_excused && is_excused(next - 1)) return;
+    if (is_excused && is_excused(next - 1)) return;
     if (wrong++ == 0) {
       first = fmt::format("[{}] is {}, not {}", fmt::join(at, ", "), to_string(value, got.dtype),
                           to_string(wanted, got.dtype));

@@ -72,7 +72,7 @@ TEST(Text, WhatTheLanguageForbids) {
            {"permute(x, [0, 0])", "axes once"},
            {"slice(iota(4), 0, 1, 5)", "stops past the end"},
            {"max(iota(0))", "empty axis"},
-           {"gather(x, 0, x)", "an index is i64 or i32"},
+           {"gather(x, 0, x)", "an index is an integer"},
            {"rand([N], 0.5)", "must be an integer"},
            {"99999999999999999999", "does not fit"},
            {"1.2.3", "is not a number"},

@@ -144,7 +144,9 @@ class Parser {
   }
 
   void check_is_new(const Token& name) const {
-    if (named_literal(name.text) || dtype_named(name.text)) {
+    // Stored fusions may have values with the names of the types that came later. Such a value hides the type.
+    const std::optional<DType> dtype = dtype_named(name.text);
+    if (named_literal(name.text) || (dtype && (is_half(*dtype) || !is_narrow(*dtype)))) {
       lexer_.fail_at(name.location, fmt::format("'{}' is a reserved word", name.text));
     }
     if (const auto known = names_.find(name.text); known != names_.end()) {
@@ -225,7 +227,7 @@ class Parser {
     const Token name = lexer_.expect(Token::Kind::kName, "a value");
     if (lexer_.accept("(")) return call(name);
     if (const std::optional<Operand> literal = named_literal(name.text)) return literal->in(graph_);
-    if (const std::optional<DType> dtype = dtype_named(name.text)) return *dtype;
+    if (const std::optional<DType> dtype = dtype_named(name.text); dtype && !names_.contains(name.text)) return *dtype;
     return lookup(name);
   }
 

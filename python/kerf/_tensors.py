@@ -106,8 +106,8 @@ def allocate(like: Any, shape: Sequence[int], dtype: str) -> Any:
         return torch.empty(shape, dtype=getattr(torch, LONG_NAMES[dtype]), device=like.device)
     if gpu_of(like) is not None:
         raise Error(f"Kerf cannot allocate a {type(like).__name__} on a GPU; pass the outputs to run()")
-    if dtype == "bf16":
-        raise Error("an output is bf16, which NumPy lacks; cast it, or pass PyTorch's tensors")
+    if dtype in ("bf16", "f8e4m3", "f8e5m2"):
+        raise Error(f"an output is {dtype}, which NumPy lacks; cast it, or pass PyTorch's tensors")
     import numpy
 
     return numpy.empty(shape, LONG_NAMES[dtype])

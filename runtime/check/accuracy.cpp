@@ -56,9 +56,17 @@ HostTensor sample_of_kind(const InputKind& kind, const Graph& graph, NodeId inpu
 
 // From `value` to the next one of the type.
 double spacing_at(double value, DType type) {
-  const int digits = type == DType::kF16 ? 10 : type == DType::kBF16 ? 7 : type == DType::kF32 ? 23 : 52;
-  const int least = type == DType::kF16 ? -14 : type == DType::kF64 ? -1022 : -126;
-  return std::ldexp(1, std::max(std::ilogb(value), least) - digits);
+  const auto spacing = [&](int digits, int least) {
+    return std::ldexp(1, std::max(std::ilogb(value), least) - digits);
+  };
+  switch (type) {
+    case DType::kF8E4M3: return spacing(3, -6);
+    case DType::kF8E5M2: return spacing(2, -14);
+    case DType::kF16: return spacing(10, -14);
+    case DType::kBF16: return spacing(7, -126);
+    case DType::kF32: return spacing(23, -126);
+    default: return spacing(52, -1022);
+  }
 }
 
 Accuracy measure_output(const HostTensor& got, const HostTensor& reference, const Enclosure& enclosure) {

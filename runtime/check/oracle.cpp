@@ -5,6 +5,7 @@
 
 #include "core/graph/builder.h"
 #include "core/graph/call.h"
+#include "core/graph/evaluation.h"
 #include "core/reference/reference.h"
 
 namespace kerf::check {
@@ -93,7 +94,7 @@ class Encloser {
 
  private:
   Range as(DType type, NodeId id, int64_t at) const {
-    return cast(known_[id].ranges[graph_[id].is_number ? 0 : at], computed_as(graph_[id].dtype), type);
+    return cast(known_[id].ranges[graph_[id].is_number ? 0 : at], evaluated_as(graph_[id].dtype), type);
   }
 
   std::vector<Range> compute(NodeId id, const std::vector<int64_t>& shape) const {
@@ -103,7 +104,7 @@ class Encloser {
     if (moves_elements(node.op)) return move(node, shape);
     std::vector<Range> ranges(element_count(shape));
     if (is_pointwise(node.op)) {
-      const DType type = node.op == Op::kCast ? node.dtype : computed_as(operand_type(graph_, node));
+      const DType type = node.op == Op::kCast ? node.dtype : evaluated_as(operand_type(graph_, node));
       for (int64_t at = 0; at < std::ssize(ranges); ++at) ranges[at] = element(id, type, at);
     } else {
       const HostTensor values = node.op == Op::kInput ? inputs_[node.position()] : source(node, shape);
@@ -142,7 +143,7 @@ class Encloser {
 
   // The evaluator moves labels, which then say where each range comes from.
   std::vector<Range> move(Node node, const std::vector<int64_t>& shape) const {
-    const DType type = computed_as(node.dtype);
+    const DType type = evaluated_as(node.dtype);
     const bool looks_up = is_lookup(node.op);
     Graph alone;
     std::vector<HostTensor> operands;
@@ -173,7 +174,7 @@ class Encloser {
 
   std::vector<Range> reduce(const Node& node, int64_t results) const {
     const Enclosure& operand = known_[node.operands[0]];
-    const DType type = computed_as(finds_position(node.op) ? operand.dtype : node.dtype);
+    const DType type = evaluated_as(finds_position(node.op) ? operand.dtype : node.dtype);
     // The strides that make the terms of each result neighbours.
     std::vector<int64_t> strides(operand.shape.size());
     int64_t stride = 1;
@@ -219,7 +220,7 @@ std::optional<std::string> find_escape(const HostTensor& got, const Enclosure& w
   std::string first;
   for_each_position(got.shape, [&](const std::vector<int64_t>& at) {
     const Element value = got.values[next];
-    const Range range = cast(wanted.ranges[next++], computed_as(type), type);
+    const Range range = cast(wanted.ranges[next++], evaluated_as(type), type);
     if (contains(range, value, type) || wrong++ > 0) return;
     first = fmt::format("[{}] is {}, not {}", fmt::join(at, ", "), to_string(value, type), to_string(range.low, type));
     if (!is_point(range, type)) first += " to " + to_string(range.high, type);

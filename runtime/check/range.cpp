@@ -236,8 +236,11 @@ Range cast(Range range, DType from, DType to) {
   if (from == to) return range;
   if (is_point(range, from)) return point(convert(range.low, from, to));
   if (to == DType::kBool) return pointwise(Op::kNotEqual, from, range, point({}));
-  if (from == DType::kI64 && to == DType::kI32) return anything(to);
-  return {convert(range.low, from, to), convert(range.high, from, to)};
+  const Range ends{convert(range.low, from, to), convert(range.high, from, to)};
+  const bool wraps = !is_float(from) && !is_float(to) &&
+                     (ends.low.integer != range.low.integer || ends.high.integer != range.high.integer);
+  // A saturated range would lose its NaN.
+  return wraps || (is_float(from) && is_anything(range, from)) ? anything(to) : ends;
 }
 
 Range pointwise(Op op, DType type, Range a, Range b, Liberties liberties) {

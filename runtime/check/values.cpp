@@ -28,8 +28,11 @@ std::vector<std::string> against_reference(const Graph& graph, const HostCall& c
       if (tolerance || value_count(call.plan->program) > kMostEnclosedValues) return false;
       if (nodes.empty()) nodes = enclose(graph, call.inputs, call.scalars, Allowance::kUsual);
       const Range range = nodes[graph.outputs[at].value].ranges[position];
-      return std::isfinite(range.high.real - range.low.real) &&
-             contains(cast(range, computed_as(got.dtype), got.dtype), got.values[position], got.dtype);
+      // An integer is excused only where the rounding of a float decides between two neighbours.
+      const bool is_sharp = is_float(got.dtype)
+                                ? std::isfinite(range.high.real - range.low.real)
+                                : !is_anything(range, got.dtype) && range.low.integer >= range.high.integer - 1;
+      return is_sharp && contains(cast(range, computed_as(got.dtype), got.dtype), got.values[position], got.dtype);
     };
     if (const auto fault = find_mismatch(got, wanted[at], tolerance.value_or(tolerances[at]), is_excused))
       faults.push_back(fmt::format("'{}' {}", graph.outputs[at].name, *fault));

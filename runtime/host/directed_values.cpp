@@ -12,15 +12,16 @@ namespace {
 // The formula is itself a small fusion.
 HostTensor values_from(const std::string& formula, const Graph& graph, NodeId input, const SymbolValues& symbols) {
   const std::vector<int64_t> shape = values_of(bind_all(graph[input].shape, symbols));
-  const Graph small =
-      parse_fusion(fmt::format("input normal: f64[{0}]\n"
-                               "input sample: {3}[{0}]\n"
-                               "uniform = cast(rand([{0}], 7), f64)\n"
-                               "position = reshape(iota({1}), [{0}])\n"
-                               "values = expand(cast({2}, {3}), [{0}])\n"
-                               "output values",
-                               fmt::join(shape, ", "), element_count(shape), formula, name_of(graph[input].dtype)),
-                   fmt::format("<values of {}>", graph[input].name));
+  const DType type = graph[input].dtype;
+  const Graph small = parse_fusion(fmt::format("input normal: f64[{0}]\n"
+                                               "input sample: {4}[{0}]\n"
+                                               "uniform = cast(rand([{0}], 7), f64)\n"
+                                               "position = reshape(iota({1}), [{0}])\n"
+                                               "values = expand(cast({2}, {3}), [{0}])\n"
+                                               "output values",
+                                               fmt::join(shape, ", "), element_count(shape), formula, name_of(type),
+                                               name_of(is_f8(type) ? DType::kF32 : type)),
+                                   fmt::format("<values of {}>", graph[input].name));
   const std::vector<bool> is_read = live_nodes(small);
   std::vector<HostTensor> samples(2, {.shape = shape});
   if (is_read[small.inputs[0]]) samples[0] = sample_tensor(small, small.inputs[0], {});

@@ -30,11 +30,11 @@ constexpr std::array<FileType, 11> kFileTypes = {{
     {"i8", DType::kI64},
     {"i4", DType::kI32},
     {"b1", DType::kBool},
-    {"i2", DType::kI32},
-    {"i1", DType::kI32},
+    {"i2", DType::kI16},
+    {"i1", DType::kI8},
     {"u4", DType::kI64},
     {"u2", DType::kI32},
-    {"u1", DType::kI32},
+    {"u1", DType::kU8},
 }};
 
 std::string_view after_spaces(std::string_view text) {
@@ -65,7 +65,6 @@ std::vector<int64_t> parse_shape(std::string_view text) {
 Element decode(const char* from, const FileType& type, int size, bool big_endian) {
   std::array<char, 8> bytes{};
   big_endian ? std::reverse_copy(from, from + size, bytes.begin()) : std::copy(from, from + size, bytes.begin());
-  if (type.code[0] == 'i' && (bytes[size - 1] & 0x80) != 0) std::fill(bytes.begin() + size, bytes.end(), '\xff');
   return read_element(bytes.data(), type.dtype);
 }
 
@@ -120,9 +119,9 @@ HostTensor parse_npy(std::string_view bytes, const std::string& file) {
 }
 
 std::string to_npy(const HostTensor& tensor) {
-  const DType dtype = tensor.dtype == DType::kBF16 ? DType::kF32 : tensor.dtype;
+  const DType dtype = tensor.dtype == DType::kBF16 || is_f8(tensor.dtype) ? DType::kF32 : tensor.dtype;
   std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", dtype == DType::kBool ? '|' : '<',
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(dtype) == 1 ? '|' : '<',
                   std::ranges::find(kFileTypes, dtype, &FileType::dtype)->code, fmt::join(tensor.shape, ", "),
                   tensor.shape.size() == 1 ? "," : "");
   const size_t before = kMagic.size() + 4;

@@ -1,4 +1,4 @@
-// NumPy's .npy files, versions 1 to 3, in either order and either endianness. bf16 travels as f32.
+// NumPy's .npy files, versions 1 to 3, in either order and either endianness. What NumPy lacks travels as f32.
 #pragma once
 
 #include <string>

@@ -48,7 +48,9 @@ int64_t integers_for(const Graph& graph, NodeId input, DType dtype, const Symbol
     if (carries[node.operands[1]])
       range = std::min(range.value_or(INT64_MAX), graph[node.operands[0]].shape[node.axis()].bind(symbols).value());
   }
-  return std::clamp<int64_t>(range.value_or(kSmallIntegers), 1, dtype == DType::kI32 ? INT32_MAX : INT64_MAX);
+  return std::clamp<int64_t>(
+      range.value_or(kSmallIntegers), 1,
+      dtype == DType::kBool || is_float(dtype) ? INT64_MAX : identity_of(Op::kMin, dtype).integer);
 }
 
 bool decides_an_index(const Graph& graph, NodeId input) {

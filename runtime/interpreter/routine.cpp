@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "core/graph/evaluation.h"
 #include "runtime/interpreter/kernel.h"
 
 namespace kerf::interpreter {
@@ -93,7 +94,7 @@ class Unfuser {
     const auto output = only_outputs_.find(id);
     return output != only_outputs_.end()
                ? dense_view(builder_.output(output->second), node.dtype, values_of(node.shape))
-               : temporary(computed_as(node.dtype), values_of(node.shape));
+               : temporary(evaluated_as(node.dtype), values_of(node.shape));
   }
 
   View evaluate(NodeId id) {
@@ -101,7 +102,7 @@ class Unfuser {
     if (node.is_number) return {.dtype = is_float(node.dtype) ? DType::kF64 : DType::kI64, .number = id};
     if (node.op == Op::kInput) return input(node.position());
     const std::vector<int64_t> shape = values_of(node.shape);
-    const DType type = computed_as(node.dtype);
+    const DType type = evaluated_as(node.dtype);
     if (node.op == Op::kIota) return compute({home_of(id)}, Action::kPosition, type);
     const View& first = views_[node.operands[0]];
     switch (node.op) {
@@ -125,7 +126,7 @@ class Unfuser {
     }
     if (is_reduction(node.op)) return reduce(id, first);
     return compute({home_of(id), first, views_[node.operands.back()]}, Action::kApply,
-                   computed_as(operand_type(graph_, node)), node.op);
+                   evaluated_as(operand_type(graph_, node)), node.op);
   }
 
   View reshape(NodeId id, const View& from) {
@@ -171,7 +172,7 @@ class Unfuser {
       index.strides.resize(from.strides.size());
     }
     const std::vector<View> tensors = {home_of(id), from, index};
-    Step step = step_of(tensors[0].shape, tensors, Action::kLookUp, computed_as(node.dtype));
+    Step step = step_of(tensors[0].shape, tensors, Action::kLookUp, evaluated_as(node.dtype));
     step.axis_extent = extent;
     step.axis_stride = stride;
     step.node = id;
@@ -201,7 +202,7 @@ class Unfuser {
   }
 
   View copy(const View& to, const View& from) {
-    return compute({to, from}, Action::kCopy, from.dtype == to.dtype ? to.dtype : computed_as(to.dtype));
+    return compute({to, from}, Action::kCopy, from.dtype == to.dtype ? to.dtype : evaluated_as(to.dtype));
   }
 
   // The first tensor is the result.

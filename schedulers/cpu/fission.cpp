@@ -54,7 +54,7 @@ void choose_splits(const Kernel& kernel, Schedule& schedule, Decisions& decision
     depth[id] = at_hand[id] ? 0 : done;
   }
   for (const Store& store : kernel.stores) {
-    if (is_half(kernel.buffers[store.buffer].dtype)) after(store.value, kHalfStoreLatency);
+    if (is_narrow(kernel.buffers[store.buffer].dtype)) after(store.value, kHalfStoreLatency);
   }
   if (const std::vector<Store> whole = whole_stores(kernel); schedule.streams && whole.size() > 1) {
     for (const Store& store : whole) {

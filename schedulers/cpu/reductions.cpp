@@ -24,6 +24,8 @@ constexpr int64_t kPageBytes = 4096;
 constexpr int kWorthKeepingNear = 2;
 constexpr int kWorthKeepingFar = 6;
 constexpr int kHalfLoadCost = 2;
+// The instructions of Float8Codec::decode.
+constexpr int kFloat8LoadCost = 12;
 
 bool is_persistent(const Rows& rows) { return rows.sweeps.list.size() > 1; }
 
@@ -42,9 +44,10 @@ std::vector<ScalarId> expensive_values(const Kernel& kernel, const Sweeps& sweep
   std::vector<ScalarId> expensive;
   for (ScalarId id = 0; id < kernel.size(); ++id) {
     if (!sweeps.is_wide(kernel[id])) continue;
-    cost[id] = kernel[id].op != Op::kLoad           ? info(kernel[id].op).cost
-               : is_half(kernel[id].storage_type()) ? kHalfLoadCost
-                                                    : 0;
+    cost[id] = kernel[id].op != Op::kLoad             ? info(kernel[id].op).cost
+               : is_f8(kernel[id].storage_type())     ? kFloat8LoadCost
+               : is_narrow(kernel[id].storage_type()) ? kHalfLoadCost
+                                                      : 0;
     for (const ScalarId operand : kernel[id].operands) cost[id] = std::min(cost[id] + cost[operand], worth);
     if (cost[id] < worth || !whole[id] || !lifetimes[id].crosses_sweeps()) continue;
     expensive.push_back(id);

@@ -76,7 +76,7 @@ int PersistentBuffers::registers(int lanes) const {
     const Lifetime& lifetime = chosen_.lifetimes[id];
     const bool streams = scalar.op == Op::kLoad && spans(scalar, kernel_.all_axes());
     if (lifetime.first < 0 || !(streams || chosen_.held[id])) continue;
-    const bool packed = scalar.op == Op::kLoad || is_half(scalar.storage_type());
+    const bool packed = scalar.op == Op::kLoad || is_narrow(scalar.storage_type());
     const auto words = static_cast<int>(ceil_div(lanes * std::max(size_of(scalar.storage_type()), packed ? 1 : 4), 4));
     for (int sweep = lifetime.first; sweep <= lifetime.last; ++sweep) {
       if (streams || sweep > lifetime.first) entering[sweep] += words;

@@ -1,5 +1,6 @@
 // Kernels without a reduction whose tensors disagree on the innermost axis. A block takes a tile of both axes, and the
-// minority's values cross it through shared memory, so that both sides are coalesced.
+// minority's values cross it through shared memory, so that both sides are coalesced. A few interleaved channels cross
+// within each thread.
 #include <algorithm>
 
 #include "core/kernel/sweeps.h"
@@ -22,6 +23,8 @@ constexpr int64_t kManyTiles = 8;
 // An axis up to this long goes into the tile whole: a square tile would be half empty.
 constexpr int kShortSide = 16;
 constexpr int kShortUnroll = 4;
+// What a thread may take of an interleaved tensor. The longer its run, the more lines each access of its warp meets.
+constexpr int kMaxRunBytes = 64;
 
 struct Side {
   std::vector<int> axes;
@@ -35,7 +38,7 @@ std::vector<Access> crossing_accesses(const Kernel& kernel) {
   for (const Access& access : major_accesses(kernel)) {
     const std::vector<int> order = memory_order(kernel, access);
     if (std::ranges::count(order, inner) > 0 && order.back() != inner &&
-        access.offset->stride_of(kernel.axis(order.back())) == 1) {
+        std::abs(access.offset->stride_of(kernel.axis(order.back()))) == 1) {
       by_axis[order.back()].push_back(access);
     }
   }
@@ -77,6 +80,23 @@ int choose_lanes(std::string_view decision, const Kernel& kernel, const Side& si
   return decisions.choose(decision, width.lanes, std::move(width.why));
 }
 
+// The lanes with which a thread has a whole run of each tensor that interleaves `whole` along `cut`, or 1.
+int interleaving_lanes(const Kernel& kernel, const Factors& whole, const Factors& cut) {
+  const std::vector<Access> accesses = major_accesses(kernel);
+  // A strip moves whole words as quickly as a copy does, and stores whole sectors.
+  if (std::ranges::all_of(accesses, [](const Access& access) { return size_of(access.buffer->dtype) >= 4; })) return 1;
+  const int64_t channels = kernel.elements(whole.axis_set());
+  int lanes = widest_vector(kernel, cut.axes, accesses, kMaxAccessBytes, kMaxAccessBytes).lanes;
+  for (const Access& access : accesses) {
+    const int64_t stride = std::abs(access.offset->stride_of(kernel.axis(cut.axes.back())));
+    if (stride <= 1) continue;
+    if (stride != channels || std::abs(access.offset->stride_of(kernel.axis(whole.axes.back()))) != 1 ||
+        channels * lanes * size_of(access.buffer->dtype) > kMaxRunBytes)
+      lanes = 1;
+  }
+  return lanes;
+}
+
 OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisions) {
   const Kernel& kernel = problem.kernel;
   if (!reduced_axis_sets(kernel).empty()) return refuse_kind<"the kernel has a reduction">();
@@ -99,9 +119,21 @@ OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisi
   const int64_t shorter = std::min(height, width);
   const Reason why =
       because<"'{}' runs along {} elements, the others along {}">(crossing.accesses[0].buffer->name, height, width);
-  if (decisions.choose_among<"tile", "strip", "square">(shorter <= kShortSide ? "strip" : "square", why) == "strip") {
-    Factors& whole = height == shorter ? across : along;
-    Factors& cut = height == shorter ? along : across;
+  Factors& whole = height == shorter ? across : along;
+  Factors& cut = height == shorter ? along : across;
+  const int lanes = interleaving_lanes(kernel, whole, cut);
+  const std::string_view tile =
+      decisions.choose_among<"tile", "registers", "strip", "square">(lanes > 1               ? "registers"
+                                                                     : shorter <= kShortSide ? "strip"
+                                                                                             : "square",
+                                                                     why);
+  if (tile == "registers") {
+    whole.blocks = 1;
+    whole.unroll = static_cast<int>(std::min<int64_t>(shorter, INT32_MAX));
+    cut.vector = decisions.choose("vector width", lanes, because<"a thread takes all {} channels">(shorter));
+    cut.threads = decisions.choose("threads", kSquareThreads, because<"no thread waits for another">());
+    schedule.tiling = on_gpu({cut, whole});
+  } else if (tile == "strip") {
     whole.blocks = 1;
     whole.threads = static_cast<int>(std::min<int64_t>(shorter, kMaxBlockThreads));
     cut.threads = shorter < 4 ? 2 * kWarp : kWarp;
@@ -134,11 +166,12 @@ OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisi
   const Factors batch{
       .name = "batch", .axes = axes_in(kernel.all_axes() & ~across.axis_set() & ~along.axis_set()), .blocks = kOpen};
   if (!batch.axes.empty()) schedule.tiling.insert(schedule.tiling.begin(), batch.on_gpu());
+  if (turned.empty()) return schedule;
   const int layout = add_tile_layout(schedule, "crossing", std::move(turned));
   for (const Access& access : crossing.accesses) {
-    const Placement tile = padded_tile(schedule.tiling, layout, kernel[value_of(kernel, access)]);
-    access.is_store() ? schedule.tiled_stores.push_back({access.id, tile})
-                      : schedule.keeps.push_back({access.id, tile});
+    const Placement place = padded_tile(schedule.tiling, layout, kernel[value_of(kernel, access)]);
+    access.is_store() ? schedule.tiled_stores.push_back({access.id, place})
+                      : schedule.keeps.push_back({access.id, place});
   }
   return schedule;
 }

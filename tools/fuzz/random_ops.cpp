@@ -28,6 +28,7 @@ class Steps {
                                                                         {&Steps::reduce_both_ways, 5},
                                                                         {&Steps::layer, 9},
                                                                         {&Steps::permutation, 8},
+                                                                        {&Steps::reversal, 6},
                                                                         {&Steps::reshaping, 8},
                                                                         {&Steps::window, 7},
                                                                         {&Steps::concatenation, 4},
@@ -202,6 +203,11 @@ class Steps {
   }
 
   Value permutation(Value x) { return permute(x, random_.permutation(x.rank())); }
+
+  Value reversal(Value x) {
+    const Value flipped = flip(x, any_axis(x));
+    return random_.percent(20) ? x + flipped : flipped;
+  }
 
   Value reshaping(Value x) {
     Shape shape = x.shape();

@@ -21,6 +21,8 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
                                                 [](const Size& a, const Size& b) { return a == 1 || a == b; });
 }
 
+DType any_integer(Random& random) { return random.among({kI32, kI32, kI64, kI64, kI16, kI8, kU8}); }
+
 }  // namespace
 
 int64_t awkward_extent(Random& random, int64_t least, int64_t most) {
@@ -41,7 +43,7 @@ int64_t awkward_extent(Random& random, int64_t least, int64_t most) {
 
 Value as_integer(Random& random, Value x) {
   if (kind_of(x.dtype()) == Kind::kInteger) return x;
-  return cast(is_float(x.dtype()) && random.percent(60) ? x * 4 : x, random.among({kI32, kI64}));
+  return cast(is_float(x.dtype()) && random.percent(60) ? x * 4 : x, any_integer(random));
 }
 
 Sketch::Sketch(Random& random) : random(random), usual_type_(any_type()) { new_input(first_shape(), usual_type_); }
@@ -71,10 +73,15 @@ Size Sketch::new_extent(int64_t value) {
 }
 
 DType Sketch::any_type() {
+  if (random.percent(20)) return random.weighted<DType>({{kU8, 3}, {kI8, 3}, {kI16, 2}, {kF8E4M3, 2}, {kF8E5M2, 2}});
   return random.weighted<DType>({{kF32, 36}, {kF16, 15}, {kBF16, 13}, {kF64, 11}, {kI32, 10}, {kI64, 9}, {kBool, 6}});
 }
 
-Value Sketch::tensor() { return random.percent(75) ? tensors.back() : random.among(tensors); }
+Value Sketch::mostly_widened(Value x) {
+  return is_f8(x.dtype()) && random.percent(70) ? cast(x, random.among({kF32, kF32, kBF16, kF16})) : x;
+}
+
+Value Sketch::tensor() { return mostly_widened(random.percent(75) ? tensors.back() : random.among(tensors)); }
 
 Value Sketch::new_input(Shape shape, DType dtype) {
   for (Size& extent : shape) {
@@ -83,17 +90,21 @@ Value Sketch::new_input(Shape shape, DType dtype) {
   return tensors.emplace_back(input(graph, fmt::format("x{}", graph.inputs.size()), dtype, shape));
 }
 
-Value Sketch::new_input(const Shape& shape) { return new_input(shape, random.percent(70) ? usual_type_ : any_type()); }
+Value Sketch::new_input(const Shape& shape) {
+  return mostly_widened(new_input(shape, random.percent(70) ? usual_type_ : any_type()));
+}
 
 Value Sketch::number(DType dtype) {
   const bool real = random.percent(is_float(dtype) ? 70 : 0);
   if (random.percent(18)) {
-    const DType declared = real ? random.among({kF64, kF32, kF16}) : random.among({kI64, kI32, kBool});
+    const DType declared = real ? random.among({kF64, kF32, kF16}) : random.among({kI64, kI32, kBool, kI8, kU8});
     const Value given = scalar(graph, fmt::format("s{}", graph.scalars.size()), declared);
     return random.percent(25) ? given * 2 - 1 : given;
   }
   if (!graph.symbols.empty() && random.percent(10))
     return kerf::number(graph, Size::symbol(random.among(graph.symbols)) + random.among({0, 0, 1, -1}));
+  if (is_narrow(dtype) && !is_half(dtype) && random.percent(30))
+    return Operand(random.among({127, 128, -128, -129, 255, 256, 300, 32'767, -32'768, 70'000})).in(graph);
   if (random.percent(4)) {
     return real ? Operand(random.among<double>({INFINITY, -INFINITY, NAN, -0.0, 1e30, 1e-30})).in(graph)
                 : Operand(random.among<int64_t>({INT32_MIN, INT32_MAX, INT64_MIN, INT64_MAX, 1L << 32})).in(graph);
@@ -105,7 +116,7 @@ Value Sketch::number(DType dtype) {
 Value Sketch::source(const Shape& shape) {
   if (shape.empty() || random.percent(20)) return full(graph, shape, number(kF32), any_type());
   if (random.percent(45)) return rand(graph, shape, number(kI64) + 0);
-  const DType dtype = random.among({kI64, kI64, kI32, kF32, kF16, kF64});
+  const DType dtype = random.among({kI64, kI64, kI32, kF32, kF16, kF64, kI8, kU8});
   if (random.percent(30)) return reshape(iota(graph, product(shape), dtype), shape);
   const int axis = random.below(shape.size());
   Shape line(shape.size() - axis, 1);
@@ -136,14 +147,17 @@ Value Sketch::partner(Value x) {
 
 Value Sketch::indices(const Shape& shape, const Size& extent) {
   if (random.percent(60)) {
-    const Value given = new_input(shape, random.among({kI32, kI64}));
+    const Value given = new_input(shape, any_integer(random));
     tensors.pop_back();
     index_inputs.push_back(given.node().name);
     return given;
   }
   const auto twin = std::ranges::find(tensors, shape, &Value::shape);
   const Value any = twin != tensors.end() ? *twin : reshape(iota(graph, product(shape)), shape) * random.among({-1, 3});
-  return pointwise(Op::kMod, {as_integer(random, any), kerf::number(graph, extent)});
+  const Value integers = as_integer(random, any);
+  // A narrow type would wrap the extent.
+  return pointwise(Op::kMod,
+                   {is_narrow(integers.dtype()) ? cast(integers, kI32) : integers, kerf::number(graph, extent)});
 }
 
 }  // namespace kerf::fuzz

@@ -43,6 +43,8 @@ class Sketch {
   std::vector<std::string> index_inputs;
 
  private:
+  // Few ops take an 8-bit float.
+  Value mostly_widened(Value x);
   Shape first_shape();
   Value source(const Shape& shape);
 

@@ -98,6 +98,12 @@ static Vec<T> truncate(V x) {
   return where(mask_of(x >= limit), splat(most), where(mask_of(x <= -limit), splat<T>(~most), inside));
 }
 
+// The same for a narrow integer.
+template <class V>
+static ints truncate_within(V x, ElementOf<V> least, ElementOf<V> most) {
+  return convert<int>(at_most(at_least(x, splat(least)), splat(most))) & mask_of(x == x);
+}
+
 // Keeps in the last bit whether anything was lost, so that a second rounding is right.
 static floats round_to_odd(doubles x) {
   const floats near = convert<float>(x);

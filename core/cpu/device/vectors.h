@@ -56,6 +56,11 @@ static V exchange(V x, LaneList<v...>) {
   return V{x[v ^ Distance]...};
 }
 
+template <class V>
+static V reversed(V x) {
+  return exchange<kLanes - 1>(x, AllLanes());
+}
+
 template <class T>
 static Vec<T> ramp(T first, T step) {
   return per_lane<T>([](int v) { return v; }) * step + first;

@@ -27,10 +27,10 @@ template <class T, int N>
 struct Pack {
   typename Chunk<N * sizeof(T) < 4 ? N * sizeof(T) : 4>::Type word[(N * sizeof(T) + 3) / 4];
   __device__ auto operator[](int lane) const {
-    if constexpr (sizeof(T) == 1)
+    if constexpr (__is_class(T))
+      return T::from_pair(word[lane * sizeof(T) / 4] >> lane / 2 * 16 * sizeof(T) % 32, lane % 2);
+    else if constexpr (sizeof(T) == 1)
       return (word[lane / 4] & 0xffu << lane % 4 * 8) != 0;
-    else if constexpr (sizeof(T) == 2)
-      return T::from_pair(word[lane / 2], lane % 2);
     else {
       T x;
       memcpy(&x, word + lane * sizeof(T) / 4, sizeof x);
@@ -45,6 +45,19 @@ __device__ void optimization_barrier(Pack<T, N>& lanes) {
   for (auto& word : lanes.word) {
     if constexpr (sizeof word == 4) asm volatile("" : "+r"(word));
   }
+}
+
+template <class T, int N>
+__device__ Pack<T, N> reversed(const Pack<T, N>& lanes) {
+  constexpr int kWords = sizeof lanes / sizeof *lanes.word;
+  constexpr unsigned kBytes = sizeof(T) == 2 ? 0x1032 : N == 2 ? 0x0001 : 0x0123;
+  Pack<T, N> turned;
+#pragma unroll
+  for (int i = 0; i < kWords; ++i) {
+    const unsigned word = lanes.word[(kWords - 1 - i) ^ (sizeof(T) / 8)];
+    turned.word[i] = sizeof(T) < 4 ? __byte_perm(word, 0, kBytes) : word;
+  }
+  return turned;
 }
 
 template <int N, int Width = N, class T>
@@ -64,10 +77,13 @@ __device__ Pack<T, N> pack(const Value (&values)[N]) {
   Pack<T, N> lanes = {};
 #pragma unroll
   for (int i = 0; i < N; ++i) {
-    if constexpr (sizeof(T) == 1)
+    if constexpr (__is_class(T)) {
+      if (i % 2 == 0) continue;
+      const unsigned pair = T::to_pair(values[i - 1], values[i]);
+      auto& word = lanes.word[i * sizeof(T) / 4];
+      word = sizeof(T) == 1 && i % 4 == 3 ? __byte_perm(word, pair, 0x5410) : pair;
+    } else if constexpr (sizeof(T) == 1) {
       lanes.word[i / 4] |= unsigned(values[i]) << i % 4 * 8;
-    else if constexpr (sizeof(T) == 2) {
-      if (i % 2) lanes.word[i / 2] = T::to_pair(values[i - 1], values[i]);
     } else {
       const T x = values[i];
       memcpy(lanes.word + i * sizeof(T) / 4, &x, sizeof x);

@@ -4,6 +4,9 @@
 
 #define __device__
 #define __noinline__
+#define __CUDA_ARCH__ 800
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
 // The host's compiler knows neither PTX nor its constraints.
 #define asm(...) asm("")
 #define volatile(...) volatile("")
@@ -18,6 +21,8 @@ extern const uint4 threadIdx;
 
 float __uint_as_float(unsigned);
 float __int_as_float(int);
+unsigned __float_as_uint(float);
+unsigned __byte_perm(unsigned, unsigned, unsigned);
 int __float2int_rz(float);
 int __double2int_rz(double);
 long long __float2ll_rz(float);
@@ -37,4 +42,5 @@ unsigned atomicAdd(unsigned*, unsigned);
 #include "core/cuda/device/indices.h"
 #include "core/cuda/device/integers.h"
 #include "core/cuda/device/memory.h"
+#include "core/cuda/device/narrow.h"
 #include "core/cuda/device/random.h"
