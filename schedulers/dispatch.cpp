@@ -51,12 +51,14 @@ std::span<const Scheduler> all_schedulers() {
       inner_persistent_scheduler(),
       outer_persistent_scheduler(),
       inner_outer_persistent_scheduler(),
+      scan_scheduler(),
       cpu::transpose_scheduler(),
       cpu::pointwise_scheduler(),
       cpu::reduction_scheduler(),
       cpu::inner_persistent_scheduler(),
       cpu::outer_persistent_scheduler(),
       cpu::inner_outer_persistent_scheduler(),
+      cpu::scan_scheduler(),
   };
   return kSchedulers;
 }

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "core/kernel/online.h"
+#include "core/kernel/scans.h"
 #include "core/schedule/rules.h"
-#include "schedulers/rows.h"
+#include "schedulers/scans.h"
 #include "schedulers/traffic.h"
 
 namespace kerf {
@@ -34,7 +35,7 @@ GeneralProblem problem_of(const Kernel& kernel, const Target& target) {
   return {kernel,
           target,
           axes_in(kept),
-          axes_in(reduced),
+          in_index_order(kernel, reduced).value(),
           kernel.elements(kept),
           kernel.elements(reduced),
           contiguous_axis(kernel)};
@@ -55,7 +56,7 @@ bool gains_by_narrow_index(const Kernel& kernel, const Target& target) {
 std::optional<Refusal> find_obstacle(const Kernel& kernel) {
   AxisSet swept = 0;
   if (!reduced_axis_sets(kernel).empty()) {
-    const OrRefusal<Rows> rows = rows_of(kernel);
+    const OrRefusal<Rows> rows = kernel.has(OpKind::kScan) ? scanned_rows(kernel) : rows_of(kernel);
     if (const auto* refusal = std::get_if<Refusal>(&rows)) return *refusal;
     swept = std::get<Rows>(rows).sweeps.swept;
   }

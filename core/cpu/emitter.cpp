@@ -157,6 +157,10 @@ class Emitter final : Expressions {
 
   std::string spelled(const loops::Type& type) const {
     if (!type.reduction) return std::string(vector_type(type.dtype));
+    if (is_scan(*type.reduction)) {
+      return fmt::format("{}<{}<{}>>", type.lanes > 0 ? "RowScan" : "ColumnScan",
+                         info(*type.reduction).accumulator.name, vector_type(type.dtype));
+    }
     const bool finds = finds_position(*type.reduction);
     return fmt::format("{}<{}{}>", info(*type.reduction).accumulator.name, vector_type(type.dtype),
                        !finds  ? ""

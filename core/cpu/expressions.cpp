@@ -69,7 +69,7 @@ std::string Expressions::scalar(const Expression& e) {
 
 std::string Expressions::text(const Expression& e) {
   if (is_immediate(e)) return fmt::format("splat({})", scalar(e));
-  if (is_reduction(e.op)) {
+  if (accumulates(e.op)) {
     const std::string result = text(loops::Variable{e.name, e.at}) + ".result()";
     return e.dtype == DType::kBool ? result + " > 0" : result;
   }

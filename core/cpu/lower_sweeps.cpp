@@ -29,7 +29,7 @@ Groups joined(Groups first, const Groups& second) {
 // whatever is made of that, must be computed in the strip's loop.
 Kernel varying_along(Kernel kernel, AxisSet strip) {
   for (Scalar& scalar : kernel.scalars) {
-    if (is_reduction(scalar.op)) scalar.axes |= strip;
+    if (accumulates(scalar.op)) scalar.axes |= strip;
     for (const ScalarId operand : scalar.operands) scalar.axes |= kernel[operand].axes & strip;
   }
   return kernel;
@@ -85,6 +85,20 @@ class SweepLowering : TaskLowering {
     return block;
   }
 
+  // Without a strip, the lanes are those of one row.
+  Block declare_scans(const Body& body) {
+    Block block;
+    for (const ScalarId id : cone_of(kernel_, scope_, body)) {
+      if (!is_scan(kernel_[id].op) || scope_.has(id)) continue;
+      loops::Type type = accumulator_type(kernel_, id);
+      type.lanes = nest_.strip.empty() ? function_.lanes : 0;
+      const Registers& running =
+          scope_.running[id] = {names_.claim(name_of_value(kernel_[id]) + "_running"), nest_.strip};
+      block.push_back({loops::Declare{running.name, type, coordinates_->array_extents(nest_.strip)}});
+    }
+    return block;
+  }
+
   template <class Make>
   Block for_accumulators(const std::vector<ScalarId>& reductions, const Groups& slots, Make make) const {
     Block block;
@@ -109,6 +123,7 @@ class SweepLowering : TaskLowering {
     const std::vector<std::pair<ScalarId, Place>> kept = declare_keeps(sweep, block);
     body.writes.insert(body.writes.end(), kept.begin(), kept.end());
 
+    append(block, declare_scans(body));
     prepare_fission(body);
 
     // Unrolled steps get accumulators of their own, so that none waits for another.

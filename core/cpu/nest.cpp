@@ -186,7 +186,7 @@ int64_t stack_bytes(const Kernel& kernel, const Schedule& schedule) {
   const int levels = 1 + static_cast<int>(std::bit_width<uint64_t>(kernel.elements(swept)) /
                                           std::bit_width<uint64_t>(loops::kMaxChain / 2));
   for (const Scalar& scalar : kernel.scalars) {
-    const int64_t element = is_reduction(scalar.op) ? levels * kCpuAccumulatorGrowth * accumulator_bytes(kernel, scalar)
+    const int64_t element = accumulates(scalar.op) ? levels * kCpuAccumulatorGrowth * accumulator_bytes(kernel, scalar)
                             : (scalar.axes & swept) == 0 && scalar.axes != 0 ? std::max(size_of(scalar.dtype), 4)
                                                                              : 0;
     bytes += element * schedule.tiling.back().tile();

@@ -12,6 +12,21 @@ using loops::Block;
 
 Mask first_thread(const Coordinates::Joint& groups) { return groups.threads > 1 ? Mask{{groups.thread, 1}} : Mask(); }
 
+Registers declare_accumulator(const Coordinates& coordinates, std::string name, const loops::Type& type,
+                              const Groups& groups, const Index& lane, Block& block) {
+  std::vector<int> extents = coordinates.array_extents(groups);
+  if (lane != 0) extents.push_back(static_cast<int>(lane.max()) + 1);
+  Registers registers{std::move(name), groups, lane != 0};
+  // NVRTC 13.0 may run the member initialisers of only the first row of an array of arrays, and zero the others.
+  const bool needs_reset = extents.size() > 1 && type.reduction != Op::kSum && type.reduction != Op::kSquaredDeviations;
+  block.push_back({loops::Declare{registers.name, type, std::move(extents)}});
+  if (needs_reset) {
+    const Block reset = loops::only({loops::Reset{registers.at(coordinates)}});
+    append(block, coordinates.for_slots(groups, lane != 0 ? coordinates.for_lanes(groups, reset) : reset));
+  }
+  return registers;
+}
+
 Combiner::Combiner(const Coordinates& coordinates, const Groups& reduced, std::vector<Accumulator> accumulators,
                    loops::Function& function, int cluster)
     : coordinates_(coordinates),

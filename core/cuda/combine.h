@@ -53,6 +53,10 @@ class Combiner {
   int cluster_;
 };
 
+// An accumulator for each step of the groups' unroll digits, and each value of `lane`.
+Registers declare_accumulator(const Coordinates& coordinates, std::string name, const loops::Type& type,
+                              const Groups& groups, const Index& lane, loops::Block& block);
+
 Mask first_thread(const Coordinates::Joint& groups);
 
 }  // namespace kerf::cuda

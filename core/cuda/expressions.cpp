@@ -66,7 +66,7 @@ Expressions::Expressions(const loops::Function& function)
     : Spelling(function, spelled(function.wide_index ? DType::kI64 : DType::kI32)) {}
 
 std::string Expressions::text(const Expression& e) {
-  if (is_reduction(e.op)) {
+  if (accumulates(e.op)) {
     const std::string result = text(loops::Variable{e.name, e.at}) + ".result()";
     // The largest of no values is negative.
     if (e.dtype == DType::kBool) return "(" + result + " > 0)";

@@ -6,6 +6,7 @@
 #include "core/cuda/combine.h"
 #include "core/cuda/exchange.h"
 #include "core/cuda/prefetch.h"
+#include "core/cuda/scan.h"
 #include "core/loops/signature.h"
 
 namespace kerf::cuda {
@@ -165,8 +166,11 @@ class Lowering {
     std::erase_if(reductions, [&](ScalarId id) { return kernel_[id].reduced != sweeps_.swept; });
     std::vector<Accumulator> accumulators = declare_accumulators(coordinates, reductions, rows_, block);
     const Block refill = sweep == schedule_.prefetch ? prefetch_->next_row(scope_) : Block();
-    append(block, coordinates.for_tiles(
-                      looping, exchanges.around(cuda::run(kernel_, coordinates, body, scope_, names_, refill))));
+    ScanCode scans = lower_scans(context_, coordinates, body, scope_);
+    append(scans.ahead, exchanges.around(cuda::run(kernel_, coordinates, body, scope_, names_, refill)));
+    append(block, std::move(scans.carries));
+    append(block, coordinates.for_tiles(looping, std::move(scans.ahead)));
+    for (const ScalarId id : scans.lent) scope_.registers.erase(id);
     scope_.shared.insert(now_shared.begin(), now_shared.end());
 
     // Another block's shared memory exists only once that block runs.
@@ -252,20 +256,9 @@ class Lowering {
   }
 
   Registers declare_accumulator(const Coordinates& coordinates, ScalarId id, const Groups& others, Block& block) {
-    const Index lane = coordinates.lane(others);
-    std::vector<int> extents = coordinates.array_extents(others);
-    if (lane != 0) extents.push_back(static_cast<int>(lane.max()) + 1);
-    const Registers& registers =
-        scope_.registers[id] = {names_.claim(name_of_value(kernel_[id]) + "_acc"), others, lane != 0};
-    // NVRTC 13.0 may run the member initialisers of only the first row of an array of arrays, and zero the others.
-    const bool needs_reset =
-        extents.size() > 1 && kernel_[id].op != Op::kSum && kernel_[id].op != Op::kSquaredDeviations;
-    block.push_back({loops::Declare{registers.name, accumulator_type(kernel_, id), std::move(extents)}});
-    if (needs_reset) {
-      const Block reset = loops::only({loops::Reset{registers.at(coordinates)}});
-      append(block, coordinates.for_slots(others, coordinates.for_lanes(others, reset)));
-    }
-    return registers;
+    return scope_.registers[id] =
+               cuda::declare_accumulator(coordinates, names_.claim(name_of_value(kernel_[id]) + "_acc"),
+                                         accumulator_type(kernel_, id), others, coordinates.lane(others), block);
   }
 
   std::vector<Accumulator> declare_accumulators(const Coordinates& coordinates, const std::vector<ScalarId>& reductions,

@@ -125,6 +125,11 @@ SharedMemory allocate_shared_memory(const Kernel& kernel, const Schedule& schedu
 
   // Fixed sizes first, so that their offsets are constants.
   for (ScalarId id = 0; id < kernel.size(); ++id) {
+    if (is_scan(kernel[id].op) && tiling[schedule.swept].has(Binding::kWarp)) {
+      const int64_t bytes = tile_elements(tiling, groups_across(tiling, swept)) * accumulator_bytes(kernel, kernel[id]);
+      memory.results[id] = allocate(tiling[schedule.swept].product(Binding::kWarp) * bytes);
+      if (!tiling[schedule.swept].is_whole()) memory.inboxes[id] = allocate(bytes);
+    }
     if (!is_reduction(kernel[id].op)) continue;
     const bool is_outer = kernel[id].reduced != swept;
     const int bytes = accumulator_bytes(kernel, kernel[id]);

@@ -54,7 +54,8 @@ Size row_slots(const Kernel& kernel, const Group& group, const Scalar& value, Ax
 struct SharedMemory {
   // Of the scratch of a reduction, and of the rows of a value that is kept across sweeps.
   std::map<ScalarId, Size> scalars;
-  // With owners: of a reduction's results, and of those that a cluster's blocks send.
+  // With owners: of a reduction's results, and of those that a cluster's blocks send. Of a scan: each warp's
+  // total, and that of the earlier blocks.
   std::map<ScalarId, Size> results;
   std::map<ScalarId, Size> inboxes;
   // Of the tiles of values that change their layout, and of stores.

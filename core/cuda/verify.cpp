@@ -6,6 +6,7 @@
 
 #include "core/cuda/exchange.h"
 #include "core/cuda/prefetch.h"
+#include "core/cuda/scan.h"
 #include "core/schedule/requirements.h"
 #include "core/schedule/rules.h"
 
@@ -281,6 +282,7 @@ void check(const Kernel& kernel, const Schedule& schedule, const Target& target)
   for (const Group& group : schedule.tiling) {
     if (group.anchor) check_alignment(kernel, schedule, group, sweeps);
   }
+  if (kernel.has(OpKind::kScan)) check_scans(kernel, schedule, sweeps);
   if (cluster_size(schedule.tiling) > 1) check_cluster(schedule, sweeps, target);
   require(schedule.finish < 0 || !sweeps.outer_reductions.empty(), "there is no reduction over the rows to finish");
   if (schedule.finish >= 0) {

@@ -130,6 +130,34 @@ Shares extreme_rule(const Site& site) {
   return {{x, spread(y, g / in_type_of(y, reduced_like(y, kSum, wins))) * wins}};
 }
 
+// For each element of the scan `y`, the sum from there to the end.
+Value sums_to_end(Value y, Value terms) {
+  const int axis = y.node().axis();
+  return flip(scan(kCumSum, flip(terms, axis), axis), axis);
+}
+
+// The first zero of a row gets the products without it, and whatever follows it gets nothing.
+Shares cumprod_rule(const Site& site) {
+  const auto [g, y, x, same] = site;
+  const int axis = y.node().axis();
+  const Value is_zero = call(kEqual, x, 0);
+  const Value zeros = scan(kCumSum, is_zero, axis);
+  const Value is_first = call(kAnd, is_zero, call(kEqual, zeros, 1));
+  const Value of_first = sums_to_end(y, g * scan(kCumProd, where(is_first, 1, x), axis));
+  return {{x, where(call(kEqual, zeros, 0), sums_to_end(y, g * y) / x, where(is_first, of_first, 0))}};
+}
+
+// As in PyTorch, the last of equals takes it.
+Shares running_extreme_rule(const Site& site) {
+  const auto [g, y, x, same] = site;
+  const int axis = y.node().axis();
+  Shape column(y.rank() - axis, 1);
+  column[0] = y.shape()[axis];
+  const Value positions = reshape(iota(*y.graph, column[0]), column);
+  const Value leader = scan(kCumMax, where(call(kOr, call(kEqual, x, y), call(kIsNan, x)), positions, 0), axis);
+  return {{x, scatter(kScatterAdd, full(*y.graph, y.shape(), 0, g.dtype()), axis, leader, g)}};
+}
+
 Shares permute_rule(const Site& site) {
   Axes inverse = all_axes(site.y);
   for (const int axis : all_axes(site.y)) inverse[site.y.node().permutation()[axis]] = axis;
@@ -256,6 +284,9 @@ constexpr Rule kRules[] = {
 
   {kSum, sum_rule}, {kProd, prod_rule}, {kMax, extreme_rule}, {kMin, extreme_rule},
   {kAny, flat}, {kAll, flat}, {kArgMax, flat}, {kArgMin, flat},
+
+  {kCumSum, SHARES({a, sums_to_end(y, g)})}, {kCumProd, cumprod_rule},
+  {kCumMax, running_extreme_rule}, {kCumMin, running_extreme_rule},
 
   {kReshape, SHARES({a, reshape(g, a.shape())})},
   {kPermute, permute_rule},

@@ -30,7 +30,7 @@ OrRefusal<Sweeps> plan_sweeps(const Kernel& kernel, AxisSet swept) {
       earliest = std::max(earliest, plan.earliest[operand]);
       after_rows[id] = after_rows[id] || after_rows[operand];
     }
-    if (after_rows[id] && (is_reduction(scalar.op) || earliest > 0 || (scalar.axes & plan.outer) != 0))
+    if (after_rows[id] && (spans_rows(scalar.op) || earliest > 0 || (scalar.axes & plan.outer) != 0))
       return too_early(id);
     if (!is_reduction(scalar.op)) continue;
     sweep_at(earliest).reductions.push_back(id);

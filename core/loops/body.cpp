@@ -133,6 +133,7 @@ class BodyLowering {
       if (scalar.op == Op::kScalar) local.expression.name = scope_.number_names.at(id);
       return;
     }
+    if (is_scan(scalar.op)) return scan(id);
     local.varies = std::ranges::any_of(scalar.operands, [&](ScalarId operand) { return locals_[operand].varies; });
     if (scalar.op == Op::kLoad) {
       const Buffer& buffer = kernel_.buffers[scalar.source];
@@ -152,6 +153,17 @@ class BodyLowering {
       return;
     }
     compute(id);
+  }
+
+  void scan(ScalarId id) {
+    const Scalar& scalar = kernel_[id];
+    Local& local = locals_[id];
+    const loops::Variable running = scope_.running.at(id).at(coordinates_);
+    local.varies = lane_ != 0;
+    block_for(local).push_back({loops::Accumulate{running, operands_of(scalar, scalar.operands.size())}});
+    local.expression = variable(scalar.dtype, running);
+    local.expression.op = scalar.op;
+    local.held ? hold(id) : name(id);
   }
 
   bool read_realigned(ScalarId id, Place place, bool early) {

@@ -29,7 +29,7 @@ std::string text(const Address& address) {
 std::string text(const std::vector<Expression>& operands);
 
 std::string text(const Expression& e) {
-  if (is_reduction(e.op)) return fmt::format("result({})", subscripted(e.name, e.at));
+  if (accumulates(e.op)) return fmt::format("result({})", subscripted(e.name, e.at));
   switch (e.op) {
     case Op::kScalar: return subscripted(e.name, e.at);
     case Op::kLiteral: return to_string(e.constant, e.dtype);

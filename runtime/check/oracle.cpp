@@ -100,6 +100,7 @@ class Encloser {
   std::vector<Range> compute(NodeId id, const std::vector<int64_t>& shape) const {
     const Node& node = graph_[id];
     if (is_reduction(node.op)) return reduce(node, element_count(shape));
+    if (is_scan(node.op)) return scan(node, shape);
     if (node.op == Op::kReshape || node.op == Op::kMaterialize) return known_[node.operands[0]].ranges;
     if (moves_elements(node.op)) return move(node, shape);
     std::vector<Range> ranges(element_count(shape));
@@ -169,6 +170,19 @@ class Encloser {
     const HostTensor moved = evaluate_alone(alone, std::move(node), shape, operands);
     std::vector<Range> ranges(moved.values.size());
     std::ranges::transform(moved.values, ranges.begin(), [&](Element label) { return labelled[label.integer]; });
+    return ranges;
+  }
+
+  std::vector<Range> scan(const Node& node, const std::vector<int64_t>& shape) const {
+    const DType type = computed_as(node.dtype);
+    std::vector<Range> ranges(element_count(shape));
+    std::vector<Range> terms;
+    for_each_row(shape, node.axis(), [&](std::span<const int64_t> row) {
+      terms.clear();
+      for (const int64_t at : row) terms.push_back(as(type, node.operands[0], at));
+      check::scan(node.op, type, terms, allowance_);
+      for (size_t step = 0; step < row.size(); ++step) ranges[row[step]] = terms[step];
+    });
     return ranges;
   }
 

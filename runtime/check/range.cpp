@@ -141,46 +141,86 @@ double absolute_allowance(Op op, DType type, Range argument, Range result) {
   return result.low.real < kLeastNormal && result.high.real > -kLeastNormal ? kLeastNormal : 0;
 }
 
-Range real_sum(DType type, std::span<const Range> terms, Allowance allowance) {
-  const Precision precision = precision_of(type);
-  long double low = 0;
-  long double high = 0;
-  double total = 0;
-  long double squares = 0;
-  // If all terms are small multiples of one power of two, no order rounds.
-  double step = INFINITY;
-  for (const Range term : terms) {
-    low += term.low.real;
-    high += term.high.real;
-    if (is_point(term, type) && !std::isfinite(term.low.real)) continue;
-    total += magnitude(term);
-    squares += static_cast<long double>(magnitude(term)) * magnitude(term);
-    step = step > 0 && is_point(term, type) ? std::min(step, last_bit_of(term.low.real)) : 0;
-    if (total * precision.unit >= step) step = 0;
-  }
-  if (total > precision.safe) return anything(type);
-  double slack = step > 0 ? 0 : std::min<double>(terms.size(), kMostSumRoundings) * precision.unit * total;
-  if (allowance == Allowance::kUsual) {
-    const auto size = static_cast<double>(std::max(std::abs(low), std::abs(high)) + std::sqrt(squares));
-    slack = std::min(slack, kUsualSumRoundings * precision.unit * size);
-  }
-  return rounded(reals(static_cast<double>(low - slack), static_cast<double>(high + slack)), type);
-}
+class RealSum {
+ public:
+  RealSum(DType type, Allowance allowance) : type_(type), precision_(precision_of(type)), allowance_(allowance) {}
 
-Range real_product(DType type, std::span<const Range> terms) {
-  const Precision precision = precision_of(type);
-  Range product = reals(1, 1);
-  // The extremes that a partial product can reach.
-  double most = 1;
-  double least = 1;
-  for (const Range term : terms) {
-    product = at_corners(Op::kMul, DType::kF64, product, term);
-    most *= std::max(magnitude(term), 1.0);
-    if (magnitude(term) != 0)
-      least *= holds_zero(term) ? 0 : std::min({std::abs(term.low.real), std::abs(term.high.real), 1.0});
+  void add(Range term) {
+    ++terms_;
+    low_ += term.low.real;
+    high_ += term.high.real;
+    if (is_point(term, type_) && !std::isfinite(term.low.real)) return;
+    total_ += magnitude(term);
+    squares_ += static_cast<long double>(magnitude(term)) * magnitude(term);
+    step_ = step_ > 0 && is_point(term, type_) ? std::min(step_, last_bit_of(term.low.real)) : 0;
+    if (total_ * precision_.unit >= step_) step_ = 0;
   }
-  if (most > precision.safe || least < 1 / precision.safe) return anything(type);
-  return rounded(widened(product, 2 * precision.unit * static_cast<double>(terms.size()), 0), type);
+
+  Range result() const {
+    if (total_ > precision_.safe) return anything(type_);
+    double slack = step_ > 0 ? 0 : std::min<double>(terms_, kMostSumRoundings) * precision_.unit * total_;
+    if (allowance_ == Allowance::kUsual) {
+      const auto size = static_cast<double>(std::max(std::abs(low_), std::abs(high_)) + std::sqrt(squares_));
+      slack = std::min(slack, kUsualSumRoundings * precision_.unit * size);
+    }
+    return rounded(reals(static_cast<double>(low_ - slack), static_cast<double>(high_ + slack)), type_);
+  }
+
+ private:
+  DType type_;
+  Precision precision_;
+  Allowance allowance_;
+  double terms_ = 0;
+  long double low_ = 0;
+  long double high_ = 0;
+  double total_ = 0;
+  long double squares_ = 0;
+  // If all terms are small multiples of one power of two, no order rounds.
+  double step_ = INFINITY;
+};
+
+class RealProduct {
+ public:
+  explicit RealProduct(DType type) : type_(type), precision_(precision_of(type)) {}
+
+  void add(Range term) {
+    ++terms_;
+    product_ = at_corners(Op::kMul, DType::kF64, product_, term);
+    most_ *= std::max(magnitude(term), 1.0);
+    if (magnitude(term) != 0)
+      least_ *= holds_zero(term) ? 0 : std::min({std::abs(term.low.real), std::abs(term.high.real), 1.0});
+  }
+
+  Range result() const {
+    if (most_ > precision_.safe || least_ < 1 / precision_.safe) return anything(type_);
+    return rounded(widened(product_, 2 * precision_.unit * terms_, 0), type_);
+  }
+
+ private:
+  DType type_;
+  Precision precision_;
+  double terms_ = 0;
+  Range product_ = reals(1, 1);
+  // The extremes that a partial product can reach.
+  double most_ = 1;
+  double least_ = 1;
+};
+
+// A fold whose order does not matter.
+struct ExactFold {
+  Op op;
+  DType type;
+  Range all = point(identity_of(op, type));
+
+  void add(Range term) { all = pointwise(info(op).combiner.value(), type, all, term); }
+  Range result() const { return all; }
+};
+
+template <class Use>
+auto with_fold(Op op, DType type, Allowance allowance, Use use) {
+  if (is_float(type) && info(op).combiner == Op::kAdd) return use(RealSum(type, allowance));
+  if (is_float(type) && info(op).combiner == Op::kMul) return use(RealProduct(type));
+  return use(ExactFold{op, type});
 }
 
 // Known only if no other term can beat the one that is sure to be best.
@@ -266,11 +306,19 @@ Range pointwise(Op op, DType type, Range a, Range b, Liberties liberties) {
 
 Range reduced(Op op, DType type, std::span<const Range> terms, Allowance allowance) {
   if (finds_position(op)) return best_position(op, type, terms);
-  if (is_float(type) && op == Op::kSum) return real_sum(type, terms, allowance);
-  if (is_float(type) && op == Op::kProd) return real_product(type, terms);
-  Range result = point(identity_of(op, type));
-  for (const Range term : terms) result = pointwise(info(op).combiner.value(), type, result, term);
-  return result;
+  return with_fold(op, type, allowance, [&](auto fold) {
+    for (const Range term : terms) fold.add(term);
+    return fold.result();
+  });
+}
+
+void scan(Op op, DType type, std::span<Range> terms, Allowance allowance) {
+  with_fold(op, type, allowance, [&](auto fold) {
+    for (Range& term : terms) {
+      fold.add(term);
+      term = fold.result();
+    }
+  });
 }
 
 }  // namespace kerf::check

@@ -47,5 +47,7 @@ Range pointwise(Op op, DType type, Range a, Range b, Liberties liberties = {});
 
 // A reduction of terms of type `type`, in any order.
 Range reduced(Op op, DType type, std::span<const Range> terms, Allowance allowance = Allowance::kPromised);
+// Replaces each term by such a reduction of those up to it.
+void scan(Op op, DType type, std::span<Range> terms, Allowance allowance);
 
 }  // namespace kerf::check

@@ -1,5 +1,6 @@
 #include "runtime/interpreter/routine.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 
@@ -32,6 +33,13 @@ struct View {
       turned.shape[to] = shape[axes[to]];
       turned.strides[to] = strides[axes[to]];
     }
+    return turned;
+  }
+
+  View with_last(int axis) const {
+    View turned = *this;
+    for (std::vector<int64_t>* each : {&turned.shape, &turned.strides})
+      std::rotate(each->begin() + axis, each->begin() + axis + 1, each->end());
     return turned;
   }
 
@@ -125,6 +133,7 @@ class Unfuser {
       default: break;
     }
     if (is_reduction(node.op)) return reduce(id, first);
+    if (is_scan(node.op)) return scan(id, first);
     return compute({home_of(id), first, views_[node.operands.back()]}, Action::kApply,
                    evaluated_as(operand_type(graph_, node)), node.op);
   }
@@ -195,6 +204,19 @@ class Unfuser {
     Step step = step_of(rest.shape, tensors, finds ? Action::kFindBest : Action::kFold, type);
     step.items = program_.elements(id);
     step.row_length = step.run_length = element_count(rest.shape) / step.items;
+    step.op = info(node.op).combiner.value();
+    step.identity = identity_of(node.op, node.dtype);
+    launch(step, tensors);
+    return result;
+  }
+
+  View scan(NodeId id, const View& from) {
+    const Node& node = graph_[id];
+    View result = home_of(id);
+    const std::vector<View> tensors = {result.with_last(node.axis()), from.with_last(node.axis())};
+    Step step = step_of(tensors[0].shape, tensors, Action::kScan, is_float(node.dtype) ? DType::kF64 : node.dtype);
+    step.row_length = step.run_length = from.shape[node.axis()];
+    step.items = program_.elements(id) / step.row_length;
     step.op = info(node.op).combiner.value();
     step.identity = identity_of(node.op, node.dtype);
     launch(step, tensors);

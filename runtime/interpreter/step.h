@@ -20,6 +20,7 @@ enum class Action : int {
   kLookUp,    // the first operand, moved along one axis by the second
   kFold,      // each run of a row, with `op`
   kFindBest,  // the first position in a row that `op` prefers to all others
+  kScan,      // as kFold, but it writes each step
 };
 
 struct Strided {
@@ -30,7 +31,7 @@ struct Strided {
 };
 
 // The positions of `extents` form rows. An item of work is one run of a row. A reduction writes an element for each
-// item, densely; any other action has one row, and writes an element for each position.
+// item, densely; any other action writes an element for each position.
 struct Step {
   Strided tensors[kTensors];  // the result, then the operands
   int64_t extents[kMaxRank];
@@ -118,6 +119,18 @@ inline Element element_at(const Step& step, const Cursor& at) {
   return at.read(1, step.type, index * step.axis_stride);
 }
 
+inline void scan_row(const Step& step, Cursor& at, int64_t count) {
+  const bool sums = step.op == Op::kAdd && step.is_real;
+  CompensatedSum sum;
+  Element running = step.identity;
+  for (int64_t done = 0; done < count; ++done, at.advance()) {
+    const Element value = at.read(1, step.type);
+    if (sums) sum.add(value.real);
+    running = sums ? Element{.real = sum.result()} : apply(step.op, step.type, running, value);
+    write_result(step, at.address(0), running);
+  }
+}
+
 inline void run_item(const Step& step, int64_t item) {
   const int64_t runs = (step.row_length + step.run_length - 1) / step.run_length;
   const int64_t first = item % runs * step.run_length;
@@ -127,6 +140,7 @@ inline void run_item(const Step& step, int64_t item) {
     for (int64_t done = 0; done < count; ++done, at.advance()) write_result(step, at.address(0), element_at(step, at));
     return;
   }
+  if (step.action == Action::kScan) return scan_row(step, at, count);
   const uint64_t place = step.tensors[0].address + item * step.result_bytes;
   if (step.action == Action::kFold && step.op == Op::kAdd && step.is_real) {
     CompensatedSum sum;

@@ -2,6 +2,7 @@
 #include "schedulers/general.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/cpu/nest.h"
 #include "schedulers/cpu/fission.h"
@@ -56,6 +57,8 @@ class GeneralScheduler {
     }
     choices.push_back({"along rows, split", along(true), is_few(problem_.rows)});
     choices.push_back({"along rows", along(false)});
+    if (kernel_.has(OpKind::kScan))
+      std::erase_if(choices, [&](const GeneralChoice& choice) { return Nest(kernel_, choice.schedule).is_split; });
     return choices;
   }
 
@@ -123,7 +126,7 @@ class GeneralScheduler {
 
   Schedule along(bool split) {
     std::vector<int> outer = problem_.reduced;
-    const std::vector<int> inner = take_last(outer);
+    const std::vector<int> inner = kernel_.has(OpKind::kScan) ? std::exchange(outer, {}) : take_last(outer);
     const Factors row = shares("row", problem_.kept, tasks_);
     const Factors slab = shares("slab", outer, split ? tasks_ / row.blocks : 0);
     return nest_of({row, slab, vectors(inner, split ? tasks_ / row.blocks / slab.blocks : 0)}, 1);

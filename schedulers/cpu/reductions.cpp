@@ -2,13 +2,14 @@
 // values that are expensive to compute again are kept.
 //
 // The lanes lie either along a row, and are merged after each sweep, or across a strip of rows.
+#include "schedulers/cpu/reductions.h"
+
 #include <algorithm>
 #include <bit>
 
 #include "core/cpu/nest.h"
 #include "schedulers/cpu/schedulers.h"
 #include "schedulers/cpu/work.h"
-#include "schedulers/rows.h"
 
 namespace kerf::cpu {
 namespace {
@@ -97,11 +98,12 @@ int choose_prefetch(const Kernel& kernel, const Rows& rows, bool is_read_again, 
   return static_cast<int>(std::max_element(work.begin() + 1, work.end()) - work.begin());
 }
 
-Schedule along_rows(const Problem& problem, const Rows& rows, int lanes, Decisions& decisions) {
+Schedule along_rows(const Problem& problem, const Rows& rows, int lanes, bool in_order, Decisions& decisions) {
   const Kernel& kernel = problem.kernel;
   Factors row{.name = "row", .axes = rows.kept.axes};
   Factors slab{.name = "slab", .axes = rows.reduced.axes};
-  Factors col{.name = "col", .axes = take_innermost(kernel, slab.axes, lanes / 2), .vector = lanes};
+  Factors col{
+      .name = "col", .axes = take_innermost(kernel, slab.axes, in_order ? INT64_MAX : lanes / 2), .vector = lanes};
   col.unroll = choose_unroll(kernel, col, most_accumulators(rows), decisions);
 
   const int64_t tasks = choose_tasks(kernel, decisions);
@@ -110,8 +112,9 @@ Schedule along_rows(const Problem& problem, const Rows& rows, int lanes, Decisio
       is_persistent(rows) && row_bytes <= kSharedCacheBytes / 2 && rows.count >= enough_whole_rows(tasks);
   const int64_t spare = share_out(kernel, row, tasks);
   const int64_t parts =
-      decisions.choose("blocks per row", stays_whole || rows.count >= tasks / 2 ? 1 : spare,
-                       because<"{} rows of {} bytes are worth {} tasks">(rows.count, row_bytes, tasks));
+      in_order ? 1
+               : decisions.choose("blocks per row", stays_whole || rows.count >= tasks / 2 ? 1 : spare,
+                                  because<"{} rows of {} bytes are worth {} tasks">(rows.count, row_bytes, tasks));
   share_out(kernel, col, share_out(kernel, slab, parts));
 
   Schedule schedule;
@@ -127,17 +130,17 @@ Schedule along_rows(const Problem& problem, const Rows& rows, int lanes, Decisio
   return schedule;
 }
 
-Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisions& decisions) {
+Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, bool in_order, Decisions& decisions) {
   const Kernel& kernel = problem.kernel;
   Factors batch{.name = "batch", .axes = rows.kept.axes};
   Factors row{.name = "row", .axes = rows.reduced.axes};
   const std::vector<int> columns = take_innermost(kernel, batch.axes, lanes / 2);
 
   const auto arrays = std::ranges::count_if(kernel.scalars, [&](const Scalar& scalar) {
-    return is_reduction(scalar.op) || (scalar.axes != 0 && !rows.sweeps.is_wide(scalar));
+    return accumulates(scalar.op) || (scalar.axes != 0 && !rows.sweeps.is_wide(scalar));
   });
   const bool has_long_results = std::ranges::any_of(
-      kernel.scalars, [](const Scalar& scalar) { return is_reduction(scalar.op) && size_of(scalar.dtype) == 8; });
+      kernel.scalars, [](const Scalar& scalar) { return accumulates(scalar.op) && size_of(scalar.dtype) == 8; });
   const int step_bytes = lanes * (has_long_results ? 8 : 4);
   const auto floor_of = [](int64_t steps) { return static_cast<int64_t>(std::bit_floor<uint64_t>(steps)); };
   const int64_t wide = floor_of(std::max<int64_t>(kNearBytes / (step_bytes * std::max<int64_t>(arrays / 3, 1)), 1));
@@ -158,9 +161,11 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisi
   const int64_t strips = col.block_count(kernel) * kernel.elements(batch.axis_set());
   const int64_t spare = share_out(kernel, batch, ceil_div(tasks, col.block_count(kernel)));
   const bool stays_whole = is_persistent(rows) && strips >= enough_whole_rows(tasks);
-  const int64_t parts = decisions.choose(
-      "blocks per row", stays_whole ? 1 : std::clamp<int64_t>(rows.length / kLeastRowsPerPart, 1, spare),
-      because<"{} strips of {} rows are worth {} tasks">(strips, rows.length, tasks));
+  const int64_t parts =
+      in_order ? 1
+               : decisions.choose("blocks per row",
+                                  stays_whole ? 1 : std::clamp<int64_t>(rows.length / kLeastRowsPerPart, 1, spare),
+                                  because<"{} strips of {} rows are worth {} tasks">(strips, rows.length, tasks));
   share_out(kernel, row, parts);
 
   Schedule schedule{.tiling = batch.axes.empty() ? on_cpu({row, col}) : on_cpu({batch, row, col})};
@@ -168,19 +173,6 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, Decisi
   if (!is_persistent(rows)) return schedule;
   const int64_t width = parts > 1 ? rows.count : std::min(col.tile(), rows.count);
   plan_later_sweeps(problem, rows, rows.length * width * loaded_bytes(kernel), schedule, decisions);
-  return schedule;
-}
-
-Schedule schedule_rows(const Problem& problem, const Rows& rows, Decisions& decisions) {
-  const int lanes = choose_lanes(problem, decisions);
-  // Gathering across short rows beats merging lanes for each; and the same the other way round.
-  const bool along = rows.inner ? rows.length >= lanes || rows.count < rows.length
-                                : rows.count < lanes / 2 && rows.length > rows.count;
-  const bool is_along = rows.count == 1 || decisions.choose_among<"lanes", "along", "across">(
-                                               along ? "along" : "across", because<"{} rows have {} elements each">(
-                                                                               rows.count, rows.length)) == "along";
-  Schedule schedule = (is_along ? along_rows : across_rows)(problem, rows, lanes, decisions);
-  complete(problem.form(schedule.online), schedule, decisions);
   return schedule;
 }
 
@@ -229,6 +221,19 @@ std::vector<std::string_view> parameters() {
 }
 
 }  // namespace
+
+Schedule schedule_rows(const Problem& problem, const Rows& rows, Decisions& decisions, bool in_order) {
+  const int lanes = choose_lanes(problem, decisions);
+  // Gathering across short rows beats merging lanes for each; and the same the other way round.
+  const bool along = rows.inner ? rows.length >= lanes || rows.count < rows.length
+                                : rows.count < lanes / 2 && rows.length > rows.count;
+  const bool is_along = rows.count == 1 || decisions.choose_among<"lanes", "along", "across">(
+                                               along ? "along" : "across", because<"{} rows have {} elements each">(
+                                                                               rows.count, rows.length)) == "along";
+  Schedule schedule = (is_along ? along_rows : across_rows)(problem, rows, lanes, in_order, decisions);
+  complete(problem.form(schedule.online), schedule, decisions);
+  return schedule;
+}
 
 Scheduler reduction_scheduler() { return {"reduction", schedule_kind<Kind::kOneSweep>, parameters(), true}; }
 Scheduler inner_persistent_scheduler() { return {"inner_persistent", schedule_kind<Kind::kInner>, parameters(), true}; }

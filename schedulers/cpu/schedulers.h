@@ -11,5 +11,6 @@ Scheduler reduction_scheduler();
 Scheduler inner_persistent_scheduler();
 Scheduler outer_persistent_scheduler();
 Scheduler inner_outer_persistent_scheduler();
+Scheduler scan_scheduler();
 
 }  // namespace kerf::cpu

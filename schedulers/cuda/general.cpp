@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "schedulers/scans.h"
 #include "schedulers/traffic.h"
 
 namespace kerf {
@@ -143,9 +144,40 @@ std::vector<GeneralChoice> with_reductions(const GeneralProblem& problem) {
   return choices;
 }
 
+std::vector<GeneralChoice> with_scans(const GeneralProblem& problem) {
+  const Rows found = std::get<Rows>(scanned_rows(problem.kernel));
+  const auto dealt = [&](int across, int threads, int lanes, bool looks_back = false) {
+    Rows rows = found;
+    rows.kept = covering(rows.kept.name, rows.kept.axes, across);
+    rows.reduced = covering(rows.reduced.name, rows.reduced.axes, threads);
+    rows.reduced.vector = lanes > 1 ? vector_along(problem.kernel, rows.reduced.axes) : 1;
+    rows.reduced.unroll = unroll_for(problem.kernel, rows.reduced.vector);
+    rows.reduced.serial = !looks_back;
+    rows.reduced.any_blocks = looks_back;
+    rows.reduced.blocks = looks_back ? kOpen : 1;
+    return scan_schedule(rows, lanes);
+  };
+  std::vector<GeneralChoice> choices;
+  if (!problem.kept.empty()) {
+    choices.push_back({"columns", dealt(kWarp, kThreads / kWarp, 1),
+                       problem.contiguous == problem.kept.back() && problem.rows >= kWarp / 4});
+    if (found.inner) {
+      choices.push_back({"short rows", dealt(kThreads / kShortRowThreads, kShortRowThreads, kShortRowThreads),
+                         problem.length <= kLongestShortRow});
+    }
+  }
+  if (can_look_back(found)) {
+    choices.push_back({"long rows, split", dealt(1, kThreads, kWarp, /*looks_back=*/true),
+                       problem.rows < int64_t{kBlocksPerSm} * problem.target.multiprocessors});
+  }
+  choices.push_back({"long rows", dealt(1, kThreads, kWarp)});
+  return choices;
+}
+
 }  // namespace
 
 std::vector<GeneralChoice> general_choices_on_gpu(const GeneralProblem& problem) {
+  if (problem.kernel.has(OpKind::kScan)) return with_scans(problem);
   return problem.reduced.empty() ? without_reductions(problem) : with_reductions(problem);
 }
 

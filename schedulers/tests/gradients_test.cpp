@@ -64,6 +64,13 @@ TEST(Gradients, OfReductions) {
                  {"M=3 N=4 K=1", "M=0 N=2 K=1", "M=1 N=2 K=1"});
 }
 
+TEST(Gradients, OfScans) {
+  for (const char* op : {"cumsum", "cumprod", "cummax", "cummin"})
+    check_formulas({fmt::format("sin({}(x * row, 1))", op), fmt::format("{}(x, 0) * z", op)});
+  check_formulas({"cumprod(x * (iota(N) != 1), 1)", "cumprod(x - (iota(N) > 0) * floor(x), 1)", "flip(x * z, 1) * x"},
+                 kPlain);
+}
+
 TEST(Gradients, OfLayoutOps) {
   check_formulas({"sin(reshape(x * z, [-1]))", "permute(reshape(x, [M, 1, N]) * unsqueeze(column, 2), [2, 0, 1])",
                   "expand(column, [2, M, K]) * expand(row, [M, N])", "squeeze(column, 1)",

@@ -147,6 +147,11 @@ barrier_dropped() {
   breaks '^InnerPersistent.RowsInRegisters' 'data race|never written'
 }
 
+carry_loses_its_tile() {
+  edit core/cuda/scan.cpp 's/\{at\(carries.at\(scan.id\)\), at\(scan.total\)\}/{at(carries.at(scan.id)), at(scan.before)}/'
+  breaks '^running_sum/f32/R=4096/' 'wrong values'
+}
+
 divisor_magic_off_by_one() {
   edit core/source/spelling.cpp 's|(<< 32\) / value) \+ 1\)|\1)|'
   breaks '^broadcast_outer/f32/R=512/K=160/' 'wrong values|out-of-bounds'

@@ -26,6 +26,7 @@ class Steps {
                                                                         {&Steps::reduction, 12},
                                                                         {&Steps::normalization, 16},
                                                                         {&Steps::reduce_both_ways, 5},
+                                                                        {&Steps::running, 12},
                                                                         {&Steps::layer, 9},
                                                                         {&Steps::permutation, 8},
                                                                         {&Steps::reversal, 6},
@@ -134,15 +135,27 @@ class Steps {
   Value conversion(Value x) { return cast(x, sketch_.any_type()); }
   Value boundary(Value x) { return materialize(x); }
 
+  // Mostly such that their product neither overflows nor vanishes.
+  Value factors(Value x) {
+    if (x.dtype() == DType::kBool || random_.percent(15)) return x;
+    return is_float(x.dtype()) ? 1 + pointwise(kTanh, {x}) / 64 : pointwise(kOr, {x, 1});
+  }
+
+  Value running(Value x) {
+    const int axis = reduced_axes(x)[0];
+    const Op op = random_.weighted<Op>({{kCumSum, 6}, {kCumProd, 1}, {kCumMax, 2}, {kCumMin, 1}});
+    if (op == kCumProd) x = factors(x);
+    return random_.percent(20) ? flip(scan(op, flip(x, axis), axis), axis) : scan(op, x, axis);
+  }
+
   Value statistic(Value x, const Axes& axes, bool keepdim) {
     if (random_.percent(12)) return mean(x, axes, keepdim);
     if (random_.percent(12)) return var(x, axes, keepdim, random_.among({0, 1}));
     const Op op = random_.weighted<Op>(
         {{kSum, 42}, {kMax, 14}, {kMin, 10}, {kProd, 7}, {kAny, 5}, {kAll, 5}, {kArgMax, 9}, {kArgMin, 8}});
     if (finds_position(op)) return reduce(op, x, {axes[0]}, keepdim);
-    // So that the result depends on all terms: a product must not overflow or vanish, and the deciding truth is rare.
-    if (op == kProd && x.dtype() != DType::kBool && random_.percent(85))
-      x = is_float(x.dtype()) ? 1 + pointwise(kTanh, {x}) / 64 : pointwise(kOr, {x, 1});
+    // So that the result depends on all terms, the deciding truth is rare.
+    if (op == kProd) x = factors(x);
     if (has(op, Trait::kLogical) && is_float(x.dtype()) && random_.percent(85))
       x = pointwise(op == kAny ? kGreater : kLess, {x, random_.among({1.5, 2.5, 3.25})});
     return reduce(op, x, axes, keepdim);

@@ -1,0 +1,69 @@
+// The states of scans. A tail is the last of its row, or in columns of its own, so its spare lanes may take anything.
+#pragma once
+
+#include "core/cpu/device/accumulators.h"
+
+// What all earlier elements come to. A sum is a double, or its error would grow with the length of the row.
+template <class Accumulator>
+struct Carry {
+  Accumulator all;
+  void merge(const Accumulator& later) { all.merge(later); }
+  Accumulator state() const { return all; }
+};
+template <>
+struct Carry<Sum<floats>> {
+  doubles all = doubles();
+  void merge(const Sum<floats>& later) { all += convert<double>(later.value); }
+  Sum<floats> state() const { return {convert<float>(all)}; }
+};
+
+// Each lane has a column of its own.
+template <class Accumulator>
+struct ColumnScan {
+  Carry<Accumulator> carry;
+  template <class V>
+  void add(V x) {
+    Accumulator own;
+    own.add(x);
+    carry.merge(own);
+  }
+  template <class F>
+  void combine(const ColumnScan& other, F) {
+    *this = other;
+  }
+  auto result() const { return carry.state().result(); }
+};
+
+template <int Distance, class V, int... v>
+static V moved_up(V x, V filling, LaneList<v...>) {
+  return V{(v < Distance ? filling[v] : x[(v - Distance) & (kLanes - 1)])...};
+}
+
+// The lanes are consecutive elements of one row.
+template <class Accumulator>
+struct RowScan {
+  Carry<Accumulator> carry;
+  Accumulator lanes;
+  template <int Distance = 1>
+  static void scan(Accumulator& own) {
+    Accumulator earlier = own;
+    earlier.combine(Accumulator(), [](auto field, auto empty) { return moved_up<Distance>(field, empty, AllLanes()); });
+    own.merge(earlier);
+    if constexpr (2 * Distance < kLanes) scan<2 * Distance>(own);
+  }
+  template <class V>
+  void add(V x) {
+    Accumulator own;
+    own.add(x);
+    scan(own);
+    lanes = carry.state();
+    lanes.merge(own);
+    own.combine(own, [](auto field, auto) { return field[kLanes - 1] - decltype(field)(); });
+    carry.merge(own);
+  }
+  template <class F>
+  void combine(const RowScan& other, F) {
+    *this = other;
+  }
+  auto result() const { return lanes.result(); }
+};
