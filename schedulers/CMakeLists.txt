@@ -1,6 +1,6 @@
 find_package(Boost REQUIRED CONFIG)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cuda/*.cpp cpu/*.cpp segment/*.cpp recompute/*.cpp migration/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cuda/*.cpp cpu/*.cpp scatter/*.cpp segment/*.cpp recompute/*.cpp migration/*.cpp)
 # File by file, not in batches, so that an edit stays cheap to build, also in `kerf compare`.
 add_library(kerf_schedulers STATIC ${sources})
 kerf_use_precompiled_headers(kerf_schedulers)

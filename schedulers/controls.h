@@ -18,6 +18,8 @@ struct Controls {
   std::vector<Segment> segments;
   // With those too: the kernels of each launch.
   std::vector<std::vector<int>> launches;
+  // With those too: the decisions of each scatter's form.
+  std::vector<Overrides> scatters;
   // For the table of kernels that share a launch; CUDA takes this many from 12.1 on. With 0, none share.
   int64_t parameter_bytes = 32764;
   int schedule_format = kScheduleFormat;

@@ -44,6 +44,7 @@ OrRefusal<Schedule> ask(const Scheduler& scheduler, const Problem& problem, Deci
 
 std::span<const Scheduler> all_schedulers() {
   static const std::vector<Scheduler> kSchedulers = {
+      scatter_scheduler(),
       transpose_scheduler(),
       pointwise_scheduler(),
       grouped_scheduler(),
@@ -52,6 +53,7 @@ std::span<const Scheduler> all_schedulers() {
       outer_persistent_scheduler(),
       inner_outer_persistent_scheduler(),
       scan_scheduler(),
+      cpu::scatter_scheduler(),
       cpu::transpose_scheduler(),
       cpu::pointwise_scheduler(),
       cpu::reduction_scheduler(),

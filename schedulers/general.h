@@ -38,8 +38,11 @@ struct GeneralChoice {
 };
 
 std::vector<GeneralChoice> general_choices_on_gpu(const GeneralProblem& problem);
+// For a kernel that walks indices in order.
+Schedule general_scatter_on_gpu(const Kernel& kernel);
 namespace cpu {
+Schedule general_scatter(const Kernel& kernel, int lanes, int64_t tasks);
 std::vector<GeneralChoice> general_choices(const GeneralProblem& problem);
-}
+}  // namespace cpu
 
 }  // namespace kerf

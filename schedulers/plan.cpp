@@ -11,6 +11,7 @@
 #include "schedulers/launches.h"
 #include "schedulers/migration/first_schedulers.h"
 #include "schedulers/migration/migration.h"
+#include "schedulers/scatter/forms.h"
 
 namespace kerf {
 namespace {
@@ -136,7 +137,9 @@ class Planner {
 
   void adopt_segments() {
     const auto resize = [&](NodeId node, Buffer& buffer) {
-      if (buffer.role == Buffer::Role::kInput) {
+      if (program_.homes.contains(node)) {
+        buffer = program_.homes.at(node);
+      } else if (buffer.role == Buffer::Role::kInput) {
         buffer = program_.inputs[buffer.id];
       } else {
         buffer.shape = program_.graph[node].shape;
@@ -200,6 +203,21 @@ void generate_sources(Plan& plan) {
   }
 }
 
+// Among the decisions of the kernel that completes it. A tuner leaves them alone, for they change the kernels.
+void record(const DecidedScatter& scatter, Plan& plan) {
+  const auto completes = [&](const PlannedKernel& kernel) {
+    return std::ranges::binary_search(kernel.segment.nodes, plan.program.graph[scatter.result].operands[0]);
+  };
+  const auto kernel = std::ranges::find_if(plan.kernels, completes);
+  ensure(kernel != plan.kernels.end(), "some kernel completes each scatter");
+  Overrides& pinned = plan.scatters.emplace_back();
+  for (const Decision& decision : scatter.decisions) {
+    pinned[decision.name] = decision.value;
+    kernel->scheduled.decisions.push_back({decision.name, decision.value, decision.why});
+  }
+  std::ranges::copy(scatter.branches, std::back_inserter(kernel->scheduled.branches));
+}
+
 // The usual inputs have general kernels of their own: a GPU's then have vectors, and a CPU's lanes run across rows.
 Inputs usual_inputs(const Target& target) { return target.cpu ? Inputs::kDense : Inputs::kAligned; }
 
@@ -210,7 +228,9 @@ bool is_left_out(Inputs known, const Schedule& schedule) { return known == Input
 
 Plan schedule_program(Program program, const Target& target, const Controls& controls) {
   Plan plan{std::move(program), target};
+  const std::vector<DecidedScatter> scatters = give_scatters_forms(plan.program, target, controls);
   Planner(plan, target, controls).run();
+  for (const DecidedScatter& scatter : scatters) record(scatter, plan);
   return plan;
 }
 
@@ -255,7 +275,9 @@ Plan make_general_plan(const Graph& graph, std::span<const Layout> inputs, const
   const bool needs_checks = !checks.empty() && !specialize(graph, inputs).graph.effects.empty();
   const size_t idle = std::erase_if(plan.kernels, [&](const PlannedKernel& kernel) {
     return std::ranges::all_of(kernel.segment.stores, [&](const auto& store) {
-      return store.second.bytes() == 0 || (!needs_checks && std::ranges::binary_search(checks, store.first));
+      const Node& node = plan.program.graph[store.first];
+      return plan.program.elements(is_scatter(node.op) ? node.operands[1] : store.first) == 0 ||
+             (!needs_checks && std::ranges::binary_search(checks, store.first));
     });
   });
   if (idle > 0) plan.cuts.clear();

@@ -30,7 +30,8 @@ struct Plan {
   std::vector<PlannedKernel> kernels;  // producers first
   std::vector<PlannedLaunch> launches;
   std::vector<Cut> cuts;
-  Sites refusals;  // all that were met, in trials too
+  Sites refusals;                   // all that were met, in trials too
+  std::vector<Overrides> scatters;  // as in Controls
 };
 
 // Throws Error if the layouts do not fit the graph, or the controls do not fit the kernels.

@@ -33,6 +33,7 @@ struct Scheduler {
   bool takes_sorts = false;
 };
 
+Scheduler scatter_scheduler();
 Scheduler transpose_scheduler();
 Scheduler pointwise_scheduler();
 Scheduler grouped_scheduler();

@@ -107,6 +107,8 @@ class Emitter final : Expressions {
     line("const {} {} = {};", type, text(s.to), value);
   }
   void operator()(const loops::Store& s) {
+    // Lanes that add into one place must see each other's sums.
+    if (adds_in_place(s)) return scatter(s.to, text(s.value.operands[1]), true);
     const std::string value = text(s.value);
     if (s.to.lanes == 1 && varies(s.to)) return scatter(s.to, value);
     const std::string guard = s.to.mask.empty() ? "" : fmt::format("if ({}) ", text(s.to.mask));
@@ -186,7 +188,13 @@ class Emitter final : Expressions {
            std::ranges::any_of(at.mask, [&](const Condition& condition) { return condition.index.uses(lane_); });
   }
 
-  void scatter(const loops::Address& to, const std::string& value) {
+  static bool adds_in_place(const loops::Store& s) {
+    if (s.value.op != Op::kAdd) return false;
+    const loops::Expression& old = s.value.operands[0];
+    return old.op == Op::kLoad && old.per_lane && old.name == s.to.memory && old.stored == old.dtype;
+  }
+
+  void scatter(const loops::Address& to, const std::string& value, bool adds = false) {
     const auto ramp = as_ramp(to.offset);
     if (ramp && same(ramp->second, -1) && to.mask.empty() && tail_.empty())
       return line("store({}, reversed({}));", plus(to.memory, ramp->first + -lane_.max()), value);
@@ -197,8 +205,8 @@ class Emitter final : Expressions {
     if (element_.empty()) element_ = names_.claim("element");
     const std::string active = is_active(to.mask);
     const std::string_view type = element_type(to.dtype);
-    line("scatter<{0}>({1}, [&](int {2}, {0} {3}) {{ {4}write_at({5}, {6}, {3}); }});", type, value, lane_.text(),
-         element_, active.empty() ? "" : "if (" + active + ") ", to.memory, in_lane(to.offset));
+    line("scatter<{0}>({1}, [&](int {2}, {0} {3}) {{ {4}{7}_at({5}, {6}, {3}); }});", type, value, lane_.text(),
+         element_, active.empty() ? "" : "if (" + active + ") ", to.memory, in_lane(to.offset), adds ? "add" : "write");
   }
 
   const loops::Function& function_;

@@ -164,24 +164,51 @@ Shares permute_rule(const Site& site) {
   return {{site.a, permute(site.g, inverse)}};
 }
 
-// The language has no scatter. So each position along the axis sums the elements of `g` that were picked from it.
-Shares lookup_rule(const Site& site) {
+// The position along the axis of each element of `x`, as a tensor that broadcasts with it.
+Value positions_in(Value x, int axis) {
+  Shape column(x.rank() - axis, 1);
+  column[0] = x.node().shape[axis];
+  const Value positions = iota(*x.graph, column[0]);
+  return column.size() == 1 ? positions : reshape(positions, column);
+}
+
+Value zeros_like(Value g, const Shape& shape) { return full(*g.graph, shape, 0, computed_as(g.dtype())); }
+
+Shares gather_rule(const Site& site) {
   const auto [g, y, x, index] = site;
   const int axis = y.node().axis();
-  const int picked_axes = y.rank() - x.rank() + 1;
-  const auto lined_up = [](Value value, int rank) {
-    Shape shape = value.shape();
-    shape.resize(rank, 1);
-    return shape == value.shape() ? value : reshape(value, shape);
+  // The forward pass has checked the index, so a label needs only a comparison.
+  if (y.node().shape[axis] == 1) return {{x, where(call(kEqual, positions_in(x, axis), index), g, 0)}};
+  return {{x, scatter(kScatterAdd, zeros_like(g, x.shape()), axis, index, g)}};
+}
+
+Shares index_select_rule(const Site& site) {
+  const auto [g, y, x, index] = site;
+  const int axis = y.node().axis();
+  Shape slices = x.shape();
+  slices[axis] = product(index.shape());
+  const auto flat = [](Value value, const Shape& shape) {
+    return value.shape() == shape ? value : reshape(value, shape);
   };
-  const Value positions = iota(*y.graph, Size(x.node().shape[axis]));
-  if (y.node().op == kGather && y.node().shape[axis] == 1)
-    return {{x, where(call(kEqual, lined_up(positions, y.rank() - axis), index), g, 0)}};
-  const Value picks = y.node().op == kGather ? unsqueeze(index, axis) : lined_up(index, y.rank() - axis);
-  const Value terms = where(call(kEqual, lined_up(positions, y.rank() + 1 - axis), picks), unsqueeze(g, axis), 0);
-  Axes axes = all_axes(terms);
-  std::erase_if(axes, [&](int other) { return other <= axis || other > axis + picked_axes; });
-  return {{x, axes.empty() ? terms : reduce(kSum, terms, axes)}};
+  return {{x, index_add(zeros_like(g, x.shape()), axis, flat(index, {slices[axis]}), flat(g, slices))}};
+}
+
+Shares scatter_add_rule(const Site& site) {
+  const auto [g, y, x, source] = site;
+  return {{x, g}, {source, gather(g, y.node().axis(), operand(y, 1))}};
+}
+
+// What is overwritten has no share, be it of `x` or an earlier element of the source.
+Shares scatter_rule(const Site& site) {
+  const auto [g, y, x, source] = site;
+  const int axis = y.node().axis();
+  const Value index = operand(y, 1);
+  const Value kept = scatter(kScatter, g, axis, index, zeros_like(g, index.shape()));
+  const Value taken = gather(g, axis, index);
+  if (index.node().shape[axis] == 1) return {{x, kept}, {source, taken}};
+  const Value turn = expand(positions_in(index, axis), index.shape());
+  const Value last = scatter(kScatter, full(*y.graph, x.shape(), 0, DType::kI64), axis, index, turn);
+  return {{x, kept}, {source, where(call(kEqual, gather(last, axis, index), turn), taken, 0)}};
 }
 
 Shares slice_rule(const Site& site) {
@@ -293,7 +320,8 @@ constexpr Rule kRules[] = {
   {kFlip, SHARES({a, flip(g, y.node().axis())})},
   {kExpand, SHARES({a, summed_to(a, g)})},
   {kSlice, slice_rule}, {kPad, pad_rule}, {kConcat, concat_rule},
-  {kIndexSelect, lookup_rule}, {kGather, lookup_rule},
+  {kIndexSelect, index_select_rule}, {kGather, gather_rule},
+  {kScatter, scatter_rule}, {kScatterAdd, scatter_add_rule},
   {kMaterialize, SHARES({a, g})},
 };
 // clang-format on

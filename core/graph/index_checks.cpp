@@ -13,7 +13,8 @@ bool reads_all_of(const Node& node, size_t operand) {
   }
 }
 
-// The nodes of which every element is sure to be computed. Any tensor of a general program may be empty.
+}  // namespace
+
 std::vector<bool> computed_whole(const Program& program) {
   const Graph& graph = program.graph;
   std::vector<bool> whole(graph.nodes.size());
@@ -27,13 +28,17 @@ std::vector<bool> computed_whole(const Program& program) {
   return whole;
 }
 
-}  // namespace
-
 void add_index_checks(Program& program, std::span<const Lookup> lookups) {
   if (lookups.empty()) return;
   Graph& graph = program.graph;
   const std::vector<bool> whole = computed_whole(program);
+  const std::vector<bool> live = live_nodes(graph);
   for (const auto& [lookup, became] : lookups) {
+    if (is_scatter(lookup.op)) {
+      // Each of its forms checks all indices, but an empty slice may have left it without a reader.
+      if (!live[became] && is_scatter(graph[became].op)) graph.effects.push_back(became);
+      continue;
+    }
     const NodeId index = lookup.operands[1];
     const Size extent = graph[lookup.operands[0]].shape[lookup.axis()];
     if ((whole[became] && graph[became].op == lookup.op) || program.is_empty(index) || same(extent, 0)) continue;
@@ -58,7 +63,7 @@ void add_index_checks(Program& program, std::span<const Lookup> lookups) {
 void refuse_lookups_in_nothing(const Graph& graph, const SymbolValues& symbols) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (!is_lookup(node.op)) continue;
+    if (!is_lookup(node.op) && !is_scatter(node.op)) continue;
     if (graph[node.operands[0]].shape[node.axis()].bind(symbols).value() == 0 &&
         element_count(values_of(bind_all(graph[node.operands[1]].shape, symbols))) > 0 && live_nodes(graph)[id]) {
       throw Error(graph.file, node.location, "every index is out of range, because the axis is empty");

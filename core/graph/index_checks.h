@@ -1,5 +1,5 @@
-// Every index of a lookup is checked, whether or not its element is used. Were it otherwise, a call would fail or not
-// by where its kernels are cut.
+// Every index of a lookup or a scatter is checked, whether or not its element is used. Were it otherwise, a call would
+// fail or not by where its kernels are cut.
 #pragma once
 
 #include "core/graph/program.h"
@@ -11,6 +11,9 @@ struct Lookup {
   Node node;
   NodeId became = 0;
 };
+
+// The nodes of which every element is sure to be computed. Any tensor of a general program may be empty.
+std::vector<bool> computed_whole(const Program& program);
 
 // Adds an effect that checks the indices, for each lookup that the program may compute only in part.
 void add_index_checks(Program& program, std::span<const Lookup> lookups);

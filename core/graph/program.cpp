@@ -80,7 +80,7 @@ class Specializer {
       for (NodeId& operand : node.operands) operand = renamed[operand];
       node.shape = bound_by(bind_, std::move(node.shape));
       node.attributes = map_sizes(std::move(node.attributes), bind_);
-      const bool looks_up = is_lookup(node.op);
+      const bool looks_up = is_lookup(node.op) || is_scatter(node.op);
       if (looks_up) lookups.push_back({node});
       renamed[id] = node.is_number ? simplify_number(std::move(node)) : simplify(std::move(node));
       if (looks_up) lookups.back().became = renamed[id];
@@ -97,34 +97,11 @@ class Specializer {
       }
     }
     add_index_checks(program_, lookups);
-    count_uses();
-    find_products();
+    program_.count_uses();
   }
 
  private:
   bool is_empty(NodeId id) const { return program_.is_empty(id); }
-
-  void count_uses() {
-    const std::vector<bool> live = live_nodes(graph_);
-    program_.uses.resize(live.size());
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      for (const NodeId operand : graph_[id].operands) program_.uses[operand] += live[id] ? 1 : 0;
-    }
-    for (const Output& output : graph_.outputs) ++program_.uses[output.value];
-    for (const NodeId check : graph_.effects) ++program_.uses[check];
-  }
-
-  void find_products() {
-    std::vector<bool>& products = program_.products;
-    for (const Node& node : graph_.nodes) {
-      const bool keeps_digits = moves_elements(node.op) || node.op == Op::kNeg || node.op == Op::kAbs ||
-                                node.op == Op::kPow || (node.op == Op::kCast && !is_narrow(node.dtype));
-      products.push_back(is_float(node.dtype) &&
-                         (node.op == Op::kMul || (keeps_digits && std::ranges::any_of(node.operands, [&](NodeId id) {
-                                                    return products[id];
-                                                  }))));
-    }
-  }
 
   NodeId add(Node node) {
     const bool swaps = is_commutative(node.op) && node.operands[0] > node.operands[1];
@@ -166,6 +143,7 @@ class Specializer {
       // What is left of other ops has no element, or is an error of the call.
       return add_as(node, Op::kExpand, {literal(identity_of(node.op, node.dtype), node.dtype)});
     }
+    if (is_scatter(node.op) && is_empty(node.operands[1])) return add_as(node, Op::kReshape, {first});
     const auto is_unit = [&](int axis) { return graph_[first].shape[axis] == 1; };
     if (is_reduction(node.op) && std::ranges::all_of(node.reduced_axes(), is_unit)) {
       return finds_position(node.op) ? add_as(node, Op::kExpand, {literal({}, DType::kI64)})
@@ -252,13 +230,32 @@ Program general_program(const Graph& graph, std::span<const Layout> inputs, Symb
 
 }  // namespace
 
+void Program::count_uses() {
+  const std::vector<bool> live = live_nodes(graph);
+  uses.assign(live.size(), 0);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) uses[operand] += live[id] ? 1 : 0;
+  }
+  for (const Output& output : graph.outputs) ++uses[output.value];
+  for (const NodeId check : graph.effects) ++uses[check];
+
+  products.clear();
+  for (const Node& node : graph.nodes) {
+    const bool keeps_digits = moves_elements(node.op) || node.op == Op::kNeg || node.op == Op::kAbs ||
+                              node.op == Op::kPow || (node.op == Op::kCast && !is_narrow(node.dtype));
+    products.push_back(is_float(node.dtype) &&
+                       (node.op == Op::kMul ||
+                        (keeps_digits && std::ranges::any_of(node.operands, [&](NodeId id) { return products[id]; }))));
+  }
+}
+
 bool Program::is_empty(NodeId id) const { return has_no_elements(graph[id].shape); }
 
 DType Program::storage_type(NodeId id) const {
   const DType type = graph[id].dtype;
   while (is_half(type)) {
     const Node& node = graph[id];
-    if (node.op == Op::kInput || node.op == Op::kCast || node.op == Op::kFull)
+    if (node.op == Op::kInput || node.op == Op::kCast || node.op == Op::kFull || homes.contains(id))
       return node.dtype == type ? type : DType::kF32;
     if (info(node.op).kind != OpKind::kView && !is_lookup(node.op)) return DType::kF32;
     id = node.operands[0];

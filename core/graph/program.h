@@ -10,6 +10,8 @@
 // Choices that change rounding are made here too, once, so that every kernel that computes a value agrees on it.
 #pragma once
 
+#include <set>
+
 #include "core/graph/call.h"
 
 namespace kerf {
@@ -43,7 +45,16 @@ struct Program {
   bool is_general = false;
   // If not, it is cut and built as schedules of format 1 expect.
   bool fuses_by_cost = true;
+  // These three are filled when the scatters get their forms (schedulers/scatter/rewrite.h). The memory that a scatter
+  // stores into, and that the copy before it fills.
+  std::map<NodeId, Buffer> homes;
+  // Lookups and scatters whose indices the compiler made. They report none, and no two stores meet.
+  std::set<NodeId> trusted;
+  // The op whose indices a lookup checks in its stead.
+  std::map<NodeId, Op> checks_for;
 
+  // Sets `uses` and `products`.
+  void count_uses();
   bool is_empty(NodeId id) const;
   int64_t elements(NodeId id) const { return element_count(values_of(graph[id].shape)); }
   // The narrowest type that loses nothing of the node's value: a half type only if the value was rounded to it.

@@ -10,6 +10,7 @@
 #include "core/kernel/branches.h"
 #include "core/kernel/in_place.h"
 #include "core/kernel/parameters.h"
+#include "core/kernel/scatter.h"
 #include "core/kernel/space.h"
 #include "core/support/hash.h"
 #include "core/symbolic/identity.h"
@@ -81,13 +82,19 @@ class KernelBuilder {
   KernelBuilder(const Program& program, const Segment& segment, Space space)
       : program_(program), graph_(program.graph), segment_(segment), space_(std::move(space)), writer_(kernel_) {
     kernel_.axes = space_.axes;
-    for (const auto& store : segment.stores) stored_.insert(store.first);
+    for (const auto& store : segment.stores) {
+      if (!is_scatter(graph_[store.first].op)) stored_.insert(store.first);
+    }
   }
 
   // Throws Refusal.
   Kernel build() {
     const std::map<NodeId, Position> covers = find_covers();
     for (const auto& [node, buffer] : segment_.stores) {
+      if (is_scatter(graph_[node].op)) {
+        kernel_.stores.push_back(scatter(node));
+        continue;
+      }
       const auto& [at, mask] = covers.at(node);
       ScalarId value = pull({node, intern({at, mask})});
       // The store rounds by itself.
@@ -104,6 +111,23 @@ class KernelBuilder {
   }
 
  private:
+  Store scatter(NodeId id) {
+    const Node& node = graph_[id];
+    const std::vector<Index>& at = space_.coordinates.at(node.operands[2]);
+    const auto operand = [&](int which) {
+      check_fusible(node.operands[which]);
+      return pull({node.operands[which], intern({at})});
+    };
+    const ScalarId index = operand(1);
+    Store store = scattered_store(program_, id, at, index, operand(2), kernel_, writer_);
+    store.buffer = buffer_id(program_.homes.at(id));
+    return store;
+  }
+
+  void check_fusible(NodeId id) const {
+    if (graph_[id].op == Op::kMaterialize && !is_leaf(id)) throw refuse<"'{}' is materialized">(name_of(graph_, id));
+  }
+
   // For each stored node, a position that meets each of its elements once. One that does not fit the space's axes
   // takes it from those that do, by way of a tensor that both are made of. So they read that at the same place.
   std::map<NodeId, Position> find_covers() {
@@ -218,6 +242,8 @@ class KernelBuilder {
   std::vector<Instance> operands_of(Instance instance) {
     if (is_leaf(instance.first)) return {};
     const Node& node = graph_[instance.first];
+    if (is_scatter(node.op))
+      throw refuse<"'{}' is complete only when all its indices are done">(program_.homes.at(instance.first).name);
     std::vector<NodeId> operands = node.operands;
     if (const int product = fused_product(node); product >= 0) {
       const std::vector<NodeId>& factors = graph_[operands[product]].operands;
@@ -228,7 +254,7 @@ class KernelBuilder {
     // Backward, because the position in a looked-up tensor depends on the index, which is its second operand.
     for (size_t which = operands.size(); which-- > 0;) {
       const NodeId id = operands[which];
-      if (graph_[id].op == Op::kMaterialize && !is_leaf(id)) throw refuse<"'{}' is materialized">(name_of(graph_, id));
+      check_fusible(id);
       needs[which] = {id, graph_[id].is_number ? 0 : operand_position(instance, which, needs.back())};
       if (node.op == Op::kPad && which == 0 && program_.fuses_by_cost) forget_the_way(needs[0]);
       if (is_lookup(node.op) && which == 1 && !built_.contains(needs[1])) return {needs[1]};
@@ -305,6 +331,8 @@ class KernelBuilder {
 
   ScalarId checked_index(Instance lookup, ScalarId index) {
     const Node& node = graph_[lookup.first];
+    if (program_.trusted.contains(lookup.first))
+      return confined(kernel_, writer_, index, graph_[node.operands[0]].shape[node.axis()]);
     return writer_.add({.op = Op::kCheckedIndex,
                         .dtype = kernel_[index].dtype,
                         .operands = {index},
@@ -498,6 +526,7 @@ OrRefusal<Kernel> build_kernel(const Program& program, const Segment& segment) {
     program.is_general ? merge_axes(kernel) : order_and_merge_axes(kernel);
     if (const int64_t bytes = parameter_bytes_bound(kernel); bytes > kMaxParameterBytes)
       return refuse<"the kernel's parameters may take {} bytes, and the limit is {}">(bytes, kMaxParameterBytes);
+    if (std::optional<Refusal> race = find_scatter_race(kernel)) return *race;
     if (std::optional<Refusal> race = find_update_race(kernel)) return *race;
     find_branches(kernel);
     return kernel;

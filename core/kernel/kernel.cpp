@@ -101,6 +101,7 @@ void Kernel::for_each_index(const std::function<void(Index&)>& visit) {
   for (Scalar& scalar : scalars) visit_indices(scalar, visit);
   for (Store& store : stores) {
     visit(store.offset);
+    visit(store.order);
     for (Condition& condition : store.mask) visit(condition.index);
   }
 }
@@ -135,8 +136,9 @@ std::string to_string(const Kernel& kernel) {
                         scalar.name);
   }
   for (const Store& store : kernel.stores) {
-    text += fmt::format("{}[{}] = %{}{}\n", kernel.buffers[store.buffer].name, store.offset.text(), store.value,
-                        store.mask.empty() ? "" : " if " + to_string(store.mask));
+    text += fmt::format("{}[{}] {} %{}{}{}\n", kernel.buffers[store.buffer].name, store.offset.text(),
+                        store.adds ? "+=" : "=", store.value, store.mask.empty() ? "" : " if " + to_string(store.mask),
+                        store.order == 0 ? "" : ", in the order of " + store.order.text());
   }
   return text;
 }
@@ -183,7 +185,12 @@ Kernel pruned(const Kernel& kernel) {
     for (ScalarId& operand : scalar.operands) operand = ids[operand];
     if (!scalar.operands.empty()) visit_indices(scalar, [&](Index& index) { index = renumbered(index, ids); });
   }
-  for (Store& store : result.stores) store.value = ids[store.value];
+  for (Store& store : result.stores) {
+    store.value = ids[store.value];
+    if (!store.is_scattered) continue;
+    store.offset = renumbered(store.offset, ids);
+    for (Condition& condition : store.mask) condition.index = renumbered(condition.index, ids);
+  }
   return result;
 }
 

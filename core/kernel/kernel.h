@@ -59,6 +59,11 @@ struct Store {
   AxisSet axes = 0;
   // Where the space is larger than the tensor.
   Mask mask;
+  // Where stores may meet, they take effect in the order of this index.
+  Index order;
+  bool adds = false;
+  // Whether `offset` and `mask` use scalars (scatter.h). Those are among what `value` is computed from.
+  bool is_scattered = false;
 };
 
 struct Kernel {

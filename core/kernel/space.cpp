@@ -31,8 +31,14 @@ class SpaceFinder {
       if (spans_rows(node.op))
         anchors_.insert(is_reduction(node.op) ? anchors_.end() : anchors_.begin(), node.operands[0]);
     }
+    // A scatter's space is that of its source.
+    for (const auto& [id, buffer] : segment.stores) {
+      if (is_scatter(graph_[id].op)) anchors_.push_back(graph_[id].operands[2]);
+    }
     reduced_ = anchors_;
-    for (const auto& store : segment.stores) anchors_.push_back(store.first);
+    for (const auto& [id, buffer] : segment.stores) {
+      if (!is_scatter(graph_[id].op)) anchors_.push_back(id);
+    }
   }
 
   OrRefusal<Space> find() {
@@ -78,6 +84,11 @@ class SpaceFinder {
 
   void link_operands(NodeId id) {
     const Node& node = graph_[id];
+    if (is_scatter(node.op)) {
+      for (int axis = 0; axis < std::ssize(node.shape); ++axis)
+        link({node.operands[1], axis, axis + 1}, {node.operands[2], axis, axis + 1});
+      return;
+    }
     for (size_t position = 0; position < node.operands.size(); ++position) {
       const NodeId operand = node.operands[position];
       const Shape& shape = graph_[operand].shape;

@@ -21,6 +21,17 @@ Expression variable(DType dtype, loops::Variable from) {
   return {.dtype = dtype, .name = std::move(from.name), .at = std::move(from.at)};
 }
 
+// Those that a scatter's place is computed from.
+std::vector<ScalarId> scalars_of(const Place& place) {
+  std::vector<ScalarId> ids;
+  const auto note = [&](const Variable& variable) {
+    if (variable.role == Variable::Role::kScalar) ids.push_back(variable.id);
+  };
+  place.offset.for_each_variable(note);
+  for (const Condition& condition : place.mask) condition.index.for_each_variable(note);
+  return ids;
+}
+
 // A step has four parts:
 //
 //   first      the loads that depend on nothing in it
@@ -354,10 +365,44 @@ class BodyLowering {
     after_.push_back({loops::Store{std::move(address), variable(kernel_[id].dtype, {array})}});
   }
 
+  void scatter(ScalarId id, Place place) {
+    const bool varies = std::ranges::any_of(scalars_of(place), [&](ScalarId used) { return locals_[used].varies; });
+    place.offset = placed(place.offset);
+    place.mask = placed(place.mask);
+    place.streams = false;
+    VectorAccess access = access_to(place);
+    // Also lanes that all go to one place take their turns.
+    if (varies || (access.form == Form::kSame && lane_ != 0)) {
+      if (whole_vectors_ && !place.offset.uses(lane_)) place.mask.push_back({lane_, lanes()});
+      access = {Form::kScattered, 1, place.offset, place.mask};
+    }
+    if (!place.adds) return write(id, place, access);
+
+    const DType dtype = kernel_[id].dtype;
+    Expression old{
+        .op = Op::kLoad, .dtype = dtype, .stored = place.dtype, .name = place.memory, .index = access.offset};
+    if (access.form == Form::kContiguous) {
+      const std::string pack = names_.claim(place.memory + "_in");
+      before_.push_back({loops::Load{{pack}, address_of(place, access), true}});
+      old = variable(dtype, whole_vectors_ ? loops::Variable{pack} : loops::Variable{pack, {lane_}});
+    } else if (whole_vectors_ && access.form == Form::kScattered) {
+      old.mask = access.mask;
+      old.per_lane = true;
+    }
+    Expression sum{.op = Op::kAdd, .dtype = dtype, .stored = dtype, .operands = {std::move(old), take(id)}};
+    std::swap(locals_[id].expression, sum);
+    write(id, place, access);
+    std::swap(locals_[id].expression, sum);
+  }
+
   void write(ScalarId id, const Place& place) {
+    if (!scalars_of(place).empty()) return scatter(id, place);
     if (const std::optional<Reordering> order = reorder(coordinates_, body_.groups, place))
       return write_reordered(id, place, *order);
-    const VectorAccess access = access_to(place);
+    write(id, place, access_to(place));
+  }
+
+  void write(ScalarId id, const Place& place, const VectorAccess& access) {
     loops::Address address = address_of(place, access);
     if (access.form != Form::kContiguous) {
       const bool per_lane = access.form == Form::kScattered || locals_[id].varies;
@@ -416,7 +461,10 @@ std::vector<ScalarId> cone_of(const Kernel& kernel, const Scope& scope, const Bo
     for (const ScalarId operand : needs_of(kernel, scope, id)) needed[operand] = true;
   };
   std::ranges::for_each(body.reductions, need_operands);
-  for (const auto& write : body.writes) needed[write.first] = true;
+  for (const auto& [value, place] : body.writes) {
+    needed[value] = true;
+    for (const ScalarId id : scalars_of(place)) needed[id] = true;
+  }
   for (const ScalarId id : body.holds) needed[id] = true;
   if (body.fill) needed[body.fill->value] = true;
   std::vector<ScalarId> cone;
@@ -437,7 +485,10 @@ std::vector<ScalarId> invariants_of(const Kernel& kernel, const Scope& scope, co
 
   std::vector<ScalarId> used;
   used.reserve(body.writes.size());
-  for (const auto& write : body.writes) used.push_back(write.first);
+  for (const auto& [value, place] : body.writes) {
+    used.push_back(value);
+    std::ranges::copy(scalars_of(place), std::back_inserter(used));
+  }
   for (const ScalarId id : users) std::ranges::copy(needs_of(kernel, scope, id), std::back_inserter(used));
   std::erase_if(used, [&](ScalarId id) { return varies(id) || scope.has(id) || kernel[id].is_immediate(); });
   return used;
@@ -456,8 +507,9 @@ void add_stores(const Kernel& kernel, const Coordinates& coordinates, const Scop
     const Buffer& buffer = kernel.buffers[store.buffer];
     Mask mask = first_position(kernel, coordinates, coordinates.axes_of(body.groups) & ~store.axes);
     std::ranges::copy(coordinates.flattening().apply(store.mask), std::back_inserter(mask));
-    body.writes.emplace_back(store.value, Place{scope.buffer_names[store.buffer], buffer.dtype, buffer.alignment,
-                                                coordinates.flattening().apply(store.offset), std::move(mask)});
+    body.writes.emplace_back(store.value,
+                             Place{scope.buffer_names[store.buffer], buffer.dtype, buffer.alignment,
+                                   coordinates.flattening().apply(store.offset), std::move(mask), false, store.adds});
   }
 }
 

@@ -14,6 +14,7 @@ struct Place {
   Index offset;
   Mask mask;
   bool streams = false;
+  bool adds = false;
 };
 
 // An array of registers with an entry for each of a thread's elements along some groups.

@@ -340,6 +340,7 @@ Block Coordinates::for_elements(const Groups& groups, Block body) const {
 
 std::optional<Index> aligned_row_start(const Kernel& kernel, const Group& group) {
   const auto [id, is_store] = *group.anchor;
+  if (is_store && kernel.stores[id].is_scattered) return std::nullopt;
   if (!is_store && (kernel[id].op != Op::kLoad || !kernel[id].operands.empty() || !kernel[id].mask.empty()))
     return std::nullopt;
   const Index position(Variable{.name = "?", .extent = kernel.extent(group.axes)});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/kernel/scatter.h"
 #include "core/schedule/requirements.h"
 
 namespace kerf {
@@ -25,6 +26,19 @@ void check_groups(const Tiling& tiling) {
   }
 }
 
+// Each place must meet its indices in one thread or task, and in their order.
+void check_walk(const Kernel& kernel, const Tiling& tiling) {
+  const std::vector<int> ordered = ordered_axes(kernel);
+  if (ordered.empty()) return;
+  const Group& group = tiling[groups_along(tiling, axis_bit(ordered[0]))[0]];
+  require(std::ranges::search(group.axes, ordered).size() == ordered.size() && group.is_whole() && group.threads() == 1,
+          "indices may repeat, so '{}' must have the axes ${} together, and no block, task, warp or thread digit",
+          group.name, fmt::join(ordered, " $"));
+  require(
+      std::ranges::is_partitioned(group.digits, &Digit::is_outer) && std::ranges::none_of(tiling, &Group::is_peeled),
+      "indices may repeat, so the serial digits of '{}' must come first, and no group may be peeled", group.name);
+}
+
 }  // namespace
 
 void check_references(const Kernel& kernel, const Schedule& schedule) {
@@ -44,6 +58,8 @@ void check_references(const Kernel& kernel, const Schedule& schedule) {
   std::set<int> stored;
   for (const TiledStore& tiled : schedule.tiled_stores) {
     check_store(tiled.store);
+    require(!kernel.stores[tiled.store].is_scattered, "store {} is a scatter, so it cannot pass through a tile",
+            tiled.store);
     require(stored.insert(tiled.store).second, "store {} is placed twice", tiled.store);
   }
 
@@ -55,6 +71,7 @@ void check_references(const Kernel& kernel, const Schedule& schedule) {
   require(!schedule.tiling.empty() && std::ranges::is_permutation(axes, axes_in(kernel.all_axes())),
           "the groups must name each of the kernel's {} axes once", kernel.axes.size());
   check_groups(schedule.tiling);
+  check_walk(kernel, schedule.tiling);
   for (const ThreadLayout& layout : schedule.layouts) {
     check_groups(layout.tiling);
     for (const Group& group : layout.tiling) {

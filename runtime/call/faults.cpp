@@ -6,10 +6,12 @@
 
 namespace kerf {
 
-Error fault_error(const Graph& graph, NodeId culprit, std::string_view context) {
+Error fault_error(const Program& program, NodeId culprit, std::string_view context) {
+  const Graph& graph = program.graph;
   const Node& lookup = graph[culprit];
+  const Op op = program.checks_for.contains(culprit) ? program.checks_for.at(culprit) : lookup.op;
   return {graph.file, lookup.location,
-          fmt::format("an index of '{}' is out of range{}; it must be from 0 to {}", info(lookup.op).name, context,
+          fmt::format("an index of '{}' is out of range{}; it must be from 0 to {}", info(op).name, context,
                       graph[lookup.operands[0]].shape[lookup.axis()].value() - 1)};
 }
 
@@ -32,7 +34,7 @@ HostFaultWord::~HostFaultWord() {
 std::optional<Error> HostFaultWord::take() {
   const std::atomic_ref word(*word_);
   if (word.load() == 0) return std::nullopt;
-  return fault_error(plan_->program.graph, word.exchange(0), " in an earlier call that was replayed or timed");
+  return fault_error(plan_->program, word.exchange(0), " in an earlier call that was replayed or timed");
 }
 
 std::shared_ptr<HostFaultWord> DeferredFaults::add(std::shared_ptr<const CudaContext> context,

@@ -9,7 +9,7 @@
 namespace kerf {
 
 // `context` is added to the message.
-Error fault_error(const Graph& graph, NodeId culprit, std::string_view context = "");
+Error fault_error(const Program& program, NodeId culprit, std::string_view context = "");
 
 // A fault word in the host's memory, for a call that cannot wait for the GPU. No launch clears it, so a later replay
 // hides no fault, and reading it takes no call of the driver.

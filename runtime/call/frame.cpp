@@ -9,12 +9,12 @@ namespace {
 
 bool same_bits(Element a, Element b) { return std::bit_cast<int64_t>(a) == std::bit_cast<int64_t>(b); }
 
-void check_fault(const Graph& graph, const Device& device, DevicePointer word, const Queue& queue) {
+void check_fault(const Program& program, const Device& device, DevicePointer word, const Queue& queue) {
   NodeId culprit = 0;
   device.read(word, {reinterpret_cast<char*>(&culprit), sizeof culprit}, queue);
   if (culprit == 0) return;
   device.clear(word, sizeof culprit, queue);
-  throw fault_error(graph, culprit);
+  throw fault_error(program, culprit);
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ void Frame::launch(std::span<const DevicePointer> bases, std::span<const Element
   }
   for (const Routine::Launch& launch : routine.launches) {
     launch.kernel->launch(launch.shape, arguments_.data() + launch.first_argument, queue);
-    if (launch.can_fault && host_fault_word == 0) check_fault(routine.plan->program.graph, device, bases.back(), queue);
+    if (launch.can_fault && host_fault_word == 0) check_fault(routine.plan->program, device, bases.back(), queue);
   }
 }
 

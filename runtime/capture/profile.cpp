@@ -162,19 +162,27 @@ void estimate(Executor& executor, const std::vector<Tensor>& inputs, std::span<c
   }
 }
 
-// A lookup or a slice reads no more elements than it yields.
+// A lookup or a slice reads no more elements than it yields, and a scatter into an input writes no more than it has.
 int64_t ideal_bytes(const Plan& plan) {
   int64_t bytes = 0;
-  for (const Output& output : plan.program.graph.outputs) {
-    bytes += plan.program.elements(output.value) * size_of(plan.program.graph[output.value].dtype);
-  }
   std::vector<int64_t> loaded(plan.program.inputs.size());
+  std::map<int, int64_t> scattered;
   for (const PlannedKernel& planned : plan.kernels) {
     const Kernel& kernel = planned.scheduled.kernel;
     for (const Scalar& load : kernel.scalars) {
       if (load.op == Op::kLoad && kernel.buffers[load.source].role == Buffer::Role::kInput)
         loaded[kernel.buffers[load.source].id] += kernel.elements(load.axes);
     }
+    for (const Store& store : kernel.stores) {
+      if (!store.is_scattered || !kernel.overwrites_input(store)) continue;
+      scattered[kernel.buffers[store.buffer].id] += kernel.elements(store.axes);
+      loaded[kernel.buffers[store.buffer].id] += store.adds ? kernel.elements(store.axes) : 0;
+    }
+  }
+  for (const Output& output : plan.program.graph.outputs) {
+    const int64_t all = plan.program.elements(output.value);
+    bytes += (scattered.contains(output.updates) ? std::min(scattered[output.updates], all) : all) *
+             size_of(plan.program.graph[output.value].dtype);
   }
   for (const Buffer& input : plan.program.inputs) {
     const Layout layout{values_of(input.shape), values_of(input.strides)};

@@ -101,6 +101,7 @@ class Encloser {
     const Node& node = graph_[id];
     if (is_reduction(node.op)) return reduce(node, element_count(shape));
     if (is_scan(node.op)) return scan(node, shape);
+    if (is_scatter(node.op)) return scatter(node, shape);
     if (node.op == Op::kReshape || node.op == Op::kMaterialize) return known_[node.operands[0]].ranges;
     if (moves_elements(node.op)) return move(node, shape);
     std::vector<Range> ranges(element_count(shape));
@@ -182,6 +183,27 @@ class Encloser {
       for (const int64_t at : row) terms.push_back(as(type, node.operands[0], at));
       check::scan(node.op, type, terms, allowance_);
       for (size_t step = 0; step < row.size(); ++step) ranges[row[step]] = terms[step];
+    });
+    return ranges;
+  }
+
+  std::vector<Range> scatter(const Node& node, const std::vector<int64_t>& shape) const {
+    const DType type = evaluated_as(node.dtype);
+    const Enclosure& index = known_[node.operands[1]];
+    std::vector<Range> ranges(element_count(shape), anything(type));
+    if (!std::ranges::all_of(index.ranges, [](Range range) { return is_point(range, DType::kI64); })) return ranges;
+    std::vector<std::vector<Range>> terms(ranges.size());
+    for (int64_t at = 0; at < std::ssize(terms); ++at) terms[at] = {as(type, node.operands[0], at)};
+    const std::vector<int64_t> strides = Layout::dense(shape).strides;
+    int64_t next = 0;
+    for_each_position(index.shape, [&](std::vector<int64_t> place) {
+      const int64_t picked = place[node.axis()] = index.ranges[next].low.integer;
+      if (picked < 0 || picked >= shape[node.axis()])
+        throw Error(graph_.file, node.location, fmt::format("an index of '{}' is out of range", info(node.op).name));
+      terms[offset_of(place, strides)].push_back(as(type, node.operands[2], next++));
+    });
+    std::ranges::transform(terms, ranges.begin(), [&](const std::vector<Range>& met) {
+      return node.op == Op::kScatter || met.size() == 1 ? met.back() : reduced(Op::kSum, type, met, allowance_);
     });
     return ranges;
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/call/compiled_fusion.h"
+#include "schedulers/scatter/forms.h"
 
 namespace kerf::check {
 namespace {
@@ -98,6 +99,7 @@ Resizer::Resizer(const Executor& executor, const CallSpec& spec, const std::shar
           {plan->program.symbols, {}, spec.scalars, spec.strides, spec.offsets}, executor.fusion()->controls(), plan},
       pinned_(original_.controls) {
   pinned_.schedules.clear();
+  pinned_.scatters = plan->scatters;
   pinned_.schedule_format = kScheduleFormat;
   for (const PlannedKernel& kernel : plan->kernels) {
     pinned_.segments.push_back(kernel.segment);
@@ -154,8 +156,11 @@ std::optional<SizedCall> Resizer::planned(const SymbolValues& sizes, const Contr
       call.plan = std::make_shared<const Plan>(make_general_plan(graph_, layouts, original_.plan->target));
       return call;
     }
-    if (!controls.segments.empty() && !has_same_ops(specialize(graph_, layouts), original_.plan->program))
-      return std::nullopt;
+    if (!controls.segments.empty()) {
+      Program program = specialize(graph_, layouts);
+      give_scatters_forms(program, original_.plan->target, controls);
+      if (!has_same_ops(program, original_.plan->program)) return std::nullopt;
+    }
     call.plan = std::make_shared<const Plan>(make_plan(graph_, layouts, original_.plan->target, controls));
   } catch (const Error&) {
     return std::nullopt;  // These sizes do not fit the fusion or the schedules.

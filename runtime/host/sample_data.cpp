@@ -27,6 +27,8 @@ Element draw(DType dtype, const std::string& name, int64_t position, int64_t int
   return convert({.real = radius * std::cos(words[1] * 0x1p-31 * std::numbers::pi)}, DType::kF64, dtype);
 }
 
+bool takes_indices(Op op) { return is_lookup(op) || is_scatter(op); }
+
 bool passes_indices_on(Op op) {
   return moves_elements(op) || op == Op::kCast || op == Op::kFull || op == Op::kWhere || op == Op::kMaximum ||
          op == Op::kMinimum || op == Op::kRelu || op == Op::kAbs;
@@ -39,12 +41,12 @@ int64_t integers_for(const Graph& graph, NodeId input, DType dtype, const Symbol
   carries[input] = true;
   for (NodeId id = input + 1; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (!is_lookup(node.op)) {
+    if (!takes_indices(node.op)) {
       carries[id] = passes_indices_on(node.op) &&
                     std::ranges::any_of(node.operands, [&](NodeId operand) { return carries[operand]; });
       continue;
     }
-    carries[id] = carries[node.operands[0]];
+    carries[id] = carries[node.operands[0]] || (node.op == Op::kScatter && carries[node.operands[2]]);
     if (carries[node.operands[1]])
       range = std::min(range.value_or(INT64_MAX), graph[node.operands[0]].shape[node.axis()].bind(symbols).value());
   }
@@ -58,7 +60,7 @@ bool decides_an_index(const Graph& graph, NodeId input) {
   follows[input] = true;
   for (NodeId id = input + 1; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (is_lookup(node.op) && follows[node.operands[1]]) return true;
+    if (takes_indices(node.op) && follows[node.operands[1]]) return true;
     // A position is in range whatever the values.
     follows[id] = !finds_position(node.op) &&
                   std::ranges::any_of(node.operands, [&](NodeId operand) { return follows[operand]; });

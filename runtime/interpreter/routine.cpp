@@ -130,6 +130,8 @@ class Unfuser {
       case Op::kConcat: return concatenate(id);
       case Op::kIndexSelect:
       case Op::kGather: return look_up(id, first, views_[node.operands[1]]);
+      case Op::kScatter:
+      case Op::kScatterAdd: return scatter(id, first);
       default: break;
     }
     if (is_reduction(node.op)) return reduce(id, first);
@@ -187,6 +189,22 @@ class Unfuser {
     step.node = id;
     launch(step, tensors);
     return tensors[0];
+  }
+
+  View scatter(NodeId id, const View& from) {
+    const Node& node = graph_[id];
+    const bool sums = node.op == Op::kScatterAdd && is_float(node.dtype);
+    const DType type = sums ? DType::kF64 : evaluated_as(node.dtype);
+    const View result = copy(sums ? temporary(type, from.shape) : home_of(id), from);
+    std::vector<View> tensors = {result, views_[node.operands[2]], views_[node.operands[1]]};
+    const int64_t stride = std::exchange(tensors[0].strides[node.axis()], 0) * size_of(result.dtype);
+    Step step = step_of(tensors[2].shape, tensors, Action::kScatter, type);
+    step.op = node.op;
+    step.axis_extent = from.shape[node.axis()];
+    step.axis_stride = stride;
+    step.node = id;
+    launch(step, tensors);
+    return sums ? copy(home_of(id), result) : result;
   }
 
   View reduce(NodeId id, const View& from) {
@@ -258,7 +276,8 @@ class Unfuser {
         builder_.set_address(word_at(start + offsetof(Strided, address)), tensor.place);
       }
     }
-    if (step.action == Action::kLookUp) builder_.set_fault(word_at(offsetof(Step, fault)));
+    if (step.action == Action::kLookUp || step.action == Action::kScatter)
+      builder_.set_fault(word_at(offsetof(Step, fault)));
     builder_.add_launch(kernel_, {});
   }
 

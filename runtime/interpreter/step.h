@@ -18,6 +18,7 @@ enum class Action : int {
   kPosition,  // in row-major order
   kRandom,    // from the seed and the position
   kLookUp,    // the first operand, moved along one axis by the second
+  kScatter,   // the result, moved along one axis by the second operand, takes the first or adds it
   kFold,      // each run of a row, with `op`
   kFindBest,  // the first position in a row that `op` prefers to all others
   kScan,      // as kFold, but it writes each step
@@ -39,7 +40,7 @@ struct Step {
   int64_t run_length;
   int64_t items;
   Element identity;
-  // Of a lookup. An index out of range is reported by writing `node` to `fault`.
+  // Of a lookup or a scatter. An index out of range is reported by writing `node` to `fault`.
   int64_t axis_extent;
   int64_t axis_stride;
   uint64_t fault;
@@ -98,6 +99,13 @@ inline void write_result(const Step& step, uint64_t address, Element value) {
   write_element(reinterpret_cast<void*>(address), dtype, value);
 }
 
+inline int64_t indexed_offset(const Step& step, const Cursor& at) {
+  const int64_t index = at.read(2, DType::kI64).integer;
+  if (index >= 0 && index < step.axis_extent) return index * step.axis_stride;
+  *reinterpret_cast<int*>(step.fault) = step.node;
+  return 0;
+}
+
 inline Element element_at(const Step& step, const Cursor& at) {
   Element value;
   if (step.action == Action::kApply) return apply(step.op, step.type, at.read(1, step.type), at.read(2, step.type));
@@ -111,12 +119,14 @@ inline Element element_at(const Step& step, const Cursor& at) {
   }
   if (step.action == Action::kSelect)
     return at.read(1, DType::kBool).integer != 0 ? at.read(2, step.type) : at.read(3, step.type);
-  int64_t index = step.action == Action::kLookUp ? at.read(2, DType::kI64).integer : 0;
-  if (index < 0 || (index > 0 && index >= step.axis_extent)) {
-    *reinterpret_cast<int*>(step.fault) = step.node;
-    index = 0;
-  }
-  return at.read(1, step.type, index * step.axis_stride);
+  return at.read(1, step.type, step.action == Action::kLookUp ? indexed_offset(step, at) : 0);
+}
+
+inline void scatter_element(const Step& step, const Cursor& at) {
+  const int64_t offset = indexed_offset(step, at);
+  const Element value = at.read(1, step.type);
+  write_result(step, at.address(0) + offset,
+               step.op == Op::kScatter ? value : apply(Op::kAdd, step.type, at.read(0, step.type, offset), value));
 }
 
 inline void scan_row(const Step& step, Cursor& at, int64_t count) {
@@ -136,6 +146,10 @@ inline void run_item(const Step& step, int64_t item) {
   const int64_t first = item % runs * step.run_length;
   const int64_t count = step.row_length - first < step.run_length ? step.row_length - first : step.run_length;
   Cursor at(step, item / runs * step.row_length + first);
+  if (step.action == Action::kScatter) {
+    for (int64_t done = 0; done < count; ++done, at.advance()) scatter_element(step, at);
+    return;
+  }
   if (step.action < Action::kFold) {
     for (int64_t done = 0; done < count; ++done, at.advance()) write_result(step, at.address(0), element_at(step, at));
     return;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/cpu/nest.h"
+#include "core/kernel/scatter.h"
 #include "schedulers/cpu/fission.h"
 #include "schedulers/cpu/work.h"
 
@@ -25,6 +26,7 @@ class GeneralScheduler {
         tasks_(choose_tasks(kernel_, decisions_)) {}
 
   std::vector<GeneralChoice> without_reductions() {
+    if (!ordered_axes(kernel_).empty()) return {{"indices in order", general_scatter(kernel_, lanes_, tasks_)}};
     std::vector<GeneralChoice> choices;
     std::vector<int> outer = problem_.kept;
     const std::vector<int> inner = take_last(outer);

@@ -5,6 +5,7 @@
 
 namespace kerf::cpu {
 
+Scheduler scatter_scheduler();
 Scheduler transpose_scheduler();
 Scheduler pointwise_scheduler();
 Scheduler reduction_scheduler();

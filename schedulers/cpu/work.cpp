@@ -89,8 +89,9 @@ Factors strip_of(const Kernel& kernel, std::string name, std::vector<int> axes, 
 
 std::vector<Store> whole_stores(const Kernel& kernel) {
   std::vector<Store> stores = kernel.stores;
-  std::erase_if(stores,
-                [&](const Store& store) { return store.axes != kernel.all_axes() || kernel.overwrites_input(store); });
+  std::erase_if(stores, [&](const Store& store) {
+    return store.axes != kernel.all_axes() || kernel.overwrites_input(store) || store.is_scattered;
+  });
   return stores;
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/kernel/scatter.h"
 #include "schedulers/scans.h"
 #include "schedulers/traffic.h"
 
@@ -177,6 +178,7 @@ std::vector<GeneralChoice> with_scans(const GeneralProblem& problem) {
 }  // namespace
 
 std::vector<GeneralChoice> general_choices_on_gpu(const GeneralProblem& problem) {
+  if (!ordered_axes(problem.kernel).empty()) return {{"indices in order", general_scatter_on_gpu(problem.kernel)}};
   if (problem.kernel.has(OpKind::kScan)) return with_scans(problem);
   return problem.reduced.empty() ? without_reductions(problem) : with_reductions(problem);
 }

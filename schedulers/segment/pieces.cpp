@@ -43,6 +43,13 @@ std::vector<double> find_rereads(const Program& program) {
   return reads;
 }
 
+// Whether a scatter stores straight into the memory of that result.
+bool is_scattered_into(const Program& program, int position) {
+  const int updated = program.graph.outputs[position].updates;
+  const Buffer result{updated < 0 ? Buffer::Role::kOutput : Buffer::Role::kInput, updated < 0 ? position : updated};
+  return std::ranges::any_of(program.homes, [&](const auto& home) { return home.second.is(result); });
+}
+
 // What computing a node takes, back to the nearest boundaries.
 struct Cone {
   int ops = 1;
@@ -61,7 +68,7 @@ Pieces::Pieces(const Program& program)
   const Graph& graph = program.graph;
   for (int position = 0; position < std::ssize(graph.outputs); ++position) {
     const NodeId value = graph.outputs[position].value;
-    if (!program.is_empty(value)) output_positions_[value] = position;
+    if (!program.is_empty(value) && !is_scattered_into(program, position)) output_positions_[value] = position;
   }
   const std::vector<bool> boundary = find_boundaries();
 
@@ -77,12 +84,24 @@ Pieces::Pieces(const Program& program)
     sort_unique(piece.reads);
     producers_[id] = static_cast<int>(pieces_.size());
     for (const NodeId read : piece.reads) readers_[read].push_back(producers_[id]);
+    if (is_scatter(graph[id].op)) wait_for_readers(id);
     epilogues_.push_back(finishes_reduction_[id] && !is_reduction(graph[id].op));
     pieces_.push_back(std::move(piece));
   }
   const auto results = std::ssize(graph.outputs) + std::ranges::count_if(graph.nodes, is_reduction, &Node::op);
   has_many_tensors_ = program.fuses_by_cost && !program.is_general && std::ssize(program.inputs) > kManyTensors &&
                       results > kManyTensors / 2;
+}
+
+// A scatter into an input counts as a reader of all that is made of the old values, so that it stays behind them.
+void Pieces::wait_for_readers(NodeId scatter) {
+  const Buffer& home = program_.homes.at(scatter);
+  for (const Piece& earlier : pieces_) {
+    const bool reads_home = std::ranges::any_of(
+        earlier.reads, [&](NodeId read) { return program_.graph[read].op == Op::kInput && home_of(read).is(home); });
+    std::vector<int>& readers = readers_[earlier.root];
+    if (reads_home && std::ranges::count(readers, producers_[scatter]) == 0) readers.push_back(producers_[scatter]);
+  }
 }
 
 bool Pieces::is_scalar(int piece) const {
@@ -131,8 +150,9 @@ std::vector<bool> Pieces::find_boundaries() {
     // A stencil or a broadcast would compute it again for each read.
     repeated_[id] =
         program_.fuses_by_cost && rereads[id] > 1.5 && cone.work > 0 && cone.work + 2 * cone.moves >= kNotableWork;
-    boundary[id] = repeated_[id] || node.op == Op::kInput || node.op == Op::kMaterialize || spans_rows(node.op) ||
-                   cone.ops > kMaxPieceOps || (program_.uses[id] > 1 && !cheap && node.op != Op::kExpand) ||
+    boundary[id] = repeated_[id] || is_scatter(node.op) || node.op == Op::kInput || node.op == Op::kMaterialize ||
+                   spans_rows(node.op) || cone.ops > kMaxPieceOps ||
+                   (program_.uses[id] > 1 && !cheap && node.op != Op::kExpand) ||
                    (finishes_reduction_[id] && widened[id] && cone.work > 0);
   }
   for (const NodeId effect : graph.effects) boundary[effect] = true;
@@ -147,6 +167,7 @@ Buffer Pieces::dense_buffer(Buffer::Role role, int id, std::string name, DType d
 Buffer Pieces::home_of(NodeId id) const {
   const Graph& graph = program_.graph;
   if (graph[id].op == Op::kInput) return program_.inputs[graph[id].position()];
+  if (program_.homes.contains(id)) return program_.homes.at(id);
   const DType exact = program_.storage_type(id);
   const Output* output = is_output(id) ? &graph.outputs[output_positions_[id]] : nullptr;
   if (output != nullptr && output->updates < 0 && exact == graph[id].dtype) {
@@ -164,6 +185,10 @@ Segment Pieces::join(const std::vector<int>& members) const {
     segment.nodes.insert(segment.nodes.end(), piece.nodes.begin(), piece.nodes.end());
     for (const NodeId read : piece.reads) {
       if (!is_member(producers_[read]) && !segment.loads.contains(read)) segment.loads.emplace(read, home_of(read));
+    }
+    if (program_.homes.contains(piece.root)) {
+      segment.stores.emplace_back(piece.root, home_of(piece.root));
+      continue;
     }
     const int position = output_positions_[piece.root];
     const Output* output = position >= 0 ? &program_.graph.outputs[position] : nullptr;

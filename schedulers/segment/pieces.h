@@ -42,6 +42,7 @@ class Pieces {
 
  private:
   std::vector<bool> find_boundaries();
+  void wait_for_readers(NodeId scatter);
   Buffer dense_buffer(Buffer::Role role, int id, std::string name, DType dtype, NodeId node) const;
 
   const Program& program_;

@@ -30,7 +30,8 @@ bool is_legal(const Graph& graph, const CallSpec& call) {
     return false;
   }
   return largest_tensor(graph, call.sizes) <= kMostElements && std::ranges::none_of(graph.nodes, [&](const Node& node) {
-           return is_lookup(node.op) && graph[node.operands[0]].shape[node.axis()].bind(call.sizes).value() == 0;
+           return (is_lookup(node.op) || is_scatter(node.op)) &&
+                  graph[node.operands[0]].shape[node.axis()].bind(call.sizes).value() == 0;
          });
 }
 

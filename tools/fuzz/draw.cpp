@@ -69,8 +69,10 @@ void choose_results(Sketch& sketch, const std::vector<check::Enclosure>& enclosu
     const int chance = is_input ? 1 : live_nodes(graph)[tensor->id] ? 12 : 100;
     if (!random.percent(chance) || !is_worth_checking(enclosures[tensor->id]) || !taken.insert(tensor->id).second)
       continue;
-    const NodeId overwritten = random.among(graph.inputs);
-    if (random.percent(15) && graph[overwritten].shape == tensor->shape() && taken.insert(overwritten).second) {
+    const bool can_be_in_place = is_scatter(tensor->node().op) && graph[tensor->node().operands[0]].op == Op::kInput;
+    const NodeId overwritten = can_be_in_place ? tensor->node().operands[0] : random.among(graph.inputs);
+    if (random.percent(can_be_in_place ? 60 : 15) && graph[overwritten].shape == tensor->shape() &&
+        taken.insert(overwritten).second) {
       update({&graph, overwritten}, *tensor);
     } else {
       output(fmt::format("y{}", graph.outputs.size()), *tensor);

@@ -34,6 +34,7 @@ class Steps {
                                                                         {&Steps::window, 7},
                                                                         {&Steps::concatenation, 4},
                                                                         {&Steps::lookup, 5},
+                                                                        {&Steps::scattering, 6},
                                                                         {&Steps::boundary, 1}}) {
       if (random_.percent(60)) mix.emplace_back(step, weight);
     }
@@ -282,6 +283,25 @@ class Steps {
     if (random_.percent(45)) return gather(x, axis, sketch_.indices(shape, extent));
     const Shape picks = random_.weighted<Shape>({{{shape[axis]}, 8}, {{2, shape[axis]}, 1}, {Shape(), 1}});
     return index_select(x, axis, sketch_.indices(picks, extent));
+  }
+
+  // Either `x` is scattered into, or it is the source.
+  Value scattering(Value x) {
+    const int axis = any_axis(x);
+    Shape shape = x.shape();
+    const int64_t other = awkward_extent(random_, 1, random_.percent(50) ? 8 : 4 * sketch_.value_of(shape[axis]));
+    shape[axis] = sketch_.new_extent(std::max<int64_t>(other, 1));
+    const bool is_new = random_.percent(75) || !shape[axis].is_constant();
+    Value source = is_new ? sketch_.new_input(shape, x.dtype()) : full(graph_, shape, 1, x.dtype());
+    if (random_.percent(50)) std::swap(x, source);
+    const Size extent = x.shape()[axis];
+    const Op op = random_.among({kScatter, kScatterAdd});
+    Shape distinct = source.shape();
+    const bool are_slices = random_.percent(40);
+    for (int at = 0; at < x.rank(); ++at) {
+      if (at != axis && (are_slices || random_.percent(15))) distinct[at] = 1;
+    }
+    return scatter(op, x, axis, expand(sketch_.indices(distinct, extent), source.shape()), source);
   }
 
   Sketch& sketch_;

@@ -15,3 +15,8 @@ template <class T>
 static void write_at(T* to, long at, T x) {
   reinterpret_cast<Unaligned<T>*>(to)[at].value = x;
 }
+
+template <class T>
+static void add_at(T* to, long at, T x) {
+  write_at(to, at, read_at(to, at) + x);
+}
