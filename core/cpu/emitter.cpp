@@ -124,9 +124,10 @@ class Emitter final : Expressions {
   void operator()(const loops::Accumulate& s) {
     const loops::Expression& first = s.operands[0];
     std::string operands = first.dtype == DType::kBool ? "-" + bracketed(text(first)) : text(first);
-    // The second is a factor of a sum, or else a position.
+    // A second one that is an integer is a position.
     if (s.operands.size() > 1)
-      operands += ", " + (is_float(s.operands[1].dtype) ? text(s.operands[1]) : position(s.operands[1]));
+      operands +=
+          ", " + (kind_of(s.operands[1].dtype) == Kind::kInteger ? position(s.operands[1]) : text(s.operands[1]));
     if (tail_.empty()) return line("{}.add({});", text(s.accumulator), operands);
     line("add_first({}, {}, {});", tail_, text(s.accumulator), operands);
   }

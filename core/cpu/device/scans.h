@@ -67,3 +67,37 @@ struct RowScan {
   }
   auto result() const { return lanes.result(); }
 };
+
+// Kahan's sum, which starts afresh in the lanes that say so.
+template <class V>
+struct SegmentedSum {};
+template <class V>
+struct ColumnScan<SegmentedSum<V>> {
+  V sum = V(), excess = V();
+  void add(V x, bools starts) {
+    const V term = x - excess, next = sum + term;
+    if constexpr (kIsReal<V>) excess = where(isfinite(next) & ~starts, next - sum - term, V());
+    sum = where(starts, x, next);
+  }
+  template <class F>
+  void combine(const ColumnScan& other, F) {
+    *this = other;
+  }
+  V result() const { return sum; }
+};
+template <class V>
+struct RowScan<SegmentedSum<V>> {
+  ColumnScan<SegmentedSum<V>> carry;
+  V lanes = V();
+  void add(V x, bools starts) {
+    for (int v = 0; v < kLanes; ++v) {
+      carry.add(x[v] - V(), starts[v] - bools());
+      lanes[v] = carry.sum[0];
+    }
+  }
+  template <class F>
+  void combine(const RowScan& other, F) {
+    *this = other;
+  }
+  V result() const { return lanes; }
+};
