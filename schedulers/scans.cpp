@@ -28,9 +28,8 @@ OrRefusal<Rows> scanned_rows(const Kernel& kernel) {
   return found;
 }
 
-bool can_look_back(const Rows& rows) {
-  const Sweeps& sweeps = rows.sweeps;
-  return sweeps.list.size() == 1 && sweeps.list[0].reductions.empty() && sweeps.row_stores.empty();
+bool can_look_back(const Kernel& kernel, const Rows& rows) {
+  return rows.sweeps.row_stores.empty() || kernel.has(OpKind::kReduction);
 }
 
 Schedule scan_schedule(const Rows& rows, int lanes) {

@@ -8,8 +8,8 @@ namespace kerf {
 // The rows of a kernel with scans. `reduced` has its axes in the order of the scans.
 OrRefusal<Rows> scanned_rows(const Kernel& kernel);
 
-// Whether blocks may share a row, which takes a kernel that only scans.
-bool can_look_back(const Rows& rows);
+// Whether blocks may share a row. With several sweeps, they must all be resident.
+bool can_look_back(const Kernel& kernel, const Rows& rows);
 
 // A GPU's schedule, in which a warp has `lanes` of a row's threads, and `rows.reduced.unroll` steps of them in a run.
 Schedule scan_schedule(const Rows& rows, int lanes);

@@ -293,8 +293,7 @@ class Lowering {
   // last goes on.
   loops::Statement grid_sync(const Index& counter, const Coordinates::Joint& along) {
     if (counters_.empty())
-      counters_ = add_parameter(function_, "counters", {DType::kI32}, true, {Argument::Kind::kCounters});
-    function_.launch.counters = function_.launch.blocks / along.blocks.value();
+      counters_ = add_counters(function_, "counters", function_.launch.blocks / along.blocks.value());
     const loops::Pointer own{counters_, counter};
     if (function_.launch.cooperative)
       return {loops::Call{"grid_sync", {}, {own, along.block, Index(along.blocks)}, loops::Call::kBarrier}};

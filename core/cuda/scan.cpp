@@ -74,9 +74,9 @@ class ScanLowering {
     append(block, run(kernel_, coordinates_, pass, scope_, names_));
     const int stride = thread_stride(coordinates_.tiling(), context_.schedule.swept, Binding::kThread);
     append(
-        block, for_each(body.groups, [&](const Scan& scan) {
+        block, for_vectors(each([&](const Scan& scan) {
           return Call{"warp_scan", {std::to_string(lanes_), std::to_string(stride)}, {at(scan.start), at(scan.total)}};
-        }));
+        })));
     append(code_.ahead, loops::commented("Scan within the warp.", std::move(block)));
     if (warps_ > 1 || along_.group.loops() || !along_.group.is_whole())
       append(code_.ahead, loops::commented("Go on from the earlier warps and tiles.", add_what_is_before()));
@@ -108,61 +108,52 @@ class ScanLowering {
     const Index warp = along_.thread / lanes_;
     if (warps_ > 1) {
       for (Scan& scan : scans_) scan.totals = shared(scan, "_totals", context_.memory.results);
-      append(block, by_first_lane(for_each(rows_, [&](const Scan& scan) {
+      append(block, for_rows(by_first_lane(each([&](const Scan& scan) {
                return loops::Publish{at(scan.total), scan.totals, slot_of(warp)};
-             })));
+             }))));
     }
     if (along_.group.loops()) append(block, carry());
     if (!along_.group.is_whole()) append(block, look_back(warp));
-    if (warps_ > 1) append(block, merge_warps(&Scan::before, warp));
-    append(block, for_each(coordinates_.all_groups(), [&](const Scan& scan) {
+    if (warps_ > 1) append(block, for_rows(merge_warps(&Scan::before, warp)));
+    append(block, for_vectors(each([&](const Scan& scan) {
              return Call{"put_behind", {}, {at(scan.before), at(scan.start)}};
-           }));
+           })));
     return block;
   }
 
   // A sum is carried as a double, or its error would grow with the number of tiles.
   Block carry() {
-    std::map<ScalarId, Registers> carries;
+    Block block = total_of_tile();
     for (const Scan& scan : scans_) {
       loops::Type type = scan.type;
       if (is_float(type.dtype) && info(*type.reduction).combiner == Op::kAdd) type.dtype = DType::kF64;
-      carries[scan.id] = declare(scan, "_carry", type, rows_, code_.carries);
+      const loops::Variable carried = at(declare(scan, "_carry", type, rows_, code_.carries));
+      block.push_back({Call{"merge_into", {}, {at(scan.before), carried}}});
+      block.push_back({Call{"merge_into", {}, {carried, at(scan.total)}}});
     }
-    Block block = total_of_tile();
-    append(block, for_each(rows_, [&](const Scan& scan) {
-             return Call{"merge_into", {}, {at(scan.before), at(carries.at(scan.id))}};
-           }));
-    append(block, for_each(rows_, [&](const Scan& scan) {
-             return Call{"merge_into", {}, {at(carries.at(scan.id)), at(scan.total)}};
-           }));
-    return block;
+    return for_rows(std::move(block));
   }
 
-  // The first warp does it for all.
+  // One warp does it for all, and another for each further row of a thread.
   Block look_back(const Index& warp) {
     Block block = total_of_tile();
-    append(block, for_each(rows_, [&](const Scan& scan) {
-             return Call{"look_back",
-                         {std::to_string(lanes_)},
-                         {at(scan.total), messages_of(scan), along_.block, Index(along_.blocks)}};
-           }));
-    if (warps_ == 1) {
-      append(block, for_each(rows_, [&](const Scan& scan) {
-               return Call{"merge_into", {}, {at(scan.before), at(scan.total)}};
-             }));
-      return block;
+    Block takes;
+    for (const Scan& scan : scans_) {
+      block.push_back({Call{"look_back",
+                            {std::to_string(lanes_)},
+                            {at(scan.total), messages_of(scan), along_.block, Index(along_.blocks)}}});
+      if (warps_ == 1) {
+        block.push_back({Call{"merge_into", {}, {at(scan.before), at(scan.total)}}});
+        continue;
+      }
+      const std::string inbox = shared(scan, "_earlier", context_.memory.inboxes);
+      const Index slot = kept_.slot * kept_.threads + kept_.thread;
+      append(block, by_first_lane(loops::only({loops::Publish{at(scan.total), inbox, slot}})));
+      takes.push_back({loops::Merge{at(scan.before), inbox, slot, false}});
     }
-    std::map<ScalarId, std::string> inboxes;
-    for (const Scan& scan : scans_) inboxes[scan.id] = shared(scan, "_earlier", context_.memory.inboxes);
-    const Index slot = kept_.slot * kept_.threads + kept_.thread;
-    append(block, by_first_lane(for_each(rows_, [&](const Scan& scan) {
-             return loops::Publish{at(scan.total), inboxes.at(scan.id), slot};
-           })));
-    block = loops::guarded({{warp, 1}}, std::move(block));
-    append(block, for_each(rows_, [&](const Scan& scan) {
-             return loops::Merge{at(scan.before), inboxes.at(scan.id), slot, false};
-           }));
+    const Index distance = (warp + kept_.slot * (warps_ - 1)) % warps_;
+    block = for_rows(loops::guarded(warps_ > 1 ? Mask{{distance, 1}} : Mask(), std::move(block)));
+    append(block, for_rows(std::move(takes)));
     return block;
   }
 
@@ -172,24 +163,21 @@ class ScanLowering {
     const Size nodes = Size::symbol("tree_nodes", tiles + tiles / (lanes_ - 1), along_.blocks.is_dynamic());
     const Size tree = nodes * (accumulator_bytes(kernel_, kernel_[scan.id]) / 2 * kept_.threads);
     const int64_t slots = kept_.slot.max() + 1;
-    int64_t& counters = context_.function.launch.counters;
-    const std::string name =
-        add_parameter(context_.function, name_of_value(kernel_[scan.id]) + "_messages", {DType::kI32}, true,
-                      {.kind = loops::Argument::Kind::kCounters, .offset = counters * int64_t{sizeof(int32_t)}});
-    counters += kept_.blocks.value() * slots * tree.value() + 1;
+    const std::string name = add_counters(context_.function, name_of_value(kernel_[scan.id]) + "_messages",
+                                          kept_.blocks.value() * slots * tree.value() + 1);
     return {name, (kept_.block * slots + kept_.slot) * tree};
   }
 
   Block total_of_tile() {
     if (warps_ == 1) return {};
-    Block block = for_each(rows_, [&](const Scan& scan) { return loops::Reset{at(scan.total)}; });
+    Block block = each([&](const Scan& scan) { return loops::Reset{at(scan.total)}; });
     append(block, merge_warps(&Scan::total, warps_));
     return block;
   }
 
   Block merge_warps(Registers Scan::*into, const Index& end) {
     const Index warp = new_variable(names_, "warp", warps_);
-    Block merges = for_each(rows_, [&](const Scan& scan) {
+    Block merges = each([&](const Scan& scan) {
       return loops::Merge{at(scan.*into), scan.totals, slot_of(warp), false};
     });
     if (end != warps_) merges = loops::guarded({{warp + end * -1, 0}}, std::move(merges));
@@ -217,10 +205,18 @@ class ScanLowering {
   }
 
   template <class Make>
-  Block for_each(const Groups& groups, Make make) const {
+  Block each(Make make) const {
     Block block;
     for (const Scan& scan : scans_) block.push_back({make(scan)});
-    return coordinates_.for_slots(groups, coordinates_.for_lanes(rows_, std::move(block)));
+    return block;
+  }
+
+  // For each of the thread's rows, and for each of its vectors of those.
+  Block for_rows(Block body) const {
+    return coordinates_.for_slots(rows_, coordinates_.for_lanes(rows_, std::move(body)));
+  }
+  Block for_vectors(Block body) const {
+    return coordinates_.for_slots({context_.schedule.swept}, for_rows(std::move(body)));
   }
 
   ExchangeContext& context_;
@@ -263,8 +259,9 @@ void check_scans(const Kernel& kernel, const Schedule& schedule, const Sweeps& s
   require(lanes == 1 || kWarp % (lanes * stride) == 0,
           "the threads of '{}' must lie within a warp, a power of two apart", group.name);
   if (group.is_whole()) return;
-  require(sweeps.list.size() == 1 && sweeps.list[0].reductions.empty() && sweeps.row_stores.empty(),
-          "with a block digit in '{}', the kernel may have no reduction, and no result for a whole row", group.name);
+  require(sweeps.row_stores.empty() || kernel.has(OpKind::kReduction),
+          "with a block digit in '{}', a result for a whole row needs a reduction, whose last block writes it",
+          group.name);
   require(lanes > 1 && lanes * stride == kWarp && thread_count(tiling) == group.threads() * stride &&
               std::ranges::none_of(tiling, &Group::loops),
           "with a block digit, '{}' needs all warps and the outermost thread digit, and no group may be serial",

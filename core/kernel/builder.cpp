@@ -175,7 +175,7 @@ class KernelBuilder {
       Index& at = position.at[slice.axis];
       position.mask = within(at, slice.start, slice.start + node.shape[slice.axis], std::move(position.mask));
       at = node.shape[slice.axis] == 1 ? 0 : at + slice.start * -1;
-    } else if (!is_pointwise(node.op)) {
+    } else if (!is_pointwise(node.op) && !is_scan(node.op) && !is_sort(node.op)) {
       return std::nullopt;
     }
     return position;

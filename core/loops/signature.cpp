@@ -18,6 +18,12 @@ std::string add_parameter(loops::Function& function, std::string_view wish, loop
   return function.parameters.back().name;
 }
 
+std::string add_counters(loops::Function& function, std::string_view wish, int64_t count) {
+  const int64_t offset = function.launch.counters * int64_t{sizeof(int32_t)};
+  function.launch.counters += count;
+  return add_parameter(function, wish, {DType::kI32}, true, {.kind = Argument::Kind::kCounters, .offset = offset});
+}
+
 Scope declare_parameters(const Kernel& kernel, loops::Function& function) {
   Scope scope;
   for (int id = 0; id < std::ssize(kernel.buffers); ++id) {

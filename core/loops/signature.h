@@ -8,6 +8,7 @@ namespace kerf {
 // Returns its name.
 std::string add_parameter(loops::Function& function, std::string_view wish, loops::Type type, bool writable,
                           loops::Argument argument);
+std::string add_counters(loops::Function& function, std::string_view wish, int64_t count);
 
 // The buffers, the numbers and the fault word: all that is at hand when a kernel starts.
 Scope declare_parameters(const Kernel& kernel, loops::Function& function);

@@ -167,7 +167,7 @@ std::vector<GeneralChoice> with_scans(const GeneralProblem& problem) {
                          problem.length <= kLongestShortRow});
     }
   }
-  if (can_look_back(found)) {
+  if (found.sweeps.list.size() == 1 && can_look_back(problem.kernel, found)) {
     choices.push_back({"long rows, split", dealt(1, kThreads, kWarp, /*looks_back=*/true),
                        problem.rows < int64_t{kBlocksPerSm} * problem.target.multiprocessors});
   }

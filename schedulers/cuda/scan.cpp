@@ -17,8 +17,11 @@ constexpr int kMostHoldingWarps = 16;
 // Each thread merges the totals of the earlier warps one by one.
 constexpr int kMostWarps = 8;
 constexpr int kLeastBlockThreads = 128;
-// With fewer blocks for each multiprocessor, the last ones run alone for too much of the time.
-constexpr int kBlocksOfEvenLoad = 8;
+// With fewer of these for each multiprocessor, the last ones run alone for too much of the time.
+constexpr int64_t kBlocksOfEvenLoad = 8;
+constexpr int kWarpsOfEvenLoad = 256;
+// Of blocks that hold a row together, on each multiprocessor. That leaves a thread 128 registers.
+constexpr int64_t kResidentBlocks = 2;
 // What one multiprocessor streams while two more kernels start: 64 bytes a cycle for 4 us.
 constexpr int64_t kBytesOfALoneBlock = 448 << 10;
 constexpr int64_t kRoomyRowBytes = 32 << 10;
@@ -33,18 +36,26 @@ int registers_of_step(const Kernel& kernel, int lanes) {
 class ScanScheduler {
  public:
   ScanScheduler(const Problem& problem, Rows rows, Decisions& decisions)
-      : kernel_(problem.kernel), target_(problem.target), rows_(std::move(rows)), decisions_(decisions) {
+      : kernel_(problem.kernel),
+        target_(problem.target),
+        rows_(std::move(rows)),
+        decisions_(decisions),
+        has_online_form_(problem.online != nullptr) {
     rows_.kept.blocks = kOpen;
   }
 
   OrRefusal<Schedule> schedule() {
     rows_.inner ? deal_rows() : deal_columns();
-    const int64_t bytes = rows_.length * rows_.kept.tile() * bytes_loaded_per_element(kernel_);
-    if (!can_look_back(rows_) && 2 * rows_.tiles() < target_.multiprocessors && bytes > kBytesOfALoneBlock)
-      return refuse<"few blocks would each walk {} bytes, and only a kernel without reductions can share a row">(bytes);
-    if (rows_.sweeps.list.size() > 1 && hold_row()) return held_schedule();
-    choose_tile();
-    return scan_schedule(rows_, lanes_);
+    const int64_t sweeps = std::ssize(rows_.sweeps.list);
+    if (std::optional<Schedule> held = sweeps > 1 ? hold_row() : std::nullopt) return *held;
+    const int64_t bytes = sweeps * rows_.length * rows_.kept.tile() * bytes_loaded_per_element(kernel_);
+    const bool may_share = sweeps == 1 && can_look_back(kernel_, rows_);
+    if (!may_share && leaves_some_idle() && bytes > kBytesOfALoneBlock)
+      return refuse<"few blocks would each walk {} bytes, and cannot share their rows">(bytes);
+    choose_tile(may_share);
+    Schedule schedule = scan_schedule(rows_, lanes_);
+    schedule.online = has_online_form_;
+    return schedule;
   }
 
  private:
@@ -54,8 +65,9 @@ class ScanScheduler {
     return static_cast<int>(
         std::bit_floor<unsigned>(std::clamp(kHeldRegisters / step_registers(), 1, kMostStepsInFlight)));
   }
-  // Whether a block for each row, or strip of them, would leave the device idle or unevenly loaded.
-  bool is_few() const { return rows_.tiles() < int64_t{kBlocksOfEvenLoad} * target_.multiprocessors; }
+  // With a block for each row, or strip of them.
+  bool leaves_some_idle() const { return rows_.tiles() < target_.multiprocessors; }
+  bool has_whole_warps() const { return lanes_ > 1 && lanes_ * rows_.kept.threads == kWarp; }
 
   void deal_rows() {
     choose_vector(kernel_, rows_.reduced, widest_vector(kernel_, rows_.reduced.axes, major_accesses(kernel_)),
@@ -84,7 +96,10 @@ class ScanScheduler {
   void set_threads(int threads, Reason why) {
     rows_.reduced.threads = decisions_.choose("threads", threads, std::move(why));
     lanes_ = std::min(rows_.inner ? kWarp : kWarp / rows_.kept.threads, rows_.reduced.threads);
-    // The warps of a block lie along its rows, or else across them.
+  }
+
+  // The warps of a block lie along its rows, or else across them.
+  void fill_block() {
     const int block = rows_.reduced.threads * rows_.kept.threads;
     if (rows_.reduced.threads == lanes_ && (rows_.inner || lanes_ == 1))
       rows_.kept.threads *= std::max((rows_.count > rows_.kept.tile() ? kLeastBlockThreads : kWarp) / block, 1);
@@ -92,52 +107,60 @@ class ScanScheduler {
       rows_.kept.threads *= kWarp / block;
   }
 
-  bool hold_row() {
+  // In one block, or else in several that are all resident.
+  std::optional<Schedule> hold_row() {
     Decisions unrecorded = decisions_;
     const PersistentBuffers trial(kernel_, rows_.sweeps, Space::kRegister, kRoomyRowBytes, unrecorded);
     const int registers = std::max(trial.registers(rows_.reduced.vector * rows_.kept.vector), step_registers());
     const int unroll = std::clamp(kHeldRegisters / registers, 1, kMostStepsInFlight);
-    const int warps = power_of_two_near(ceil_div(vectors(), unroll * lanes_), 1, kMostHoldingWarps);
+    int warps = power_of_two_near(ceil_div(vectors(), unroll * lanes_), 1, kMostHoldingWarps);
     const int64_t steps = ceil_div(vectors(), warps * lanes_);
-    const bool fits = steps <= std::max(std::min(kMostHeldRegisters / registers, 2 * kMostStepsInFlight), 1);
-    const Reason why =
-        because<"each of {} threads would hold {} vectors of {} registers">(warps * lanes_, steps, registers);
-    if (decisions_.choose_among<"placement", "register", "reload">(fits ? "register" : "reload", why) == "reload")
-      return false;
+    const bool fits = steps <= std::clamp(kMostHeldRegisters / registers, 1, 2 * kMostStepsInFlight);
+    const int64_t blocks = rows_.tiles() * ceil_div(vectors(), unroll * lanes_ * kMostWarps);
+    const bool spreads =
+        !fits && leaves_some_idle() && has_whole_warps() && blocks <= kResidentBlocks * target_.multiprocessors;
+    const Reason why = because<"{} threads would each hold {} vectors of {} registers, or the rows take {} blocks">(
+        warps * lanes_, steps, registers, blocks);
+    if (decisions_.choose_among<"placement", "register", "reload">(fits || spreads ? "register" : "reload", why) ==
+        "reload")
+      return std::nullopt;
+    if (spreads) warps = kMostWarps;
     set_threads(warps * lanes_, why);
-    rows_.reduced.unroll = static_cast<int>(std::min<int64_t>(ceil_div(vectors(), rows_.reduced.threads), INT16_MAX));
-    return true;
-  }
-
-  Schedule held_schedule() {
+    fill_block();
+    Factors& along = rows_.reduced;
+    along.blocks = spreads ? kOpen : 1;
+    along.unroll =
+        spreads ? unroll : static_cast<int>(std::min<int64_t>(ceil_div(vectors(), along.threads), INT16_MAX));
     Schedule schedule = scan_schedule(rows_, lanes_);
+    schedule.blocks_per_sm = spreads ? kResidentBlocks : 0;
     PersistentBuffers(kernel_, rows_.sweeps, Space::kRegister, kRoomyRowBytes, decisions_)
-        .place(Space::kRegister, because<"the row fits the registers of one block">(), schedule, decisions_);
+        .place(Space::kRegister, because<"the row fits the registers">(), schedule, decisions_);
     return schedule;
   }
 
-  void choose_tile() {
+  void choose_tile(bool may_share) {
     Factors& along = rows_.reduced;
     along.unroll = decisions_.choose("unroll", power_of_two_near(ceil_div(vectors(), lanes_), 1, full_unroll()),
                                      because<"a vector takes {} registers">(step_registers()));
     const int64_t runs = ceil_div(vectors(), int64_t{along.unroll} * lanes_);
-    const int64_t wanted = int64_t{kBlocksOfEvenLoad} * kMostWarps * target_.multiprocessors * 4;
+    const int64_t wanted = int64_t{kWarpsOfEvenLoad} * target_.multiprocessors;
     set_threads(lanes_ * power_of_two_near(std::min(runs, ceil_div(wanted, rows_.tiles())), 1, kMostWarps),
                 because<"a row has {} runs for a warp, and the device wants {} warps">(runs, wanted));
     const int64_t tiles = ceil_div(vectors(), int64_t{along.unroll} * along.threads);
-    const bool may_share = can_look_back(rows_) && lanes_ > 1 && lanes_ * rows_.kept.threads == kWarp;
-    const bool shares = may_share && tiles > 2 && (rows_.inner ? is_few() : rows_.tiles() < target_.multiprocessors);
-    const bool looks_back = decisions_.choose_among<"carry", "loop", "look_back">(
-                                shares ? "look_back" : "loop",
-                                because<"{} blocks would walk {} tiles each">(rows_.tiles(), tiles)) == "look_back";
-    along.serial = !looks_back;
-    along.blocks = looks_back ? kOpen : 1;
+    const bool is_few = rows_.inner ? rows_.tiles() < kBlocksOfEvenLoad * target_.multiprocessors : leaves_some_idle();
+    along.serial = decisions_.choose_among<"carry", "loop", "look_back">(
+                       may_share && has_whole_warps() && tiles > 2 && is_few ? "look_back" : "loop",
+                       because<"{} blocks would walk {} tiles each">(rows_.tiles(), tiles)) == "loop";
+    along.blocks = along.serial ? 1 : kOpen;
+    if (along.serial) fill_block();
+    if (rows_.inner && lanes_ < kWarp) choose_rows_per_thread(kernel_, rows_, target_, decisions_);
   }
 
   const Kernel& kernel_;
   const Target& target_;
   Rows rows_;
   Decisions& decisions_;
+  const bool has_online_form_;
   // The threads of a warp that share a row.
   int lanes_ = 1;
 };
@@ -154,7 +177,7 @@ Scheduler scan_scheduler() {
   return {.name = "scan",
           .schedule = schedule_scan,
           .parameters = {"vector width", "column threads", "placement", "projection", "threads", "unroll", "carry",
-                         "broadcast buffers"},
+                         "rows per thread", "broadcast buffers"},
           .takes_scans = true};
 }
 

@@ -93,6 +93,11 @@ TEST(Scan, ALookBackServesCallAfterCall) {
   for (const char* shift : {"0", "1", "-2"}) fusion.check(fmt::format("M=2 N=33900 s={}", shift));
 }
 
+TEST(Scan, TheLastBlockFinishesAReductionOfALookBack) {
+  check("input x: f32[M, N]\nc = cumsum(x > 0, 1)\ny = sum(c, 1)\noutput y", sizes(2, 9000),
+        "carry=look_back,threads=64");
+}
+
 TEST(Scan, ColumnsLookBackToo) {
   check(every_scan(0, "f32"), sizes(3000, 24), "carry=look_back,column_threads=4,threads=16,unroll=2");
 }
@@ -100,7 +105,9 @@ TEST(Scan, ColumnsLookBackToo) {
 TEST(Scan, ARowIsHeldOrReadAgain) {
   const std::string text = "input x: f32[M, N]\nc = cumsum(abs(x), 1)\ny = c / max(c, 1, true)\noutput y";
   EXPECT_EQ(check(text, sizes(3, 5000)).decision("placement"), "register");
-  EXPECT_EQ(check(text, sizes(2, 40000)).decision("placement"), "reload");
+  EXPECT_EQ(plan(text, sizes(2000, 40000)).decision("placement"), "reload");
+  check(text, sizes(2, 9000), "placement=reload");
+  EXPECT_TRUE(check(text, sizes(1, 40000)).kernel().launch.cooperative);
 }
 
 TEST(Scan, FewLongRowsPartFromTheirReductions) {
