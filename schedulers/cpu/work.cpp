@@ -28,7 +28,11 @@ constexpr int64_t kLeastStreamedRun = 256;
 int choose_lanes(const Problem& problem, Decisions& decisions) {
   const InstructionSet set = *problem.target.cpu;
   const std::vector<int> legal = legal_lanes(problem.kernel, set);
-  const int lanes = decisions.choose("vector width", std::min(legal.back(), vector_bytes(set) / 4),
+  // A scan moves lanes, which compilers do through memory for a vector of two registers.
+  const bool scans_longs = std::ranges::any_of(
+      problem.kernel.scalars, [](const Scalar& scalar) { return is_scan(scalar.op) && size_of(scalar.dtype) == 8; });
+  const int lanes = decisions.choose("vector width",
+                                     std::clamp(vector_bytes(set) / (scans_longs ? 8 : 4), legal.front(), legal.back()),
                                      because<"a register has {} bytes">(vector_bytes(set)));
   // The heuristics that follow count vectors, so this cannot wait for the verifier.
   if (std::ranges::count(legal, lanes) == 0)

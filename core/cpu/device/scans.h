@@ -4,23 +4,29 @@
 #include "core/cpu/device/accumulators.h"
 
 // What all earlier elements come to. A sum is a double, or its error would grow with the length of the row.
-template <class Accumulator>
+template <class Accumulator, bool OfOneRow>
 struct Carry {
   Accumulator all;
   void merge(const Accumulator& later) { all.merge(later); }
   Accumulator state() const { return all; }
 };
 template <>
-struct Carry<Sum<floats>> {
+struct Carry<Sum<floats>, false> {
   doubles all = doubles();
   void merge(const Sum<floats>& later) { all += convert<double>(later.value); }
   Sum<floats> state() const { return {convert<float>(all)}; }
+};
+template <>
+struct Carry<Sum<floats>, true> {
+  double all = 0;
+  void merge(const Sum<floats>& later) { all += later.value[0]; }
+  Sum<floats> state() const { return {splat(float(all))}; }
 };
 
 // Each lane has a column of its own.
 template <class Accumulator>
 struct ColumnScan {
-  Carry<Accumulator> carry;
+  Carry<Accumulator, false> carry;
   template <class V>
   void add(V x) {
     Accumulator own;
@@ -42,7 +48,7 @@ static V moved_up(V x, V filling, LaneList<v...>) {
 // The lanes are consecutive elements of one row.
 template <class Accumulator>
 struct RowScan {
-  Carry<Accumulator> carry;
+  Carry<Accumulator, true> carry;
   Accumulator lanes;
   template <int Distance = 1>
   static void scan(Accumulator& own) {
