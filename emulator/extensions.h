@@ -22,6 +22,8 @@
 //
 // "// kerf.parts N;" in the kernel's own body says that its grid is N unlike parts, whose first blocks are the first N
 // 64-bit words of its parameters, ascending from 0. A profile then samples each part as a launch of its own.
+//
+// "// kerf.whole;" there says that what blocks do depends on values from other blocks, as in a sort. All then run.
 #pragma once
 
 #include <cuda.h>

@@ -6,6 +6,7 @@
 #include "core/kernel/online.h"
 #include "core/schedule/rules.h"
 #include "schedulers/cpu/schedulers.h"
+#include "schedulers/sorts.h"
 
 namespace kerf {
 namespace {
@@ -53,6 +54,7 @@ std::span<const Scheduler> all_schedulers() {
       outer_persistent_scheduler(),
       inner_outer_persistent_scheduler(),
       scan_scheduler(),
+      sort_scheduler(),
       cpu::scatter_scheduler(),
       cpu::transpose_scheduler(),
       cpu::pointwise_scheduler(),
@@ -61,6 +63,7 @@ std::span<const Scheduler> all_schedulers() {
       cpu::outer_persistent_scheduler(),
       cpu::inner_outer_persistent_scheduler(),
       cpu::scan_scheduler(),
+      cpu::sort_scheduler(),
   };
   return kSchedulers;
 }

@@ -6,6 +6,7 @@
 #include "core/kernel/scans.h"
 #include "core/schedule/rules.h"
 #include "schedulers/scans.h"
+#include "schedulers/sorts.h"
 #include "schedulers/traffic.h"
 
 namespace kerf {
@@ -42,6 +43,10 @@ GeneralProblem problem_of(const Kernel& kernel, const Target& target) {
 }
 
 std::vector<GeneralChoice> choices_of(const Kernel& kernel, const Target& target) {
+  if (kernel.has(OpKind::kSort)) {
+    const Rows rows = std::get<Rows>(scanned_rows(kernel));
+    return target.cpu ? cpu::general_sorts(kernel, rows, target) : general_sorts_on_gpu(rows, target);
+  }
   const GeneralProblem problem = problem_of(kernel, target);
   return target.cpu ? cpu::general_choices(problem) : general_choices_on_gpu(problem);
 }
@@ -56,7 +61,10 @@ bool gains_by_narrow_index(const Kernel& kernel, const Target& target) {
 std::optional<Refusal> find_obstacle(const Kernel& kernel) {
   AxisSet swept = 0;
   if (!reduced_axis_sets(kernel).empty()) {
-    const OrRefusal<Rows> rows = kernel.has(OpKind::kScan) ? scanned_rows(kernel) : rows_of(kernel);
+    const size_t sorts = sorts_of(kernel).size();
+    if (sorts > 1 || (sorts > 0 && kernel.has(OpKind::kScan)))
+      return refuse<"a general kernel with a sort has no other, and no scan">();
+    const OrRefusal<Rows> rows = scanned_rows(kernel);
     if (const auto* refusal = std::get_if<Refusal>(&rows)) return *refusal;
     swept = std::get<Rows>(rows).sweeps.swept;
   }

@@ -22,7 +22,7 @@ OrRefusal<Rows> scanned_rows(const Kernel& kernel) {
   OrRefusal<Rows> found = rows_of(kernel);
   if (auto* rows = std::get_if<Rows>(&found)) {
     const std::optional<std::vector<int>> axes = in_index_order(kernel, rows->sweeps.swept);
-    if (!axes) return refuse<"the scans do not all go the same way">();
+    if (!axes) return refuse<"the scans and sorts do not all go the same way">();
     rows->reduced.axes = *axes;
   }
   return found;

@@ -5,7 +5,7 @@
 
 namespace kerf {
 
-// The rows of a kernel with scans. `reduced` has its axes in the order of the scans.
+// The rows of a kernel with scans or sorts. `reduced` has its axes in their order.
 OrRefusal<Rows> scanned_rows(const Kernel& kernel);
 
 // Whether blocks may share a row. With several sweeps, they must all be resident.

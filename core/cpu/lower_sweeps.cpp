@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/cpu/sort.h"
 #include "core/cpu/tasks.h"
 #include "core/kernel/accumulators.h"
 #include "core/kernel/sweeps.h"
@@ -54,6 +55,8 @@ class SweepLowering : TaskLowering {
   Block whole_rows() {
     Block row;
     for (int sweep = 0; sweep < std::ssize(sweeps_.list); ++sweep) {
+      if (const std::optional<Size> window = window_of(kernel_, sweeps_, sweep))
+        coordinates_ = coordinates_->up_to(schedule_.swept, *window);
       append(row, lower_sweep(sweep));
       append(row, merge_lanes(reductions_of(sweep)));
     }
@@ -122,6 +125,7 @@ class SweepLowering : TaskLowering {
     const auto totals = scope_.registers;
     const std::vector<std::pair<ScalarId, Place>> kept = declare_keeps(sweep, block);
     body.writes.insert(body.writes.end(), kept.begin(), kept.end());
+    Block sorts = lower_sorts(kernel_, *coordinates_, function_, sweeps_, sweep, scope_, body);
 
     append(block, declare_scans(body));
     prepare_fission(body);
@@ -145,6 +149,7 @@ class SweepLowering : TaskLowering {
 
     append(block, descend(body, joined(nest_.swept, nest_.strip), std::move(per_tile)));
     append(block, coordinates_->for_slots(slots, std::move(drain)));
+    append(block, std::move(sorts));
     for (const ScalarId id : reductions) scope_.registers[id] = totals.at(id);
     scope_.shared.insert(kept.begin(), kept.end());
     return loops::commented(describe_sweep(kernel_, sweeps_, sweep), std::move(block));

@@ -68,10 +68,13 @@ void check_sweeps(const Kernel& kernel, const Schedule& schedule) {
   require(nest.strip.empty() || (nest.strip == Groups{last} && !tiling[last].loops()),
           "only the last group may lie inside the sweeps, and it has no serial digit");
   const Group& swept = tiling[schedule.swept];
-  require(!kernel.has(OpKind::kScan) ||
-              (in_index_order(kernel, sweeps.swept) == swept.axes && !nest.is_split && sweeps.outer == 0),
-          "'{}' must have all the axes of the scans in their order, no task digit, and no reduction across it",
-          swept.name);
+  require(!kernel.has(OpKind::kSort) || (nest.strip.empty() && kernel.elements(sweeps.swept) <= INT32_MAX),
+          "a sorted row is the last group, and has under 2^31 elements");
+  require(
+      (!kernel.has(OpKind::kScan) && !kernel.has(OpKind::kSort)) ||
+          (in_index_order(kernel, sweeps.swept) == swept.axes && !nest.is_split && sweeps.outer == 0),
+      "'{}' must have all the axes of the scans and sorts in their order, no task digit, and no reduction across it",
+      swept.name);
   require(schedule.tiled_stores.empty(), "only a kernel without reductions stores through a tile");
   require(sweeps.outer_reductions.empty() || (last == 1 && nest.outer == Groups{0} && !nest.is_split),
           "a reduction over the rows needs two groups: the rows, and then the swept one without a task digit");

@@ -8,7 +8,7 @@ const HelperLibrary& library() {
   static const HelperLibrary kLibrary = [] {
     HelperLibrary library;
     for (const std::string name : {"halves", "narrow", "memory", "indices", "floats", "random", "integers",
-                                   "accumulators", "exchanges", "scans"}) {
+                                   "accumulators", "exchanges", "scans", "sorts", "radix_sort"}) {
       library.add(device_header("cuda/device/" + name + ".h"));
     }
     library.reserve("threadIdx blockIdx blockDim gridDim warpSize NULL assert offsetof va_arg va_copy va_end va_start");

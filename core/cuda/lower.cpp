@@ -7,6 +7,7 @@
 #include "core/cuda/exchange.h"
 #include "core/cuda/prefetch.h"
 #include "core/cuda/scan.h"
+#include "core/cuda/sort.h"
 #include "core/loops/signature.h"
 
 namespace kerf::cuda {
@@ -90,7 +91,11 @@ class Lowering {
                                                     coordinates.for_vectors(swept_, prefetch_->first_row(scope_)))));
       row.push_back({loops::Call{"await_copies"}});
     }
-    for (int sweep = 0; sweep < std::ssize(sweeps_.list); ++sweep) append(row, lower_sweep(coordinates, sweep));
+    for (int sweep = 0; sweep < std::ssize(sweeps_.list); ++sweep) {
+      const std::optional<Size> window = window_of(kernel_, sweeps_, sweep);
+      append(row, window ? lower_sweep(coordinates.up_to(schedule_.swept, *window), sweep)
+                         : lower_sweep(coordinates, sweep));
+    }
     append(row, store_row_results(coordinates));
     if (!outer.empty() && schedule_.finish < 0) append(row, finish_in_last_block(coordinates, columns, outer));
 
@@ -153,6 +158,8 @@ class Lowering {
       now_shared.emplace_back(keep.value, row_buffer(coordinates, keep.value, !writers.empty()));
       body.writes.emplace_back(now_shared.back()).second.mask = std::move(writers);
     }
+    SortCode sorts = lower_sorts(context_, coordinates, sweeps_, sweep, scope_, body,
+                                 [&] { return grid_sync(coordinates.joint(rows_).block, coordinates.joint(swept_)); });
     Exchanges exchanges(context_, coordinates, scope_, sweeps_.list[sweep].stores, body);
 
     const Groups looping = swept_groups(/*looping=*/true);
@@ -167,9 +174,13 @@ class Lowering {
     std::vector<Accumulator> accumulators = declare_accumulators(coordinates, reductions, rows_, block);
     const Block refill = sweep == schedule_.prefetch ? prefetch_->next_row(scope_) : Block();
     ScanCode scans = lower_scans(context_, coordinates, body, scope_);
-    append(scans.ahead, exchanges.around(cuda::run(kernel_, coordinates, body, scope_, names_, refill)));
+    Block tile = std::move(scans.ahead);
+    append(tile, exchanges.around(cuda::run(kernel_, coordinates, body, scope_, names_, refill)));
+    append(tile, std::move(sorts.per_tile));
     append(block, std::move(scans.carries));
-    append(block, coordinates.for_tiles(looping, std::move(scans.ahead)));
+    append(block, std::move(sorts.before));
+    if (!tile.empty()) append(block, coordinates.for_tiles(looping, std::move(tile)));
+    append(block, std::move(sorts.after));
     for (const ScalarId id : scans.lent) scope_.registers.erase(id);
     scope_.shared.insert(now_shared.begin(), now_shared.end());
 

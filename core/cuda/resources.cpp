@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/cuda/sort.h"
 #include "core/schedule/target.h"
 
 namespace kerf {
@@ -143,6 +144,8 @@ SharedMemory allocate_shared_memory(const Kernel& kernel, const Schedule& schedu
       slots = std::max(slots, scratch_slots(schedule.layouts[schedule.finish].tiling, kernel[id], true));
     if (slots > 0) memory.scalars[id] = allocate(slots * bytes);
   }
+  for (const Sort& sort : sorts_of(kernel))
+    memory.scalars[sort.results[0]] = allocate(cuda::shared_bytes_of(kernel, schedule, sort));
   for (const auto& [store, placement] : schedule.tiled_stores)
     memory.stores[store] = allocate(tile_bytes(schedule, placement, kernel[kernel.stores[store].value]));
   for (const Keep& keep : schedule.keeps) {

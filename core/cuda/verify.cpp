@@ -7,6 +7,7 @@
 #include "core/cuda/exchange.h"
 #include "core/cuda/prefetch.h"
 #include "core/cuda/scan.h"
+#include "core/cuda/sort.h"
 #include "core/schedule/requirements.h"
 #include "core/schedule/rules.h"
 
@@ -279,6 +280,7 @@ void check(const Kernel& kernel, const Schedule& schedule, const Target& target)
   check_threads(kernel, schedule.tiling);
   for (const Group& group : schedule.tiling) check_covers(kernel, group);
   const Sweeps sweeps = reduced_axis_sets(kernel).empty() ? Sweeps() : checked_sweeps(kernel, schedule);
+  if (kernel.has(OpKind::kSort)) check_sorts(kernel, schedule);
   for (const Group& group : schedule.tiling) {
     if (group.anchor) check_alignment(kernel, schedule, group, sweeps);
   }

@@ -211,9 +211,25 @@ Shares scatter_rule(const Site& site) {
   return {{x, kept}, {source, where(call(kEqual, gather(last, axis, index), turn), taken, 0)}};
 }
 
+Value order_of(Value sorted) {
+  return sort(kArgSort, operand(sorted, 0), sorted.node().axis(), sorted.node().is_descending());
+}
+
+// Each element takes the gradient at its rank.
+Shares sort_rule(const Site& site) {
+  const int axis = site.y.node().axis();
+  return {{site.a, gather(site.g, axis, sort(kArgSort, order_of(site.y), axis))}};
+}
+
 Shares slice_rule(const Site& site) {
   const Node y = site.y.node();
   const auto& [axis, start, step, stop] = y.slice();
+  // Straight to the selected elements, so that no whole row is sorted.
+  if (site.a.node().op == kSort && site.a.node().axis() == axis) {
+    const Value x = operand(site.a, 0);
+    const Value selected = slice(order_of(site.a), axis, start, stop, step);
+    return {{x, scatter(kScatter, zeros_like(site.g, x.shape()), axis, selected, site.g)}};
+  }
   const Size extent = site.a.node().shape[axis];
   Graph& graph = *site.y.graph;
   Value g = site.g;
@@ -321,6 +337,7 @@ constexpr Rule kRules[] = {
   {kExpand, SHARES({a, summed_to(a, g)})},
   {kSlice, slice_rule}, {kPad, pad_rule}, {kConcat, concat_rule},
   {kIndexSelect, index_select_rule}, {kGather, gather_rule},
+  {kSort, sort_rule}, {kArgSort, flat},
   {kScatter, scatter_rule}, {kScatterAdd, scatter_add_rule},
   {kMaterialize, SHARES({a, g})},
 };

@@ -11,6 +11,7 @@
 #include "core/kernel/in_place.h"
 #include "core/kernel/parameters.h"
 #include "core/kernel/scatter.h"
+#include "core/kernel/sorts.h"
 #include "core/kernel/space.h"
 #include "core/support/hash.h"
 #include "core/symbolic/identity.h"
@@ -89,6 +90,7 @@ class KernelBuilder {
 
   // Throws Refusal.
   Kernel build() {
+    if (!program_.is_general) find_windows();
     const std::map<NodeId, Position> covers = find_covers();
     for (const auto& [node, buffer] : segment_.stores) {
       if (is_scatter(graph_[node].op)) {
@@ -113,6 +115,7 @@ class KernelBuilder {
  private:
   Store scatter(NodeId id) {
     const Node& node = graph_[id];
+    if (!space_.coordinates.contains(node.operands[2])) throw misfit(graph_, node.operands[2], space_.lender);
     const std::vector<Index>& at = space_.coordinates.at(node.operands[2]);
     const auto operand = [&](int which) {
       check_fusible(node.operands[which]);
@@ -128,11 +131,38 @@ class KernelBuilder {
     if (graph_[id].op == Op::kMaterialize && !is_leaf(id)) throw refuse<"'{}' is materialized">(name_of(graph_, id));
   }
 
+  // What is made of a slice of a sort lies where that does in the sorted row.
+  void find_windows() {
+    for (const NodeId id : segment_.nodes) {
+      const Node& node = graph_[id];
+      if (is_sort(node.op) && space_.coordinates.contains(node.operands[0]))
+        windows_[id] = {space_.coordinates.at(node.operands[0])};
+      for (const NodeId operand : std::span(node.operands).subspan(node.op == Op::kGather ? 1 : 0)) {
+        if (!windows_.contains(operand)) continue;
+        const auto position = node.op == Op::kGather ? windows_[operand] : result_position(node, windows_[operand]);
+        if (position && !position->mask.empty()) windows_.emplace(id, *position);
+      }
+    }
+    std::erase_if(windows_, [](const auto& window) { return window.second.mask.empty(); });
+  }
+
+  // Where the operand of a reduction, a scan or a sort lies. Only the first may be over a window, which starts the row.
+  Position domain_of(const Node& node) const {
+    const NodeId operand = node.operands[0];
+    const auto window = windows_.find(operand);
+    if (window == windows_.end() && space_.coordinates.contains(operand)) return {space_.coordinates.at(operand)};
+    if (window != windows_.end() && is_reduction(node.op) && node.reduced_axes().size() == 1) {
+      const auto& [at, mask] = window->second;
+      if (mask.size() == 1 && mask[0].below && mask[0].index == at[node.reduced_axes()[0]]) return window->second;
+    }
+    throw misfit(graph_, operand, space_.lender);
+  }
+
   // For each stored node, a position that meets each of its elements once. One that does not fit the space's axes
   // takes it from those that do, by way of a tensor that both are made of. So they read that at the same place.
   std::map<NodeId, Position> find_covers() {
-    std::map<NodeId, Position> covers;
-    for (const auto& [node, at] : space_.coordinates) covers[node] = {at};
+    std::map<NodeId, Position> covers = windows_;
+    for (const auto& [node, at] : space_.coordinates) covers.emplace(node, Position{at});
     const auto is_covered = [&](NodeId id) { return covers.contains(id); };
     const auto cover = [&](NodeId id, const Position& position) {
       const auto& [at, mask] = position;
@@ -276,7 +306,7 @@ class KernelBuilder {
   int operand_position(Instance instance, size_t which, Instance index) {
     const Node& node = graph_[instance.first];
     if (is_pointwise(node.op) || node.op == Op::kMaterialize) return instance.second;
-    if (spans_rows(node.op)) return intern({space_.coordinates.at(node.operands[0])});
+    if (spans_rows(node.op)) return intern(domain_of(node));
 
     Position position = positions_[instance.second];
     std::vector<Index>& at = position.at;
@@ -465,7 +495,7 @@ class KernelBuilder {
 
   ScalarId reduction(Instance instance, std::vector<ScalarId> operands) {
     const Node& node = graph_[instance.first];
-    const std::vector<Index>& domain = space_.coordinates.at(node.operands[0]);
+    const auto [domain, window] = domain_of(node);
     Scalar scalar{.op = node.op, .dtype = computed_as(node.dtype)};
     std::vector<Index> kept;
     for (int axis = 0; axis < std::ssize(domain); ++axis) {
@@ -481,6 +511,14 @@ class KernelBuilder {
     } else {
       for (ScalarId& operand : operands) operand = cast_to(scalar.dtype, operand);
     }
+    for (ScalarId& term : std::span(operands).first(window.empty()            ? 0
+                                                    : finds_position(node.op) ? 1
+                                                                              : operands.size())) {
+      const DType type = kernel_[term].dtype;
+      const ScalarId test = writer_.add({.op = Op::kTest, .dtype = DType::kBool, .mask = window});
+      const ScalarId neutral = writer_.add({.dtype = type, .constant = neutral_term(node.op, type)});
+      term = writer_.add({.op = Op::kWhere, .dtype = type, .operands = {test, term, neutral}});
+    }
     scalar.operands = std::move(operands);
     return writer_.add(std::move(scalar));
   }
@@ -493,10 +531,23 @@ class KernelBuilder {
     Scalar scalar{.op = node.op, .dtype = computed_as(node.dtype), .index = domain[node.axis()]};
     scalar.reduced = axes_of(scalar.index);
     for (const Index& coordinate : domain) scalar.axes |= axes_of(coordinate);
-    if (is_sort(node.op)) scalar.constant.integer = node.is_descending();
+    if (is_sort(node.op)) return sort(instance, std::move(scalar), operands[0]);
     if (is_scan(node.op)) operands[0] = cast_to(scalar.dtype, operands[0]);
     scalar.operands = std::move(operands);
     return writer_.add(std::move(scalar));
+  }
+
+  ScalarId sort(Instance instance, Scalar scalar, ScalarId operand) {
+    const Node& node = graph_[instance.first];
+    scalar.operands = {operand};
+    scalar.constant.integer = node.is_descending();
+    const Mask& mask = positions_[instance.second].mask;
+    if (const auto window = window_of(mask, scalar.index, node.shape[node.axis()].value());
+        window && !program_.is_general)
+      scalar.mask = {{scalar.index, *window}};
+    // Positions are sorted as i32.
+    if (node.op == Op::kArgSort) scalar.dtype = DType::kI32;
+    return cast_to(computed_as(node.dtype), writer_.add(std::move(scalar)));
   }
 
   const Program& program_;
@@ -504,6 +555,7 @@ class KernelBuilder {
   const Segment& segment_;
   Space space_;
   std::set<NodeId> stored_;
+  std::map<NodeId, Position> windows_;
   Kernel kernel_;
   KernelWriter writer_;
   std::deque<Position> positions_;

@@ -28,8 +28,8 @@ std::string definition(const Kernel& kernel, const Scalar& scalar) {
   operands.reserve(scalar.operands.size());
   for (const ScalarId id : scalar.operands) operands.push_back(fmt::format("%{}", id));
   if (is_scan(scalar.op) || is_sort(scalar.op)) {
-    return fmt::format("{}({}) along {}{}", info(scalar.op).name, fmt::join(operands, ", "), scalar.index.text(),
-                       scalar.constant.integer != 0 ? ", descending" : "");
+    return fmt::format("{}({}) along {}{}{}", info(scalar.op).name, fmt::join(operands, ", "), scalar.index.text(),
+                       scalar.constant.integer != 0 ? ", descending" : "", where);
   }
   switch (scalar.op) {
     case Op::kLiteral: return to_string(scalar.constant, scalar.dtype);

@@ -50,6 +50,8 @@ int64_t parameter_bytes_bound(const Kernel& kernel) {
   for (const Scalar& scalar : kernel.scalars) {
     // A reduction may have partial results, and a place in shared memory.
     words += scalar.op == Op::kScalar ? 1 : spans_rows(scalar.op) ? 2 : 0;
+    // A sort may have eight arrays in the workspace.
+    words += is_sort(scalar.op) ? 8 : 0;
     sizes.add(scalar.index, scalar.mask);
   }
   for (const Store& store : kernel.stores) sizes.add(store.offset, store.mask);

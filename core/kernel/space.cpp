@@ -26,6 +26,7 @@ class SpaceFinder {
   SpaceFinder(const Program& program, const Segment& segment) : graph_(program.graph) {
     for (const NodeId id : segment.nodes) {
       link_operands(id);
+      has_sort_ = has_sort_ || is_sort(graph_[id].op);
       // The first of equals lends the axes, and a scan or sort must go forward along them.
       const Node& node = graph_[id];
       if (spans_rows(node.op))
@@ -50,7 +51,7 @@ class SpaceFinder {
     for (const NodeId anchor : std::exchange(anchors_, {})) {
       if (complete(anchor)) {
         anchors_.push_back(anchor);
-      } else if (std::ranges::count(reduced_, anchor) > 0) {
+      } else if (std::ranges::count(reduced_, anchor) > 0 && !has_sort_) {
         return misfit(graph_, anchor, lender_);
       }
     }
@@ -255,6 +256,8 @@ class SpaceFinder {
   std::vector<NodeId> anchors_;
   std::vector<NodeId> reduced_;
   NodeId lender_ = 0;
+  // The builder may then find a reduction its place within a window.
+  bool has_sort_ = false;
   std::unordered_map<NodeId, Tensor> tensors_;
   std::vector<Axis> axes_;
   Label roots_;

@@ -32,6 +32,7 @@ OrRefusal<Sweeps> plan_sweeps(const Kernel& kernel, AxisSet swept) {
     }
     if (after_rows[id] && (spans_rows(scalar.op) || earliest > 0 || (scalar.axes & plan.outer) != 0))
       return too_early(id);
+    if (is_sort(scalar.op)) sweep_at(earliest++).sorts.push_back(id);
     if (!is_reduction(scalar.op)) continue;
     sweep_at(earliest).reductions.push_back(id);
     if (scalar.reduced == swept) {
@@ -70,6 +71,7 @@ std::string describe_sweep(const Kernel& kernel, const Sweeps& sweeps, int sweep
   for (const ScalarId id : sweeps.list[sweep].reductions) {
     if (const std::string name(info(kernel[id].op).name); std::ranges::count(work, name) == 0) work.push_back(name);
   }
+  if (!sweeps.list[sweep].sorts.empty()) work.emplace_back("sort");
   if (!sweeps.list[sweep].stores.empty()) work.emplace_back("store");
   return fmt::format("Sweep {} of {}: {}.", sweep + 1, sweeps.list.size(), fmt::join(work, ", "));
 }
@@ -82,9 +84,10 @@ std::vector<Lifetime> trace_lifetimes(const Kernel& kernel, const Sweeps& sweeps
       for (const ScalarId operand : kernel[id].operands) needed[operand] = true;
     };
     std::ranges::for_each(sweeps.list[sweep].reductions, need_operands);
+    std::ranges::for_each(sweeps.list[sweep].sorts, need_operands);
     for (const int store : sweeps.list[sweep].stores) needed[kernel.stores[store].value] = true;
     for (ScalarId id = kernel.size() - 1; id >= 0; --id) {
-      if (!needed[id] || !sweeps.is_wide(kernel[id])) continue;
+      if (!needed[id] || !sweeps.is_wide(kernel[id]) || is_sort(kernel[id].op)) continue;
       Lifetime& lifetime = lifetimes[id];
       lifetime.last = sweep;
       if (lifetime.first >= 0 && held[id]) continue;

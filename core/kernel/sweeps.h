@@ -1,4 +1,5 @@
-// Orders a kernel's work into sweeps: passes over the swept axes, each of which needs the reductions of the one before.
+// Orders a kernel's work into sweeps: passes over the swept axes, each of which needs the reductions or sorts of the
+// one before.
 //
 // A value that varies along the swept axes is *wide*; the others are computed once a row, between the sweeps.
 // A reduction over other axes is an *outer* one: it runs beside the sweeps, and is finished after the last row.
@@ -12,6 +13,8 @@ namespace kerf {
 struct Sweep {
   std::vector<ScalarId> reductions;
   std::vector<int> stores;
+  // Those that it leaves their rows to.
+  std::vector<ScalarId> sorts;
 };
 
 struct Sweeps {

@@ -140,6 +140,16 @@ Coordinates::Coordinates(const Kernel& kernel, const Tiling& layout, loops::Func
   }
 }
 
+Coordinates Coordinates::up_to(int group, const Size& end) const {
+  Coordinates shorter = *this;
+  Digits& digits = shorter.digits_[group];
+  digits.guard = {{digits.position, end}};
+  digits.whole_steps.clear();
+  if (whole_vectors_) digits.extent = end;
+  if (is_in_tile_order(digits.group) && !digits.loops.empty() && digits.group.is_open()) digits.loops[0].end = end;
+  return shorter;
+}
+
 void Coordinates::count_tiles(Digits& digits, Index& blocks_left, bool is_outermost, Names& names) const {
   const Group& group = digits.group;
   const std::vector<Size>& extents = digits.extents;

@@ -52,6 +52,9 @@ class Coordinates {
   // Deals out the current tile of `outer` anew.
   Coordinates(const Kernel& kernel, const Tiling& layout, loops::Function& function, const Coordinates& outer);
 
+  // The same, but for walks of a group that end early. On a GPU its last vector may reach further.
+  Coordinates up_to(int group, const Size& end) const;
+
   const Digits& operator[](int group) const { return digits_[group]; }
   const Tiling& tiling() const { return tiling_; }
   Joint joint(const Groups& groups) const;

@@ -231,8 +231,9 @@ void lower_array_marker(Builder& b) {
   b.emit(note_array_offset, {}, {read_array_offset(b, b.operand(1))}).immediate = index;
 }
 
-// `// kerf.parts count;` is for sampling, which reads it from the kernel's text.
+// `// kerf.parts count;` and `// kerf.whole;` are for sampling, which reads them from the kernel's text.
 void lower_marker(Builder& b) {
+  if (b.take(".whole")) return b.charge_nothing();
   if (!b.take(".parts")) return lower_array_marker(b);
   b.charge_nothing();
   if (b.operand(0).kind != Operand::kInteger || b.operand(0).bits > b.program().parameter_bytes / sizeof(uint64_t))

@@ -196,6 +196,10 @@ bool heeds_markers(const Launch& launch) { return launch.blocks_per_cluster() ==
 
 bool can_be_sampled(const Launch& launch) {
   const auto is_marked_wait = [](const Step& step) { return step.access.marker == ptx::Marker::kWait; };
+  const auto is_whole = [](const ptx::Statement& one) {
+    return one.opcode == "kerf" && one.mnemonic() == "kerf.whole";
+  };
+  if (std::ranges::any_of(launch.program->kernel->body, is_whole)) return false;
   return !launch.cooperative || (heeds_markers(launch) && std::ranges::any_of(launch.program->steps, is_marked_wait));
 }
 

@@ -91,8 +91,10 @@ void Lexer::skip_blanks_and_comments() {
       if (comment.starts_with("// kerf.ticket")) marker_ = Marker::kTicket;
       if (comment.starts_with("// kerf.wait")) marker_ = Marker::kWait;
       if (comment.starts_with("// kerf.message")) marker_ = Marker::kMessage;
-      // To the emulator, this marker is an instruction.
-      position_ += comment.starts_with("// kerf.array ") || comment.starts_with("// kerf.parts ") ? 2 : comment.size();
+      // To the emulator, these markers are instructions.
+      const bool is_instruction = comment.starts_with("// kerf.array ") || comment.starts_with("// kerf.parts ") ||
+                                  comment.starts_with("// kerf.whole;");
+      position_ += is_instruction ? 2 : comment.size();
     } else if (c == '/' && at(position_ + 1) == '*') {
       const size_t end = text_.find("*/", position_ + 2);
       if (end == std::string_view::npos) fail_at(line_, "a comment is never closed");

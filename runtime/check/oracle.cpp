@@ -7,6 +7,7 @@
 #include "core/graph/call.h"
 #include "core/graph/evaluation.h"
 #include "core/reference/reference.h"
+#include "runtime/check/sorted_ranges.h"
 
 namespace kerf::check {
 namespace {
@@ -39,7 +40,9 @@ std::vector<int> count_uses(const Graph& graph, const SymbolValues& symbols, con
   for (const Output& output : graph.outputs) ++uses[twins[output.value]];
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
-    const bool has_no_choice = finds_position(node.op) && elements(id) == elements(node.operands[0]);
+    const bool has_no_choice = node.op == Op::kArgSort
+                                   ? node.shape[node.axis()].bind(symbols).value() == 1
+                                   : finds_position(node.op) && elements(id) == elements(node.operands[0]);
     if (uses[id] == 0 || elements(id) == 0 || has_no_choice) continue;
     for (const NodeId operand : node.operands) ++uses[twins[operand]];
   }
@@ -102,6 +105,7 @@ class Encloser {
     if (is_reduction(node.op)) return reduce(node, element_count(shape));
     if (is_scan(node.op)) return scan(node, shape);
     if (is_scatter(node.op)) return scatter(node, shape);
+    if (is_sort(node.op)) return sort(node, shape);
     if (node.op == Op::kReshape || node.op == Op::kMaterialize) return known_[node.operands[0]].ranges;
     if (moves_elements(node.op)) return move(node, shape);
     std::vector<Range> ranges(element_count(shape));
@@ -204,6 +208,19 @@ class Encloser {
     });
     std::ranges::transform(terms, ranges.begin(), [&](const std::vector<Range>& met) {
       return node.op == Op::kScatter || met.size() == 1 ? met.back() : reduced(Op::kSum, type, met, allowance_);
+    });
+    return ranges;
+  }
+
+  std::vector<Range> sort(const Node& node, const std::vector<int64_t>& shape) const {
+    const Enclosure& operand = known_[node.operands[0]];
+    std::vector<Range> ranges(element_count(shape));
+    std::vector<Range> keys;
+    for_each_row(shape, node.axis(), [&](std::span<const int64_t> row) {
+      keys.clear();
+      for (const int64_t at : row) keys.push_back(operand.ranges[at]);
+      keys = sorted(node.op, evaluated_as(operand.dtype), keys, node.is_descending());
+      for (size_t step = 0; step < row.size(); ++step) ranges[row[step]] = keys[step];
     });
     return ranges;
   }

@@ -62,7 +62,7 @@ bool decides_an_index(const Graph& graph, NodeId input) {
     const Node& node = graph[id];
     if (takes_indices(node.op) && follows[node.operands[1]]) return true;
     // A position is in range whatever the values.
-    follows[id] = !finds_position(node.op) &&
+    follows[id] = !finds_position(node.op) && node.op != Op::kArgSort &&
                   std::ranges::any_of(node.operands, [&](NodeId operand) { return follows[operand]; });
   }
   return false;

@@ -1,5 +1,6 @@
 #include "runtime/interpreter/kernel.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace kerf::interpreter {
@@ -7,6 +8,22 @@ namespace {
 
 // A place is found by division once in so many elements.
 constexpr int64_t kRun = 4096;
+
+void sort_row(const Step& step, int64_t row) {
+  std::vector<std::pair<Element, int64_t>> entries;
+  Cursor from(step, row * step.row_length);
+  for (int64_t at = 0; at < step.row_length; ++at, from.advance()) entries.emplace_back(from.read(1, step.type), at);
+  std::ranges::stable_sort(entries, [&](const auto& first, const auto& second) {
+    const auto [a, b] =
+        step.identity.integer != 0 ? std::pair(second.first, first.first) : std::pair(first.first, second.first);
+    return step.is_real ? a.real < b.real || (std::isnan(b.real) && !std::isnan(a.real)) : a.integer < b.integer;
+  });
+  Cursor to(step, row * step.row_length);
+  for (const auto& [value, position] : entries) {
+    write_result(step, to.address(0), step.op == Op::kSort ? value : Element{.integer = position});
+    to.advance();
+  }
+}
 
 class HostKernel : public DeviceKernel {
   void launch(const loops::Launch&, void** arguments, const Queue&) const override {
@@ -19,7 +36,7 @@ class HostKernel : public DeviceKernel {
                   step.row_length * step.result_bytes);
       return;
     }
-    for (int64_t item = 0; item < step.items; ++item) run_item(step, item);
+    for (int64_t item = 0; item < step.items; ++item) (step.action == Action::kSort ? sort_row : run_item)(step, item);
   }
 };
 

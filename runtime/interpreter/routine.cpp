@@ -135,7 +135,7 @@ class Unfuser {
       default: break;
     }
     if (is_reduction(node.op)) return reduce(id, first);
-    if (is_scan(node.op)) return scan(id, first);
+    if (spans_rows(node.op)) return scan_or_sort(id, first);
     return compute({home_of(id), first, views_[node.operands.back()]}, Action::kApply,
                    evaluated_as(operand_type(graph_, node)), node.op);
   }
@@ -228,15 +228,17 @@ class Unfuser {
     return result;
   }
 
-  View scan(NodeId id, const View& from) {
+  View scan_or_sort(NodeId id, const View& from) {
     const Node& node = graph_[id];
+    const bool sorts = is_sort(node.op);
     View result = home_of(id);
     const std::vector<View> tensors = {result.with_last(node.axis()), from.with_last(node.axis())};
-    Step step = step_of(tensors[0].shape, tensors, Action::kScan, is_float(node.dtype) ? DType::kF64 : node.dtype);
+    const DType type = sorts ? from.dtype : is_float(node.dtype) ? DType::kF64 : node.dtype;
+    Step step = step_of(tensors[0].shape, tensors, sorts ? Action::kSort : Action::kScan, type);
     step.row_length = step.run_length = from.shape[node.axis()];
     step.items = program_.elements(id) / step.row_length;
-    step.op = info(node.op).combiner.value();
-    step.identity = identity_of(node.op, node.dtype);
+    step.op = info(node.op).combiner.value_or(node.op);
+    step.identity = sorts ? Element{.integer = node.is_descending()} : identity_of(node.op, node.dtype);
     launch(step, tensors);
     return result;
   }

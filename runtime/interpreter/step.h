@@ -22,6 +22,7 @@ enum class Action : int {
   kFold,      // each run of a row, with `op`
   kFindBest,  // the first position in a row that `op` prefers to all others
   kScan,      // as kFold, but it writes each step
+  kSort,      // each row: its values or their positions, as `op` says; descending if `identity` is 1
 };
 
 struct Strided {

@@ -150,8 +150,10 @@ std::vector<bool> Pieces::find_boundaries() {
     // A stencil or a broadcast would compute it again for each read.
     repeated_[id] =
         program_.fuses_by_cost && rereads[id] > 1.5 && cone.work > 0 && cone.work + 2 * cone.moves >= kNotableWork;
-    boundary[id] = repeated_[id] || is_scatter(node.op) || node.op == Op::kInput || node.op == Op::kMaterialize ||
-                   spans_rows(node.op) || cone.ops > kMaxPieceOps ||
+    // A window, which its sort can then take into its kernel alone.
+    const bool is_window = node.op == Op::kSlice && is_sort(graph[node.operands[0]].op);
+    boundary[id] = repeated_[id] || is_window || is_scatter(node.op) || node.op == Op::kInput ||
+                   node.op == Op::kMaterialize || spans_rows(node.op) || cone.ops > kMaxPieceOps ||
                    (program_.uses[id] > 1 && !cheap && node.op != Op::kExpand) ||
                    (finishes_reduction_[id] && widened[id] && cone.work > 0);
   }

@@ -5,7 +5,7 @@
 
 #include "core/kernel/axis_order.h"
 #include "core/kernel/branches.h"
-#include "core/kernel/sweeps.h"
+#include "core/kernel/sorts.h"
 
 namespace kerf {
 namespace {
@@ -70,19 +70,22 @@ OrRefusal<Price> price_of(const Program& program, const Segment& segment, const 
   const auto at_least = [&](double elements) { return std::max(elements, rates.least_elements); };
   const std::vector<AxisSet> reduced = reduced_axis_sets(kernel);
 
+  const std::vector<double> in_windows = shares_within_windows(kernel);
   double work = 0;
   double loads = 0;
   for (ScalarId id = 0; id < kernel.size(); ++id) {
     const Scalar& scalar = kernel[id];
     const double share = share_of(scalar);
-    work += share * work_of(scalar) * at_least(computations(kernel, scalar.axes | scalar.reduced, reduced, target));
+    work += share * work_of(scalar) *
+            at_least((is_sort(scalar.op) ? 1 : in_windows[id]) *
+                     computations(kernel, scalar.axes | scalar.reduced, reduced, target));
     loads += scalar.op == Op::kLoad && scalar.operands.empty() ? share : 0;
   }
   work *= std::max((loads - static_cast<double>(segment.loads.size())) / kRoomyLoads, 1.0);
   for (const Store& store : kernel.stores) {
     const auto parts_vectors = [&](const Condition& c) { return (axes_of(c.index) & innermost_axis(kernel)) != 0; };
     if (target.cpu && std::ranges::any_of(store.mask, parts_vectors))
-      work += kScatterWork * nominal_elements(kernel, store.axes);
+      work += kScatterWork * in_windows[store.value] * nominal_elements(kernel, store.axes);
   }
 
   // What the segment would take if nothing were done twice.

@@ -27,6 +27,7 @@ class Steps {
                                                                         {&Steps::normalization, 16},
                                                                         {&Steps::reduce_both_ways, 5},
                                                                         {&Steps::running, 12},
+                                                                        {&Steps::ordering, 12},
                                                                         {&Steps::layer, 9},
                                                                         {&Steps::permutation, 8},
                                                                         {&Steps::reversal, 6},
@@ -147,6 +148,23 @@ class Steps {
     const Op op = random_.weighted<Op>({{kCumSum, 6}, {kCumProd, 1}, {kCumMax, 2}, {kCumMin, 1}});
     if (op == kCumProd) x = factors(x);
     return random_.percent(20) ? flip(scan(op, flip(x, axis), axis), axis) : scan(op, x, axis);
+  }
+
+  // Whole or only its first few, and often with the other of values and positions.
+  Value ordering(Value x) {
+    const int axis = reduced_axes(x)[0];
+    const int64_t length = sketch_.value_of(x.shape()[axis]);
+    const bool descending = random_.percent(60);
+    const bool is_whole = random_.percent(45);
+    const int64_t kept = std::min<int64_t>(length, random_.among({1, 2, 3, 4, 4, 8, 13, 16, 50, 130, 600}));
+    const auto result = [&](Op op) {
+      const Value all = sort(op, x, axis, descending);
+      return is_whole ? all : slice(all, axis, 0, kept);
+    };
+    if (random_.percent(15)) return gather(expand(sketch_.partner(x), x.shape()), axis, result(kArgSort));
+    const bool gives_values = random_.percent(60);
+    if (random_.percent(40)) sketch_.tensors.push_back(result(gives_values ? kArgSort : kSort));
+    return result(gives_values ? kSort : kArgSort);
   }
 
   Value statistic(Value x, const Axes& axes, bool keepdim) {

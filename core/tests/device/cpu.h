@@ -4,4 +4,5 @@
 #include "core/cpu/device/accumulators.h"
 #include "core/cpu/device/indices.h"
 #include "core/cpu/device/random.h"
+#include "core/cpu/device/sorts.h"
 #include "core/cpu/device/tasks.h"

@@ -29,6 +29,15 @@ long long __float2ll_rz(float);
 long long __double2ll_rz(double);
 unsigned __umulhi(unsigned, unsigned);
 unsigned __shfl_xor_sync(unsigned, unsigned, int);
+unsigned __shfl_up_sync(unsigned, unsigned, int);
+unsigned __ballot_sync(unsigned, int);
+int __float_as_int(float);
+int __popc(unsigned);
+int __ffs(unsigned);
+unsigned min(unsigned, unsigned);
+void __syncwarp();
+int atomicAdd(int*, int);
+unsigned atomicOr(unsigned*, unsigned);
 unsigned __cvta_generic_to_shared(const void*);
 void __syncthreads();
 int __syncthreads_or(int);
@@ -43,4 +52,5 @@ unsigned atomicAdd(unsigned*, unsigned);
 #include "core/cuda/device/integers.h"
 #include "core/cuda/device/memory.h"
 #include "core/cuda/device/narrow.h"
+#include "core/cuda/device/radix_sort.h"
 #include "core/cuda/device/random.h"

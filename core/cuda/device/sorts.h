@@ -1,0 +1,330 @@
+// Sorting by networks, within a block: short rows whole, and the first few of any row.
+// core/cuda/sort.cpp lays out the shared memory. Each helper brings its own barriers, so all threads must call it.
+#pragma once
+
+#include "core/cuda/device/exchanges.h"
+
+// From the bits of a value to an unsigned key that ascends as the sort does. An integer has no Infinity.
+template <class B, B Sign, B Infinity, bool Descending>
+struct Ordering {
+  using Bits = B;
+  using Key = decltype(B() + 0u);
+  static constexpr Key kLast = B(~0ull), kTurn = Descending ? kLast : 0;
+  // It keeps all but a NaN's payload, so -0 and 0 have yet to be tied.
+  __device__ static Key encoded(Key x) {
+    if constexpr (Infinity == 0) return x ^ Sign ^ kTurn;
+    return ((x & (Sign - 1)) > Infinity ? kLast : x ^ (x & Sign ? kLast : Sign)) ^ kTurn;
+  }
+  __device__ static B decoded(Key key) {
+    return key ^ kTurn ^ (Infinity != 0 && ((key ^ kTurn) & Sign) == 0 ? kLast : Sign);
+  }
+  __device__ static Key tied(Key key) { return Infinity != 0 && key == encoded(Sign) ? encoded(0) : key; }
+  __device__ static bool is_minus_zero(Key x) { return Infinity != 0 && x == Sign; }
+  __device__ static Key key_of(Key x) {
+    if constexpr (sizeof(B) == 4 && Infinity != 0) {
+      const float real = __uint_as_float(x) + 0.0f;
+      const int bits = __float_as_int(real);
+      return real != real ? kLast ^ kTurn : bits ^ (bits >> 31 | Sign) ^ kTurn;
+    }
+    return tied(encoded(x));
+  }
+};
+
+// A key with its position, which breaks ties. No two are equal, so any network is stable.
+template <int KeyBytes>
+struct Ranked {
+  unsigned word;
+  __device__ static Ranked of(unsigned key, unsigned position) { return {key << 16 | position}; }
+  __device__ static Ranked last() { return {~0u}; }
+  __device__ unsigned position() const { return word & 0xffff; }
+  __device__ bool operator<(Ranked other) const { return word < other.word; }
+};
+template <>
+struct Ranked<4> {
+  unsigned long long word;
+  __device__ static Ranked of(unsigned key, unsigned position) { return {(unsigned long long)key << 32 | position}; }
+  __device__ static Ranked last() { return {~0ull}; }
+  __device__ unsigned key() const { return word >> 32; }
+  __device__ unsigned position() const { return word; }
+  __device__ bool operator<(Ranked other) const { return word < other.word; }
+};
+template <>
+struct Ranked<8> {
+  unsigned at, low, high;
+  __device__ static Ranked of(unsigned long long key, unsigned at) { return {at, unsigned(key), unsigned(key >> 32)}; }
+  __device__ static Ranked last() { return {~0u, ~0u, ~0u}; }
+  __device__ unsigned long long key() const { return (unsigned long long)high << 32 | low; }
+  __device__ unsigned position() const { return at; }
+  __device__ bool operator<(Ranked other) const {
+    return (key() < other.key()) | ((key() == other.key()) & (at < other.at));
+  }
+};
+
+template <class Item>
+__device__ void put_in_order(Item& first, Item& second) {
+  const Item a = first, b = second;
+  first = b < a ? b : a;
+  second = b < a ? a : b;
+}
+
+// Batcher's odd-even merge sort.
+template <class Item, int N>
+__device__ void sort_registers(Item (&items)[N]) {
+#pragma unroll
+  for (int run = 1; run < N; run *= 2) {
+#pragma unroll
+    for (int gap = run; gap > 0; gap /= 2) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if ((i ^ (i + gap)) < 2 * run && (gap == run || (i & gap) != 0)) put_in_order(items[i], items[(i + gap) % N]);
+      }
+    }
+  }
+}
+
+// Sorts items that rise and then fall, or a rotation of such.
+template <class Item, int N>
+__device__ void sort_bitonic(Item (&items)[N]) {
+#pragma unroll
+  for (int gap = N / 2; gap > 0; gap /= 2) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if ((i & gap) == 0) put_in_order(items[i], items[i | gap]);
+    }
+  }
+}
+
+template <class Item>
+__device__ Item from_partner(Item item, int partner) {
+  unsigned words[sizeof item / 4];
+  memcpy(words, &item, sizeof item);
+#pragma unroll
+  for (unsigned& word : words) word = __shfl_xor_sync(~0u, word, partner);
+  memcpy(&item, words, sizeof item);
+  return item;
+}
+
+// Of each pair of items, the earlier of two threads gets the lesser. Their numbers differ in the bits of `partner`.
+template <int Team, bool Mirrored, class Item, int N>
+__device__ void split_with_partner(Item (&items)[N], int partner, Item* scratch) {
+  const int member = threadIdx.x % Team;
+  const bool is_later = (member ^ partner) < member;
+  const auto pick = [&](Item& own, Item other) { own = (other < own) != is_later ? other : own; };
+  if (Team > 32 && partner >= 32) {
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < N; ++i) scratch[i * Team + member] = items[i];
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < N; ++i) pick(items[i], scratch[(Mirrored ? N - 1 - i : i) * Team + (member ^ partner)]);
+    return;
+  }
+  Item others[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) others[i] = from_partner(items[Mirrored ? N - 1 - i : i], partner);
+#pragma unroll
+  for (int i = 0; i < N; ++i) pick(items[i], others[i]);
+}
+
+// A bitonic sort by a team of consecutive threads, each of which ends with consecutive items. A team of several warps
+// needs scratch for all of them, which it may still be reading on return.
+template <int Team, class Item, int N>
+__device__ void sort_in_team(Item (&items)[N], Item* scratch) {
+  sort_registers(items);
+#pragma unroll(N > 2 ? 1 : 10)
+  for (int threads = 2; threads <= Team; threads *= 2) {
+    split_with_partner<Team, true>(items, threads - 1, scratch);
+#pragma unroll(N > 2 ? 1 : 10)
+    for (int gap = threads / 4; gap > 0; gap /= 2) split_with_partner<Team, false>(items, gap, scratch);
+    sort_bitonic(items);
+  }
+}
+
+// Both are sorted.
+template <class Item, int N>
+__device__ void keep_least(Item (&items)[N], const Item (&others)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) items[i] = others[N - 1 - i] < items[i] ? others[N - 1 - i] : items[i];
+  sort_bitonic(items);
+}
+
+// Sorts a team's row in place, if `rows_left` is positive. Its length is from Shortest to Team * Share, in whole
+// vectors. Unless Kept is 0, only so many are sorted and the others dropped.
+template <class Order, int Team, int Share, int Vector, int Shortest, int Kept>
+__device__ void sort_short_row(void* row, int* positions, long long rows_left, int length) {
+  using Bits = typename Order::Bits;
+  using Item = Ranked<sizeof(Bits)>;
+  struct alignas(Vector * sizeof(Bits)) Lanes {
+    Bits lane[Vector];
+  };
+  constexpr int N = Kept > 0 ? Kept : Share;
+  const int member = threadIdx.x % Team;
+  __syncthreads();
+  Item items[N], more[N];
+#pragma unroll
+  for (int step = 0; step < Share / Vector; ++step) {
+    const int vector = step * Team + member;
+    const bool is_inside = (step + 1) * Team * Vector <= Shortest || vector * Vector < length;
+    const Lanes lanes = is_inside && rows_left > 0 ? static_cast<Lanes*>(row)[vector] : Lanes();
+#pragma unroll
+    for (int v = 0; v < Vector; ++v) {
+      const int slot = step * Vector + v;
+      (slot < N ? items : more)[slot % N] =
+          is_inside ? Item::of(Order::key_of(lanes.lane[v]), vector * Vector + v) : Item::last();
+      if (Kept == 0 || slot % N != N - 1) continue;
+      sort_registers(slot < N ? items : more);
+      if (slot >= N) keep_least(items, more);
+    }
+  }
+  if constexpr (Kept == 0) sort_in_team<Team>(items, reinterpret_cast<Item*>(positions));
+#pragma unroll
+  for (int partner = Kept > 0 ? Team / 2 : 0; partner > 0; partner /= 2) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) more[i] = from_partner(items[i], partner);
+    keep_least(items, more);
+  }
+
+  const int first = member * N;
+  const bool writes = rows_left > 0 && (Kept == 0 || member == 0);
+  Bits values[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i)
+    values[i] = writes && first + i < length ? static_cast<Bits*>(row)[items[i].position()] : 0;
+  __syncthreads();
+  if (writes) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) static_cast<Bits*>(row)[first + i] = values[i];
+#pragma unroll
+    for (int i = 0; i < N; ++i) positions[first + i] = items[i].position();
+  }
+  __syncthreads();
+}
+
+// The first `kept` of a row that passes through a block tile by tile. An element is a candidate if it comes before the
+// last of those at the latest sort, which few do. Their order of arrival is lost in the next sort.
+template <class Order, int Threads>
+struct Selection {
+  using Bits = typename Order::Bits;
+  // Its position is doubled, and the lowest bit remembers the sign of a zero.
+  using Item = Ranked<sizeof(typename Order::Key)>;
+  Item candidates[Threads], scratch[2 * Threads];
+  int count;
+
+  // Each thread brings N items of its own, and keeps the lesser half.
+  template <int N>
+  __device__ void sort(Item (&items)[N], int kept) {
+    sort_in_team<Threads>(items, scratch);
+    const int first = threadIdx.x * N;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (first < Threads) candidates[first + i] = first + i < kept ? items[i] : Item::last();
+    }
+    if (first == 0) count = kept;
+    __syncthreads();
+  }
+
+  // `item_at(i)` gives a thread's item i again, with its lowest bit.
+  template <int N, class ItemAt>
+  __device__ void offer(const Item (&items)[N], ItemAt item_at, int kept) {
+    for (unsigned waiting = ~0u;;) {
+      const Item bar = Item::of(candidates[kept - 1].key(), candidates[kept - 1].position() & ~1u);
+      unsigned before_bar = 0;
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (items[i] < bar) before_bar |= 1u << i;
+      }
+      waiting &= before_bar;
+      if (waiting != 0) {
+        int slot = atomicAdd(&count, __popc(waiting));
+        for (const bool fits = slot + __popc(waiting) <= Threads; fits && waiting != 0; waiting &= waiting - 1)
+          candidates[slot++] = item_at(__ffs(waiting) - 1);
+      }
+      if (!__syncthreads_or(waiting != 0)) return;
+      // There is no room. Each thread's best moves the bar nearly to where all would, also in a row that is in order.
+      Item best = Item::last();
+      int chosen = 0;
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if ((waiting >> i & 1) != 0 && items[i] < best) best = items[i], chosen = i;
+      }
+      Item pair[2] = {candidates[threadIdx.x], waiting != 0 ? item_at(chosen) : best};
+      waiting &= ~(1u << chosen);
+      sort(pair, kept);
+    }
+  }
+
+  __device__ void settle(int kept) {
+    Item own[1] = {candidates[threadIdx.x]};
+    sort(own, kept);
+  }
+};
+
+template <class Order, int Threads>
+__device__ void start_selection(void* state, int kept) {
+  auto& selection = *static_cast<Selection<Order, Threads>*>(state);
+  __syncthreads();
+  selection.candidates[threadIdx.x] = Selection<Order, Threads>::Item::last();
+  if (threadIdx.x == 0) selection.count = kept;
+}
+
+// The tile has Threads * Share slots, and holds the row from `start` on.
+template <class Order, int Threads, int Share, int Vector>
+__device__ void select_from_tile(void* state, const void* tile, int kept, unsigned start, unsigned length) {
+  using Bits = typename Order::Bits;
+  using Item = typename Selection<Order, Threads>::Item;
+  struct alignas(Vector * sizeof(Bits)) Lanes {
+    Bits lane[Vector];
+  };
+  const auto slot_of = [](int i) { return (i / Vector * Threads + threadIdx.x) * Vector + i % Vector; };
+  __syncthreads();
+  Item items[Share];
+#pragma unroll
+  for (int i = 0; i < Share; i += Vector) {
+    const bool is_inside = start + slot_of(i) < length;
+    const Lanes lanes = is_inside ? static_cast<const Lanes*>(tile)[slot_of(i) / Vector] : Lanes();
+#pragma unroll
+    for (int v = 0; v < Vector; ++v)
+      items[i + v] = is_inside ? Item::of(Order::key_of(lanes.lane[v]), 2 * (start + slot_of(i + v))) : Item::last();
+  }
+  const auto item_at = [&](int i) {
+    const Bits x = static_cast<const Bits*>(tile)[slot_of(i)];
+    return Item::of(Order::key_of(x), 2 * (start + slot_of(i)) + Order::is_minus_zero(x));
+  };
+  static_cast<Selection<Order, Threads>*>(state)->offer(items, item_at, kept);
+}
+
+// Of the blocks that share a row, the first takes over what the others selected.
+template <class Order, int Threads>
+__device__ void join_selections(void* state, void* published, int kept, int* counter, int part, int parts) {
+  using Item = typename Selection<Order, Threads>::Item;
+  constexpr int kShare = 4;
+  auto& selection = *static_cast<Selection<Order, Threads>*>(state);
+  Item* const all = static_cast<Item*>(published);
+  selection.settle(kept);
+  if (threadIdx.x < kept) all[part * kept + threadIdx.x] = selection.candidates[threadIdx.x];
+  grid_sync(counter, part, parts);
+  for (int start = kept; part == 0 && start < parts * kept; start += kShare * Threads) {
+    const auto item_at = [&](int i) {
+      const int at = start + i * Threads + threadIdx.x;
+      return at < parts * kept ? all[at] : Item::last();
+    };
+    Item items[kShare];
+#pragma unroll
+    for (int i = 0; i < kShare; ++i) items[i] = item_at(i);
+    selection.offer(items, item_at, kept);
+  }
+}
+
+template <class Order, int Threads>
+__device__ void finish_selection(void* state, void* values, int* positions, int kept, int part) {
+  using Bits = typename Order::Bits;
+  auto& selection = *static_cast<Selection<Order, Threads>*>(state);
+  if (part != 0) return;
+  selection.settle(kept);
+  if (threadIdx.x < kept) {
+    const auto item = selection.candidates[threadIdx.x];
+    static_cast<Bits*>(values)[threadIdx.x] = item.position() & 1 ? Bits(~0ull) / 2 + 1 : Order::decoded(item.key());
+    positions[threadIdx.x] = item.position() / 2;
+  }
+  __syncthreads();
+}
