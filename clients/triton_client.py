@@ -1,7 +1,7 @@
 # /// script
 # dependencies = ["torch==2.16.0", "triton==3.9.0", "numpy>=2,<3"]
 # ///
-"""Launches a softmax, pipelined products and a flash attention with Triton, and compares them with NumPy.
+"""Launches a softmax, casts, pipelined products and a flash attention with Triton, and compares them with NumPy.
 
 Each case also names the instructions that its PTX must hold, so that it stays a witness for them.
 """
@@ -90,6 +90,12 @@ def attention_kernel(q, k, v, out, length, width: tl.constexpr, tile: tl.constex
     tl.store(out + rows * width + features, sums / total, mask=rows < length)
 
 
+@triton.jit
+def cast_kernel(x, y, block: tl.constexpr) -> None:
+    at = tl.arange(0, block)
+    tl.store(y + at, tl.load(x + at).to(y.dtype.element_ty))
+
+
 def to_numpy(tensor: torch.Tensor) -> Array:
     return np.asarray(tensor.cpu().double().numpy())
 
@@ -129,6 +135,17 @@ def softmax() -> None:
     y = torch.empty_like(x)
     softmax_kernel[(len(x),)](x, y, x.shape[1], 1024)
     np.testing.assert_allclose(to_numpy(y), softmax_of(to_numpy(x)), rtol=1e-5)
+
+
+def casts(dtype: torch.dtype) -> None:
+    """To an 8-bit float and back, from below its least value to past its largest."""
+    values = torch.from_numpy(RANDOM.integers(-64, 65, 1024) * 2.0 ** RANDOM.integers(-22, 12, 1024)).float()
+    x = values.cuda()
+    narrow, wide = torch.empty_like(x, dtype=dtype), torch.empty_like(x)
+    require_instructions(cast_kernel[(1,)](x, narrow, len(x)), rf"cvt\.rn\.satfinite\.{PTX_NAMES[dtype]}x2\.f32")
+    require_instructions(cast_kernel[(1,)](narrow, wide, len(x)), rf"cvt\.rn\.f16x2\.{PTX_NAMES[dtype]}x2")
+    largest = torch.finfo(dtype).max
+    np.testing.assert_array_equal(to_numpy(wide), to_numpy(values.clamp(-largest, largest).to(dtype)))
 
 
 def matmul(
@@ -194,6 +211,8 @@ def cases(everything: bool) -> dict[str, Callable[[], None]]:
         "bf16 attention": partial(attention, torch.bfloat16, width=128, tile=128, warps=8),
     }
     if torch.cuda.get_device_capability() >= (8, 9):
+        found["e4m3 casts"] = partial(casts, torch.float8_e4m3fn)
+        found["e5m2 casts"] = partial(casts, torch.float8_e5m2)
         found["e4m3 product"] = partial(matmul, torch.float8_e4m3fn, (64, 64, 128))
         found["e5m2 product"] = partial(matmul, torch.float8_e5m2, (64, 32, 32))
     return found

@@ -17,22 +17,25 @@ endforeach()
 # They share most of their kernels. Side by side, both would compile each.
 set_tests_properties(compiler_tiny PROPERTIES DEPENDS compiler_h100)
 # The schedulers that depend on the size of shared memory, where it is under half of the others'.
-add_test(NAME compiler_l40s COMMAND kerf_tests --gtest_brief=1 --gtest_filter=*Persistent*:Transpose.*)
+add_test(NAME compiler_l40s COMMAND kerf_tests --gtest_brief=1 --gtest_filter=*Persistent*:Transpose.*:Narrow.Eight*)
 set_tests_properties(compiler_l40s PROPERTIES ENVIRONMENT KERF_DEVICE=emu:l40s)
+# It has no instruction for 8-bit floats.
+add_test(NAME compiler_a100 COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Narrow.Eight*:Narrow.ACopy*)
+set_tests_properties(compiler_a100 PROPERTIES ENVIRONMENT KERF_DEVICE=emu:a100)
 
 add_test(NAME compiler_cpu COMMAND kerf_tests --gtest_brief=1)
 set_tests_properties(compiler_cpu PROPERTIES ENVIRONMENT KERF_DEVICE=cpu)
 # The portable form, and at the width of AVX-512, which few hosts can run.
-add_test(NAME compiler_portable COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:CaseFile.*)
+add_test(NAME compiler_portable COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:Narrow.*:CaseFile.*)
 set_tests_properties(compiler_portable PROPERTIES ENVIRONMENT KERF_DEVICE=cpu:portable)
-add_test(NAME compiler_16_lanes COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.EveryCast:Ops.Rand*:Workloads.*layer_norm*_bf16:Workloads.*transpose_bf16)
+add_test(NAME compiler_16_lanes COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.EveryCast:Narrow.Eight*:Ops.Rand*:Workloads.*layer_norm*_bf16:Workloads.*transpose_bf16)
 set_tests_properties(compiler_16_lanes PROPERTIES
   ENVIRONMENT "KERF_DEVICE=cpu:portable;KERF_SET=vector_width=16;${kerf_quick_kernels}")
 
 # General kernels and the interpreter meet the tests that check values and nothing else.
 add_test(NAME general_cpu COMMAND kerf_tests --gtest_brief=1 --gtest_filter=CaseFile.*:Values.ABad*)
 add_test(NAME general_tiny COMMAND kerf_tests --gtest_brief=1 --gtest_filter=CaseFile.*:Values.ABad*)
-add_test(NAME interpreter COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:Values.TheRef*:Values.ABad*:CaseFile.*:Workloads.*_bf16)
+add_test(NAME interpreter COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Ops.*:Narrow.*:Values.TheRef*:Values.ABad*:CaseFile.*:Workloads.*_bf16)
 set_tests_properties(general_cpu PROPERTIES ENVIRONMENT "KERF_DEVICE=cpu;KERF_MAX_VARIANTS=0")
 set_tests_properties(general_tiny PROPERTIES ENVIRONMENT "KERF_DEVICE=emu:tiny;KERF_MAX_VARIANTS=0")
 set_tests_properties(interpreter PROPERTIES ENVIRONMENT "KERF_DEVICE=cpu;KERF_CXX=no-such-compiler")

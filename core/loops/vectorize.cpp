@@ -36,9 +36,13 @@ Mask Flattening::apply(Mask mask) const {
 std::optional<Mask> shared_by_lanes(Mask mask, const Index& lane) {
   for (Condition& condition : mask) {
     Index step = lane * condition.index.coefficient_of(lane);
-    // Where the lanes count down, the last one is the least.
-    if (!step.is_dynamic()) step = step + -step.min();
     condition.index = condition.index + step * -1;
+    // Where the lanes count down, the last one is the least.
+    if (const int64_t least = step.min(); least < 0 && !step.is_dynamic()) {
+      condition.bound = condition.bound - condition.index.offset() - least;
+      condition.index = condition.index + condition.index.offset() * -1;
+      step = step + -least;
+    }
     // Index and bound are both on a grid that the lanes cannot cross.
     const int64_t grid = std::gcd(condition.index.multiple(), condition.bound.multiple());
     if (condition.index.uses(lane) || step.is_dynamic() || (step.max() > 0 && step.max() >= grid)) return std::nullopt;

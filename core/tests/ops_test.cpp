@@ -51,6 +51,8 @@ TEST(Ops, OnAwkwardIntegers) {
   wide.insert(wide.end(), {"9223372036854775807", "-9223372036854775807 - 1"});
   check(awkward_pairs("i32", narrow) + every_op(Kind::kInteger));
   check(awkward_pairs("i64", wide) + every_op(Kind::kInteger));
+  for (const char* type : {"i8", "u8"})
+    check(awkward_pairs(type, {"0", "1", "-1", "2", "-7", "7", "8", "127", "-128"}) + every_op(Kind::kInteger));
   check(awkward_pairs("bool", {"false", "true"}) + every_op(Kind::kBool));
 }
 
@@ -84,10 +86,10 @@ TEST(Ops, FunctionsKeepTheirPromisedAccuracy) {
 }
 
 TEST(Ops, EveryCast) {
-  for (const char* from : {"f64", "f32", "f16", "bf16", "i64", "i32", "bool"}) {
+  for (const char* from : {"f64", "f32", "f16", "bf16", "i64", "i32", "i16", "u8", "bool"}) {
     std::string text =
         awkward_pairs(from, {"0", "1.00048828126", "-2.7", "257", "2049", "70000", "-3e9", "1e19", "1e-7", "nan"});
-    for (const char* to : {"f64", "f32", "f16", "bf16", "i64", "i32", "bool"})
+    for (const char* to : {"f64", "f32", "f16", "bf16", "f8e5m2", "f8e4m3", "i64", "i32", "i16", "i8", "u8", "bool"})
       text += fmt::format("to_{0} = cast(a, {0})\noutput to_{0}\n", to);
     check(text);
   }

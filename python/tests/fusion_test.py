@@ -56,6 +56,26 @@ def test_pytorch_gets_its_own_tensors():
     assert torch.equal(doubled, x * 2)
 
 
+def test_numpy_shares_narrow_integers():
+    a, b = np.arange(256, dtype=np.uint8), np.arange(-128, 128, dtype=np.int8)
+    fusion = kerf.Fusion("input a: u8[N]\ninput b: i8[N]\nx = a * a\ny = b * 3\nz = a * b\noutput x, y, z")
+    for got, wanted in zip(fusion(a, b), (a * a, b * 3, a * b), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+    with pytest.raises(kerf.Error, match="declared u8, not i8"):
+        fusion(b, b)
+
+
+@pytest.mark.parametrize("device", [None, "emu:a100", "emu:h100"])
+@pytest.mark.parametrize(("name", "dtype"), [("f8e4m3", torch.float8_e4m3fn), ("f8e5m2", torch.float8_e5m2)])
+def test_every_8_bit_float_is_read_and_copied(name, dtype, device):
+    x = torch.arange(256, dtype=torch.uint8).view(dtype)
+    text = f"input x: {name}[N]\nwide = cast(x, f32)\nturned = flip(x, 0)\noutput wide, turned"
+    wide, turned = kerf.Fusion(text, device=device)(x)
+    assert turned.dtype == dtype
+    for got in wide, turned.float().flip(0):
+        torch.testing.assert_close(got, x.float(), rtol=0, atol=0, equal_nan=True)
+
+
 @pytest.mark.parametrize("device", [None, "emu:tiny"])
 @pytest.mark.parametrize("library", [np, torch])
 def test_an_update_reaches_the_callers_memory(library, device):

@@ -17,6 +17,8 @@ HostTensor as_declared(HostTensor tensor, const Node& input) {
     fail("input '{}' is declared {}, but its values are {}", input.name, name_of(input.dtype), name_of(tensor.dtype));
   }
   for (Element& value : tensor.values) {
+    // A cast would saturate it.
+    if (input.dtype == DType::kF8E5M2 && is_float(tensor.dtype) && std::isinf(value.real)) continue;
     const Element converted = convert(value, tensor.dtype, input.dtype);
     if (!is_float(input.dtype) && converted.integer != value.integer) {
       fail("input '{}' is declared {}, but holds {}", input.name, name_of(input.dtype), value.integer);

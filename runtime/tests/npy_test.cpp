@@ -20,7 +20,8 @@ std::vector<int64_t> integers_in(const std::string& bytes) {
 }
 
 TEST(Npy, WhatIsWrittenReadsBack) {
-  for (const DType dtype : {DType::kF64, DType::kF32, DType::kF16, DType::kBF16, DType::kI64, DType::kI32}) {
+  for (const DType dtype : {DType::kF64, DType::kF32, DType::kF16, DType::kBF16, DType::kI64, DType::kI32, DType::kI16,
+                            DType::kI8, DType::kF8E4M3, DType::kF8E5M2}) {
     const std::string bytes = to_npy(
         {dtype, {2}, {convert({.integer = -3}, DType::kI64, dtype), convert({.integer = 96}, DType::kI64, dtype)}});
     EXPECT_EQ(bytes.find('\n') % 64, 63);

@@ -137,7 +137,9 @@ OrRefusal<Schedule> schedule_transpose(const Problem& problem, Decisions& decisi
     whole.blocks = 1;
     whole.threads = static_cast<int>(std::min<int64_t>(shorter, kMaxBlockThreads));
     cut.threads = shorter < 4 ? 2 * kWarp : kWarp;
-    cut.unroll = decisions.choose("unroll", kShortUnroll, because<"scalar accesses need several in flight">());
+    const bool loads_bytes = bytes_loaded_per_element(kernel) == 1;
+    cut.unroll = decisions.choose("unroll", loads_bytes ? kMostStepsInFlight : kShortUnroll,
+                                  because<"scalar accesses need several in flight">());
     schedule.tiling = on_gpu({across, along});
     turned = on_gpu({along, across});
   } else {

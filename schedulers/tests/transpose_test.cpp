@@ -24,6 +24,15 @@ TEST(Transpose, ShortInnerAxisOnEitherSide) {
   }
 }
 
+TEST(Transpose, AThreadTakesAllOfAFewNarrowChannels) {
+  Fusion fusion(transposed_sum("f16"));
+  for (const int side : {2, 3, 4}) {
+    EXPECT_EQ(fusion.check(sizes(side, 296)).decision("tile"), "registers");
+    EXPECT_EQ(fusion.check(sizes(300, side)).decision("tile"), "registers");
+  }
+  EXPECT_EQ(fusion.check(sizes(301, 3)).decision("tile"), "strip");
+}
+
 TEST(Transpose, ShortAxesJoinTheirNeighbours) {
   const Outcome outcome = check("input x: f32[A, B, C, D]\ny = permute(x, [3, 2, 1, 0])\noutput y", "A=6 B=7 C=9 D=5");
   EXPECT_EQ(outcome.decision("tile"), "square");
@@ -46,8 +55,8 @@ TEST(Transpose, OneTensorBothWays) {
 TEST(Transpose, BothSidesAreCoalescedWithoutBankConflicts) {
   if (!runs_kernels() || !device()->is_emulated()) return;
   for (const char* type : {"f32", "f16", "f64"}) {
-    Fusion fusion(transposed_sum(type));
     for (const auto& [m, n] : {std::pair(128, 256), {6, 1024}, {1024, 3}, {16, 512}}) {
+      Fusion fusion(transposed_sum(type), n == 3 ? "tile=strip" : "");
       Executor& executor = fusion.executor();
       const Profile profile =
           profile_call(executor, resolve(executor.graph(), parse_call_words(executor.graph(), sizes(m, n))));

@@ -177,6 +177,11 @@ modulo_in_24_bits() {
   breaks '^broadcast_outer/f32/R=512/K=160/' 'out-of-bounds'
 }
 
+bytes_not_wrapped() {
+  edit core/kernel/builder.cpp 's/(kOps = \{)kAnd,/\1kAdd, kAnd,/'
+  breaks '^Narrow.EveryStepWraps' 'wrong values'
+}
+
 tanh_by_one_instruction() {
   edit core/cuda/device/floats.h 's/^__device__ inline float quick_tanh\(float x\) \{/& asm("tanh.approx.f32 %0, %0;" : "+f"(x)); return x;/'
   breaks '^Workloads.AreRightAtASmallSize/lstm_cell_f32' 'wrong values'

@@ -64,13 +64,9 @@ static V minimum(V a, V b) {
   return V(decltype(a < b)(at_most(a, b)) | decltype(a < b)(at_most(b, a)));
 }
 
-// From `whole` up, every float is an integer.
 template <class V>
 static V round(V x) {
-  if constexpr (kIsReal<V>) {
-    constexpr ElementOf<V> whole = sizeof(ElementOf<V>) == 4 ? 0x1p23 : 0x1p52;
-    x = abs(x) < whole ? with_sign(abs(x) + whole - whole, x) : x;
-  }
+  if constexpr (kIsReal<V>) x = nearest(x);
   return x;
 }
 

@@ -39,19 +39,18 @@ struct Codec<bf16> {
 // A shorter way than memory.h's for any type.
 static floats load(const bf16* from) { return floats(read_high(from)); }
 
-// Keeps the low bits.
-template <class Bits>
-static Vec<Bits> shorten(ints x) {
-  return convert<Bits>(narrow(words(x) & Bits(~0)));
-}
-
 template <class Unsigned, bool IsSigned>
 struct IntegerCodec {
   using Bits = Unsigned;
   static constexpr int kSpare = 32 - 8 * sizeof(Bits);
   static ints wrap(ints x) { return IsSigned ? ints(words(x) << kSpare) >> kSpare : x & Bits(~0); }
   static ints decode(Vec<Bits> x) { return IsSigned ? wrap(ints(widen(x))) : ints(widen(x)); }
-  static Vec<Bits> encode(ints x) { return shorten<Bits>(x); }
+  static Vec<Bits> encode(ints x) {
+    if constexpr (sizeof(Bits) == 1)
+      return low_bytes(words(x));
+    else
+      return narrow(words(x) & 0xffff);
+  }
 };
 
 enum class u8 : unsigned char {};
@@ -88,7 +87,7 @@ struct Float8Codec {
     const ints exponent = ints(at_least(size, splat(kLeastNormal))) & 0x7f800000;
     ints code = ints(size + floats(exponent + (kDropped << 23))) + ((exponent - ints(splat(kLeastNormal))) >> kDropped);
     if constexpr (kIsE5M2) code -= given == __builtin_inff();
-    return shorten<Bits>((code | (x != x)) & 0x7f | ints(words(x) >> 31 << 7));
+    return low_bytes(words(code | (x != x)) & 0x7f | words(x) >> 31 << 7);
   }
 };
 

@@ -31,6 +31,16 @@ static doubles sqrt(doubles x) {
   return per_lane<double>([&](int v) { return __builtin_sqrt(x[v]); });
 }
 
+// From `whole` up, every float is an integer.
+template <class V>
+static V nearest(V x) {
+  using Bits = decltype(x < x);
+  constexpr ElementOf<V> whole = sizeof(ElementOf<V>) == 4 ? 0x1p23 : 0x1p52;
+  const Bits sign = Bits(x) & Bits(-V());
+  const V size = V(Bits(x) ^ sign);
+  return size < whole ? V(Bits(size + whole - whole) | sign) : x;
+}
+
 // Each pair of lanes becomes the whole product of its first ones.
 static words multiply_even(words a, words b) {
   using Pairs = Vec<unsigned long, kLanes / 2>;
@@ -62,6 +72,8 @@ static void write_runs(T* to, long, V x) {
 }
 
 static shorts narrow(words x) { return convert<unsigned short>(x); }
+
+static Vec<unsigned char> low_bytes(words x) { return convert<unsigned char>(narrow(x & 0xff)); }
 
 static floats from_half(shorts half) {
   const words sign = widen(half) >> 15 << 31, bits = (widen(half) & 0x7fff) << 13;

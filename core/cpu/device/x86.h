@@ -59,6 +59,20 @@ static V sqrt(V x) {
   return x;
 }
 
+template <class V>
+static V nearest(V x) {
+  constexpr bool single = sizeof(ElementOf<V>) == 4;
+  if constexpr (sizeof x == 64 && single)
+    asm("vrndscaleps $8, %0, %0" : "+v"(x));
+  else if constexpr (sizeof x == 64)
+    asm("vrndscalepd $8, %0, %0" : "+v"(x));
+  else if constexpr (single)
+    asm("vroundps $8, %0, %0" : "+x"(x));
+  else
+    asm("vroundpd $8, %0, %0" : "+x"(x));
+  return x;
+}
+
 // Each pair of lanes becomes the whole product of its first ones.
 static words multiply_even(words a, words b) {
   words r;
@@ -131,6 +145,19 @@ static shorts narrow(V x) {
     Vec<unsigned short, sizeof x / 4> r;
     asm("vextracti128 $1, %1, %0; vpackusdw %0, %x1, %0" : "=&x"(r) : "x"(x));
     return r;
+  }
+}
+
+template <class V>
+static Vec<unsigned char> low_bytes(V x) {
+  if constexpr (sizeof x != 32)
+    return convert<unsigned char>(x);
+  else {
+    Vec<long, 2> r;
+    asm("vpshufb %2, %1, %1; vextracti128 $1, %1, %0; vpunpckldq %0, %x1, %0"
+        : "=&x"(r), "+x"(x)
+        : "x"(splat(0x0c080400)));
+    return Vec<unsigned char, sizeof x / 4>(r[0]);
   }
 }
 
