@@ -377,7 +377,8 @@ class KernelBuilder {
 
   ScalarId cast_to(DType type, ScalarId id) {
     Scalar value = kernel_[id];
-    if (value.dtype == type || value.stored == type) return id;
+    // An e5m2 that was loaded may be infinite, and is yet to saturate.
+    if (value.dtype == type || (value.stored == type && (type != DType::kF8E5M2 || value.op == Op::kCast))) return id;
     if (value.op == Op::kLiteral)
       return writer_.add({.dtype = computed_as(type), .constant = convert(value.constant, value.dtype, type)});
     // The host does a number's first conversion.

@@ -14,9 +14,11 @@ namespace {
 
 using Subscripts = std::vector<int64_t>;
 
-// What happens to an operand that is not of its op's type. Floats keep their precision, but for numbers.
+// What happens to an operand that is not of its op's type. Floats keep their precision, but for numbers and
+// in 8 bits.
 Element widen(Element value, const Node& from, DType to) {
-  return is_float(from.dtype) && is_float(to) && !from.is_number ? value : convert(value, from.dtype, evaluated_as(to));
+  const bool keeps = is_float(from.dtype) && is_float(to) && !from.is_number && (!is_f8(to) || from.dtype == to);
+  return keeps ? value : convert(value, from.dtype, evaluated_as(to));
 }
 
 class Evaluator {

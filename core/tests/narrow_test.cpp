@@ -95,11 +95,14 @@ TEST(Narrow, EightBitFloatsAgreeWithTheReferenceEverywhere) {
 
 TEST(Narrow, ACopyKeepsAnInfinity) {
   if (!runs_kernels()) return;
-  Fusion fusion("input x: f8e5m2[4]\nupdate x = flip(concat([slice(x, 0, 0, 1), slice(x, 0, 1, 4)], 0), 0)");
+  Fusion fusion(
+      "input x: f8e5m2[4]\nupdate x = flip(concat([slice(x, 0, 0, 1), slice(x, 0, 1, 4)], 0), 0)\n"
+      "y = cast(cast(x, f32), f8e5m2)\noutput y");
   const CallSpec spec{
       .tensors = {{"x", {DType::kF32, {4}, {{.real = INFINITY}, {.real = 1e9}, {.real = -INFINITY}, {.real = 2}}}}}};
   const HostCall call = call_from_host(fusion.executor(), spec);
   EXPECT_THAT(reals_of(call.outputs[0]), testing::ElementsAre(2, -INFINITY, 57344, INFINITY));
+  EXPECT_THAT(reals_of(call.outputs[1]), testing::ElementsAre(57344, 57344, -57344, 2));
 }
 
 TEST(Narrow, EightBitFloatsAreOnlyForStorage) {
@@ -125,6 +128,13 @@ TEST(Narrow, AGradientPassesAnEightBitFloatAndEndsAtAnInteger) {
 // In f32 the product is the tie 0.5, and in the reference's f64 it is above it.
 TEST(Narrow, TheCheckAllowsTheRoundingBeforeAQuantisation) {
   check("# values: x = 5\ninput x: f32[4]\nq = cast(round(x * 0.1), i8)\noutput q");
+}
+
+TEST(Narrow, AScatterRoundsItsSource) {
+  check(
+      "# tolerance: 0\ninput x: f8e5m2[M, N]\ninput at: u8[M, K]\ninput source: f32[M, K]\n"
+      "update x = scatter(x, 1, at, source / (source > -1))",
+      "M=3 N=40 K=24");
 }
 
 TEST(Narrow, IntegersAreIndices) {
