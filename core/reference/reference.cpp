@@ -226,11 +226,17 @@ class Evaluator {
     const HostTensor& index = tensors_[node.operands[1]];
     int64_t next = 0;
     Subscripts place;
+    std::vector<CompensatedSum> sums(node.op == Op::kScatterAdd && is_float(node.dtype) ? result.values.size() : 0);
+    for (size_t at = 0; at < sums.size(); ++at) sums[at].add(result.values[at].real);
     for_each_position(index.shape, [&](const Subscripts& at) {
       (place = at)[node.axis()] = index.values[next].integer;
-      Element& element = result.values[offset_in(node.operands[0], place)];
+      const int64_t to = offset_in(node.operands[0], place);
+      Element& element = result.values[to];
       const Element put = as(node.dtype, node.operands[2], next++);
       element = node.op == Op::kScatter ? put : apply(Op::kAdd, node.dtype, element, put);
+      if (sums.empty()) return;
+      sums[to].add(put.real);
+      element.real = sums[to].result();
     });
   }
 

@@ -241,6 +241,11 @@ class Rewriter {
                                    .shape = shape,
                                    .operands = {s.source.id, starts.id},
                                    .attributes = attr::Axis{s.axis}});
+      // A gradient starts as zeros, which need not be read back.
+      if (broadcasts_[old_.graph[s.old].operands[0]][s.axis] && !is_in_place(s.old)) {
+        s.source = converted(slice(s.x, s.axis, 0, 1), s.source.dtype()) + s.source;
+        s.op = Op::kScatter;
+      }
     }
     s.index = expand(where(differs(keys, pad(keys, s.axis, -1, 1, kNowhere)), keys, kNowhere), shape);
     const Value result = primitive(s);

@@ -85,6 +85,14 @@ TEST(Gradients, OfLayoutOps) {
                  kPlain);
 }
 
+TEST(Gradients, OfScatters) {
+  check_formulas({"sin(scatter(x, 1, i, slice(concat([z, column], 1), 1, 0, 2)))",
+                  "scatter(x * z, 1, i * 0, expand(column, [M, 2]) * iota(2)) * z",
+                  "exp(scatter(x, 1, argmax(z, 1, true), column))", "sin(scatter_add(x, 1, i, gather(z, 1, i)))",
+                  "tanh(index_add(row, 0, j, full([3], s, f64)))"},
+                 kPlain);
+}
+
 TEST(Gradients, OfLayersAndOfWhatOnlyResemblesThem) {
   check_formulas({"softmax(x * z)", "log_softmax(x + row)", "layer_norm(gelu(x), row, other)", "rms_norm(silu(x), row)",
                   "log(sum(exp(x - max(x, [1], true)), [1])) + squeeze(max(x, [1], true), 1)",

@@ -152,6 +152,11 @@ carry_loses_its_tile() {
   breaks '^running_sum/f32/R=4096/' 'wrong values'
 }
 
+scatter_races() {
+  edit core/kernel/scatter.cpp 's/(\.order = )is_trusted/\1true || is_trusted/'
+  breaks '^Scatter.EveryFormGivesTheSameValues' 'data race'
+}
+
 divisor_magic_off_by_one() {
   edit core/source/spelling.cpp 's|(<< 32\) / value) \+ 1\)|\1)|'
   breaks '^broadcast_outer/f32/R=512/K=160/' 'wrong values|out-of-bounds'
