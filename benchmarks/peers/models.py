@@ -1,4 +1,4 @@
-"""GPT-2, BERT and ResNet-18 from their usual libraries, with random weights, in full or small."""
+"""GPT-2, BERT, ResNet-18, Llama and Mixtral from their usual libraries, with random weights, in full or small."""
 
 import re
 import statistics
@@ -13,8 +13,8 @@ import transformers
 from kerf.torch import OpCounts
 
 NAMES = ("gpt2", "bert", "resnet18")
-# Products, attention, convolution, pooling, the scatter of an embedding's gradient, and the drawing of random masks.
-_OTHER_KINDS = r"(add|b)?mm$|_scaled_dot_product|convolution|max_pool|embedding_dense_backward|bernoulli|empty"
+# Products, attention, convolution, pooling, and the drawing of random masks.
+_OTHER_KINDS = r"(add|b)?mm$|_scaled_dot_product|convolution|max_pool|bernoulli|empty"
 
 
 @dataclass
@@ -79,6 +79,10 @@ def build(name: str, *, small: bool = False, **settings: Any) -> Model:
         module = library.GPT2LMHeadModel(config)
         module.loss_type = "ForCausalLM"  # Its default too, but by way of a warning that would break the graph.
         return _language_model(module, pads=False)
+    if name in ("llama", "mixtral"):
+        settings |= {"intermediate_size": 96, "num_key_value_heads": 2} if small else {}
+        config = library.AutoConfig.for_model(name, **settings)
+        return _language_model(library.AutoModelForCausalLM.from_config(config), pads=True)
     config = library.BertConfig(**settings, **({"intermediate_size": 96} if small else {}))
     return _language_model(library.BertForMaskedLM(config), pads=True)
 

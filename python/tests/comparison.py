@@ -1,13 +1,13 @@
 """Runs a function with and without Kerf, and compares outputs, layouts and gradients."""
 
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kerf.torch import Backend
 
 
 def _run(function, inputs):
-    inputs = [x.detach().clone().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x for x in inputs]
+    inputs = tree_map_only(torch.Tensor, lambda x: x.detach().clone().requires_grad_(x.requires_grad), inputs)
     torch.manual_seed(1)
     outputs = tree_leaves(function(*inputs))
     wanted = [x for x in inputs if torch.is_tensor(x) and x.requires_grad]
@@ -28,6 +28,12 @@ def check(function, *calls, dynamic=False, tolerance=None, **options):
             long_axes = [axis for axis, size in enumerate(eager.shape) if size > 1]
             assert [mine.stride(axis) for axis in long_axes] == [eager.stride(axis) for axis in long_axes]
     return backend.ops
+
+
+def check_taken(function, *calls, **options):
+    ops = check(function, *calls, **options)
+    assert not ops.left, ops.reasons
+    assert ops.taken
 
 
 def allocated_bytes(function, *inputs):

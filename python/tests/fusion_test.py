@@ -198,6 +198,18 @@ def test_it_is_called_in_a_compiled_function(backend):
             torch.testing.assert_close((compiled(x, mine, length), mine), (step(x, eager, length), eager))
 
 
+def test_scans_sorts_and_bytes_in_a_compiled_function():
+    fusion = kerf.Fusion(
+        "input x: u8[M, N]\nbest = argtopk(flip(x, 1), N // 2)\nplace = cumsum(x, 0)\n"
+        "q = cast(scatter(x, 1, best, best), f8e4m3)\noutput best, place, q"
+    )
+    compiled = torch.compile(lambda x: fusion(x + 1), backend="kerf", fullgraph=True, dynamic=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for shape in ((3, 5), (4, 8)):
+            x = torch.randint(255, shape, dtype=torch.uint8)
+            torch.testing.assert_close(compiled(x), fusion(x + 1), rtol=0, atol=0)
+
+
 def test_other_calls_in_a_compiled_function_are_as_outside_it():
     fusion = kerf.Fusion(SCALED)
 

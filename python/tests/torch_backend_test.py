@@ -96,19 +96,21 @@ def test_kernels_go_with_the_model():
     assert not loaded() - before
 
 
-def test_an_optimiser_step_is_taken_whole():
+@pytest.mark.parametrize("foreach", [False, True])
+def test_an_optimiser_step_is_taken_whole(foreach):
     backend, results = Backend(), []
     for wrap in (lambda step: step, torch.compile(backend=backend)):
-        weights = [torch.linspace(1, 2, length).requires_grad_() for length in (3, 4, 3)]
-        step = wrap(torch.optim.AdamW(weights, lr=0.1).step)
+        weights = [torch.linspace(1, 2, length).requires_grad_() for length in (3, 4000, 3)]
+        step = wrap(torch.optim.AdamW(weights, lr=0.1, foreach=foreach).step)
         for _ in range(2):
             for weight in weights:
                 weight.grad = weight.detach().cos()
             step()
         results.append(weights)
     torch.testing.assert_close(*results)
-    assert backend.ops.taken["fma"] > 0
+    assert backend.ops.taken["sqrt"] > 0
     assert not backend.ops.left
+    assert allocated_bytes(step) < 1000
 
 
 def test_a_region_past_a_limit_is_split():
@@ -181,16 +183,16 @@ def test_numbers_that_only_the_backward_pass_uses_are_drawn_in_turn():
 def test_pytorch_runs_what_kerf_lacks():
     ops = check(
         lambda x, z, b: (
-            (x + 1).sort().values.exp().cumsum(0) * 2,
+            (x + 1).lgamma().exp().median() * 2,
             (z * 2).abs() + x,
-            b + 1,
+            b.long() + 1,
             x[:0] * 3,
             x / 2**63,
             x.view(torch.int32),
         ),
-        (randn(7), torch.randn(7, dtype=torch.complex64), torch.ones(3, dtype=torch.uint8)),
+        (randn(7), torch.randn(7, dtype=torch.complex64), torch.ones(3, dtype=torch.uint16)),
     )
-    assert {"sort": "no such op", "add": "the type torch.uint8"}.items() <= ops.reasons.items()
+    assert {"lgamma": "no such op", "_to_copy": "the type torch.uint16"}.items() <= ops.reasons.items()
     assert ops.taken["exp"] == 1
 
 

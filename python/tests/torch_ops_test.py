@@ -3,15 +3,9 @@
 import pytest
 import torch
 import torch.nn.functional as nn
-from comparison import check, randn
+from comparison import check, check_taken, randn
 
 NAN, INF = float("nan"), float("inf")
-
-
-def check_taken(function, *calls, **options):
-    ops = check(function, *calls, **options)
-    assert not ops.left
-    assert ops.taken
 
 
 def test_functions_of_one_operand():
@@ -22,6 +16,12 @@ def test_functions_of_one_operand():
         (randn(3, 7), (torch.rand(5) + 0.5).requires_grad_()),
         tolerance=1e-4,
     )
+
+
+def test_inverse_functions_and_the_tail_of_erfc():
+    x = torch.linspace(-0.99, 0.99, 12)
+    check_taken(lambda x: [x.asin(), x.acos(), (x * 9).atan(), x.asinh(), x.abs().log10(), (x * 5).frac()], (x,))
+    check_taken(lambda x: (x * 9).erfc().log(), (x,), tolerance=1e-4)
 
 
 def test_special_values():

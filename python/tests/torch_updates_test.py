@@ -1,4 +1,4 @@
-"""Updates of a part of an input, as of a KV cache: eager PyTorch's results, and no copy of the whole."""
+"""Updates of an input, as of a KV cache or a weight: eager PyTorch's results, and no copy of the whole."""
 
 import pytest
 import torch
@@ -35,6 +35,10 @@ def by_halves(cache, key, at):
         half.index_copy_(1, at, new)
 
 
+def by_sequence(cache, key, at):
+    cache[at % 2, :, at] = key[:, :, 0]
+
+
 def by_filling(cache, key, at):
     cache[:, :, 5] = 0
 
@@ -49,16 +53,20 @@ SPELLINGS = {
     "pages": lambda cache, key, at: cache.view(-1, 8).index_copy_(0, at, key[0, 0]),
     "transposed": lambda cache, key, at: cache.transpose(0, 2).index_copy_(0, at, key.transpose(0, 2)),
     **{one.__name__: one for one in (by_slice, by_index, by_row, by_slice_and_index, by_adding, by_halves, by_filling)},
+    "by_sequence": by_sequence,
+    "small_index": lambda cache, key, at: cache.scatter_add_(2, at[None, None, :, None], key),
 }
 
 
 def check_in_place(step, *calls, **options):
     """The first argument of a call is the cache."""
-    compiled = torch.compile(step, backend=Backend(), fullgraph=True, **options)
+    backend = Backend()
+    compiled = torch.compile(step, backend=backend, fullgraph=True, **options)
     for inputs in calls:
         expected = [x.clone() if torch.is_tensor(x) else x for x in inputs]
         torch.testing.assert_close((compiled(*inputs), inputs), (step(*expected), tuple(expected)))
         assert allocated_bytes(compiled, *inputs) < inputs[0].nbytes / 10
+    return backend.ops
 
 
 @pytest.mark.parametrize("update", SPELLINGS.values(), ids=SPELLINGS)
@@ -68,7 +76,8 @@ def test_a_cache_is_updated_where_it_lies(update):
         update(cache, key * 2, at)
         return before, cache[:, :, :10] - 1
 
-    check_in_place(step, (torch.randn(2, 3, 512, 8), torch.randn(2, 3, 2, 8), AT))
+    ops = check_in_place(step, (torch.randn(2, 3, 512, 8), torch.randn(2, 3, 2, 8), AT))
+    assert not ops.left, ops.reasons
 
 
 def test_a_decoding_loop_needs_one_graph():
@@ -120,6 +129,41 @@ def test_what_the_backward_pass_needs_is_not_overwritten():
         return (x * old).sin() + x * cache
 
     check(step, (torch.randn(10, 4), randn(10, 4), AT))
+
+
+def test_a_whole_input_is_overwritten_where_it_lies():
+    def step(weight, speed, gradient):
+        weight.sub_(speed.mul_(0.9).add_(gradient), alpha=0.1)
+        return weight
+
+    check_in_place(step, tuple(torch.randn(64, 32) for _ in range(3)))
+
+
+def test_an_input_is_overwritten_only_after_its_last_reader():
+    def step(a, b, c, d, w):
+        old = a.clone()
+        a.copy_(b * 2)
+        b.copy_(old.t() + b)
+        # Their new values are ready before the products read the old.
+        new_c, new_d = c + 1, d * 3
+        product = (new_c @ w) @ c + (new_d @ w) * d.diagonal()
+        c.copy_(new_c)
+        d.copy_(new_d)
+        return product, new_d, old
+
+    check(step, tuple(torch.randn(4, 4) for _ in range(5)), tolerance=1e-4)
+
+
+def test_updated_inputs_may_be_interleaved():
+    def step(a, b):
+        a.add_(b)
+        b.mul_(a)
+
+    results = []
+    for function in (step, torch.compile(step, backend="kerf")):
+        results.append(torch.arange(12.0).view(2, 6))
+        function(results[-1][:, :3], results[-1][:, 3:])
+    torch.testing.assert_close(*results)
 
 
 def test_a_gradient_passes_through_the_updated_input():

@@ -20,6 +20,7 @@ from ._channels_last import use_channels_last
 from ._counts import Compilations, OpCounts
 from ._decompositions import decompositions
 from ._in_place import update_in_place
+from ._overwrites import Overwrites
 from ._partitioner import partition
 from ._regions import Placement
 from ._suite import SuiteFile
@@ -76,7 +77,7 @@ class Backend:
     def _compile(self, module: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
         self.compilations.graphs += 1
         update_in_place(module.graph)
-        placement = Placement(module.graph.nodes)
+        placement, overwrites = Placement(module.graph.nodes), Overwrites(module.graph)
         graph = Graph()
         copies: dict[Node, Node] = {}
         taken: set[Node] = set()
@@ -91,13 +92,22 @@ class Backend:
                 left.add(node)
             return copies[node]
 
+        def write(members: list[Node]) -> Region:
+            return Writer(members, placement).write(
+                lambda inputs: overwrites.allowed(members, inputs, lambda node: node in copies or node in taken)
+            )
+
         for anchor, regions in placement.regions().items():
-            for region, fusion in (part for members in regions for part in self._within_limits(members, placement)):
+            for region, fusion in (
+                one for members in regions for one in self._within_limits(members, placement, write)
+            ):
                 self.compilations.regions += 1
                 file = None if self._suite is None else SuiteFile(self._suite, region)
                 call = _add_call(graph, RegionCall(region, fusion, file, self.compilations), region, copy_of)
                 for position, node in enumerate(region.results):
                     copies[node] = graph.call_function(operator.getitem, (call, position))
+                for node, tensor in region.updates.items():
+                    copies[node] = graph.call_function(torch.Tensor.detach, (copy_of(tensor),))
                 taken.update(region.nodes)
             copy_of(anchor)
         self._count(placement.verdicts, taken, left)
@@ -111,10 +121,12 @@ class Backend:
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
 
-    def _within_limits(self, members: list[Node], placement: Placement) -> Iterator[tuple[Region, _native.Fusion]]:
+    def _within_limits(
+        self, members: list[Node], placement: Placement, write: Callable[[list[Node]], Region]
+    ) -> Iterator[tuple[Region, _native.Fusion]]:
         """Only the compiler can count a text's ops, so it is asked. Any other fault ends up at its one op."""
-        region = Writer(members, placement).write()
-        device = self._device or str(value_of(region.results[0]).device)
+        region = write(members)
+        device = self._device or str(region.device)
         key = (region.text, device, f"<region {region.title}>", self._max_variants)
         try:
             fusion = _FUSIONS.get(key) or _FUSIONS.setdefault(key, _native.Fusion(*key))
@@ -122,7 +134,7 @@ class Backend:
             if len(members) == 1:
                 raise
             for half in placement.halves(members):
-                yield from self._within_limits(half, placement)
+                yield from self._within_limits(half, placement, write)
         else:
             yield region, fusion
 
@@ -150,7 +162,7 @@ def _prepared(module: GraphModule) -> GraphModule:
 def _add_call(graph: Graph, call: RegionCall, region: Region, copy_of: Callable[[Node], Node]) -> Node:
     symbols: list[Any] = []
     if call.symbols:
-        shapes = value_of(region.results[0]).fake_mode.shape_env
+        shapes = value_of(region.nodes[0]).fake_mode.shape_env
         symbols = graph.materialize_symints([shapes.create_symintnode(symbol, hint=None) for symbol in call.symbols])
     return graph.call_function(call, (list(map(copy_of, region.tensors)), symbols, list(map(copy_of, region.scalars))))
 

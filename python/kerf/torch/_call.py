@@ -39,13 +39,14 @@ class RegionCall:
         self.__name__ = region.title
         self._event = f"kerf::{region.title}"
         results = [value_of(node) for node in region.results]
-        self._device = results[0].device
+        self._device = region.device
         self._fusion = fusion
         flags = [torch.empty((), dtype=torch.bool, device="meta")] if region.checks_divisors else []
         self._results = list(map(_Result, results + flags))
         self._file, self._counts = file, counts
         self._workspace = workspace_on(self._device)
         self._checks_divisors = region.checks_divisors
+        self._updated = list(map(region.tensors.index, region.updates.values()))
         self._sizes = region.sizes
         self.symbols = sorted({symbol for size in region.sizes for symbol in size.free_symbols}, key=str)
         self._carriers = functools.lru_cache(_MAX_SHAPES)(self._make_carriers)
@@ -67,14 +68,26 @@ class RegionCall:
         for shape, strides, dtype, order in self._result_layouts(tensors):
             result = in_huge_pages(torch.empty_strided(shape, strides, dtype=dtype, device=device))
             results.append(result)
-            written.append(to_dlpack(result if order is None else result.permute(order)))
-        stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
-        read = list(map(to_dlpack, tensors))
-        if compiled := self._fusion.run(read, scalars, written, stream, torch.get_num_threads(), self._workspace):
-            self._counts.kernels += compiled
+            written.append(result if order is None else result.permute(order))
+        try:
+            self._launch(tensors, scalars, written)
+        except _native.Error as error:
+            # Such as two columns of one matrix, whose ranges of addresses overlap. Nothing has been written yet.
+            if "is updated, so it must not overlap" not in str(error):
+                raise
+            apart = [tensor.clone() if at in self._updated else tensor for at, tensor in enumerate(tensors)]
+            self._launch(apart, scalars, written)
+            for at in self._updated:
+                tensors[at].detach().copy_(apart[at])
         if self._checks_divisors and results.pop():
             raise _native.Error(f"ZeroDivisionError: an integer is divided by zero in the region {self.__name__}")
         return results
+
+    def _launch(self, tensors: list[torch.Tensor], scalars: Sequence[Any], results: list[torch.Tensor]) -> None:
+        stream = torch.cuda.current_stream(self._device).cuda_stream if self._device.type == "cuda" else 0
+        read, written = list(map(to_dlpack, tensors)), list(map(to_dlpack, results))
+        if compiled := self._fusion.run(read, scalars, written, stream, torch.get_num_threads(), self._workspace):
+            self._counts.kernels += compiled
 
     def _make_carriers(self, *symbols: int) -> list[torch.Tensor]:
         element = torch.empty(1, dtype=torch.bool, device=self._device)

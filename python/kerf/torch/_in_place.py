@@ -19,7 +19,7 @@ from ._values import expression_of, value_of
 
 aten = torch.ops.aten
 
-# In the meta of a node: the writes that it must not be moved past.
+# In the meta of a node: the fences that it must not be moved past.
 RUNS_BEFORE = "kerf_runs_before"
 # In the meta of a copy of an input that is there only in case the backward pass wants the old values.
 IS_SNAPSHOT = "kerf_is_snapshot"
@@ -55,7 +55,7 @@ def _is_view(node: Node) -> bool:
     )
 
 
-def _reads_values(node: Node) -> bool:
+def reads_values(node: Node) -> bool:
     return not getattr(node.target, "__name__", "").startswith("sym_")
 
 
@@ -69,11 +69,11 @@ def _root(node: Node) -> Node:
     return node
 
 
-def _geometry(tensor: torch.Tensor) -> list[Any]:
+def geometry(tensor: torch.Tensor) -> list[Any]:
     """The stride of an axis of one element does not matter."""
     sizes = list(map(expression_of, tensor.shape))
     strides = [expression_of(stride) for stride, size in zip(tensor.stride(), sizes, strict=True) if size != 1]
-    return [tensor.dtype, expression_of(tensor.storage_offset()), sizes, strides]
+    return [tensor.dtype, sizes, strides, expression_of(tensor.storage_offset())]
 
 
 def _viewed(view: Callable[..., Any], tensor: torch.Tensor, arguments: Any, keywords: Any) -> torch.Tensor:
@@ -89,8 +89,9 @@ def _viewed(view: Callable[..., Any], tensor: torch.Tensor, arguments: Any, keyw
     return result
 
 
-def after(tensor: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
-    """Stands for a tensor once a view of it has been written."""
+@torch.fx.has_side_effect
+def fence(tensor: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
+    """No region reaches across it. One before a write ends the reads of old values, and one after it starts the new."""
     return tensor
 
 
@@ -116,13 +117,13 @@ class _Input:
             if IS_SNAPSHOT in node.meta:
                 node.target = aten.alias.default
         for node in self._wrappers:
-            node.target, node.args, node.kwargs = after, node.args[:2], {}
-        writers = {}
+            node.target, node.args, node.kwargs = fence, node.args[:2], {}
+        fences = {}
         for node in self._writes:
             with node.graph.inserting_before(node):
-                writers[node] = self._write_in_place(node)
+                fences[node] = self._write_in_place(node)
         for reader, write in self._deadlines:
-            reader.meta.setdefault(RUNS_BEFORE, []).append(writers[write])
+            reader.meta.setdefault(RUNS_BEFORE, []).append(fences[write])
 
     def _place(self, node: Node) -> torch.Tensor:
         """The view of the input that holds its value, once the updates before it work in place."""
@@ -132,7 +133,7 @@ class _Input:
             node = _base(node)
         place = self._places[node]
         for step in reversed(path):
-            if step.target is aten.as_strided.default and _geometry(value_of(_base(step))) != _geometry(place):
+            if step.target is aten.as_strided.default and geometry(value_of(_base(step))) != geometry(place):
                 raise _CannotError
             if not _is_update(step) and IS_SNAPSHOT not in step.meta:
                 place = _viewed(step.target, place, step.args[1:], step.kwargs)  # type: ignore[arg-type]
@@ -149,7 +150,7 @@ class _Input:
                 return False
             node = _base(node)
         count = expression_of(window.numel())
-        if not updates or _geometry(self._place(value)) != _geometry(window):
+        if not updates or geometry(self._place(value)) != geometry(window):
             return False
         if any(expression_of(self._place(update).numel()) != count for update in updates):
             return False
@@ -176,34 +177,42 @@ class _Input:
             write = next((write for write in self._writes if self._positions[write] > made), None)
             for user in alias.users:
                 is_base = user in self.aliases and alias not in tree_leaves((user.args[1:], user.kwargs))
-                if write is None or is_base or user in self._wrappers or user.op == "output" or not _reads_values(user):
+                if write is None or is_base or user in self._wrappers or user.op == "output" or not reads_values(user):
                     continue
                 if self._positions[user] > self._positions[write]:
                     raise _CannotError
                 yield user, write
 
     def _write_in_place(self, node: Node) -> Node:
-        """Returns the node that writes."""
-        base = _base(node)
-        if node.target not in _WINDOWED:
-            op: Any = node.target
-            node.target = getattr(_INDEXED[op.overloadpacket], op._overloadname)
-            node.args, node.kwargs = (base, *map_arg(node.args[1:], self._apart)), map_arg(node.kwargs, self._apart)
-            return node
-        source: Any = node.args[1]
-        # copy_ casts and broadcasts by itself.
-        if source.target is aten.copy.default and source.args[1] not in self.aliases:
-            source = source.args[1]
-        window = _add(node.graph, self._window(node), _WINDOWED[node.target], base, *node.args[2:], **node.kwargs)
-        written = _add(node.graph, value_of(window), aten.copy_.default, window, self._apart(source))
-        node.target, node.args, node.kwargs = after, (base, written), {}
-        return written
+        """Returns the fence before the write."""
+        graph, base, op = node.graph, _base(node), node.target
+        copies: list[Node] = []
+        operands: Any
 
-    def _apart(self, operand: Node) -> Node:
-        """An op must not read the memory that it writes."""
-        if operand not in self.aliases:
+        def apart(operand: Node) -> Node:
+            """An op must not read the memory that it writes."""
+            if operand in self.aliases:
+                copies.append(operand := _add(graph, value_of(operand).clone(), aten.clone.default, operand))
             return operand
-        return _add(operand.graph, value_of(operand).clone(), aten.clone.default, operand)
+
+        if op in _WINDOWED:
+            source: Any = node.args[1]
+            # copy_ casts and broadcasts by itself.
+            if source.target is aten.copy.default and source.args[1] not in self.aliases:
+                source = source.args[1]
+            target = _add(graph, self._window(node), _WINDOWED[op], base, *node.args[2:], **node.kwargs)
+            write, operands = aten.copy_.default, ((source,), {})
+        else:
+            assert isinstance(op, torch._ops.OpOverload)
+            target = base
+            write, operands = getattr(_INDEXED[op.overloadpacket], op._overloadname), (node.args[1:], node.kwargs)
+        arguments, keywords = map_arg(operands, apart)
+        before = _add(graph, value_of(target), fence, target)
+        for copy in copies:
+            copy.meta[RUNS_BEFORE] = [before]
+        written = _add(graph, value_of(target), write, before, *arguments, **keywords)
+        node.target, node.args, node.kwargs = fence, (base, written), {}
+        return before
 
 
 def _add(graph: Graph, value: torch.Tensor, op: Callable[..., Any], *arguments: Any, **keywords: Any) -> Node:
@@ -220,25 +229,36 @@ def _is_rebuilt_from_its_input(described: object) -> bool:
     return outputs[described.idx].output_type in (OutputType.is_input, OutputType.alias_of_input)
 
 
+def mutated_inputs(graph: Graph) -> dict[int, tuple[Node, Node]]:
+    """Each with its new value, by the place of that among the graph's results."""
+    output: Any = graph.output_node()
+    inputs = {node.meta.get("desc"): node for node in graph.find_nodes(op="placeholder")}
+    return {
+        at: (inputs[described.mutated_input], output.args[0][at])
+        for at, described in enumerate(output.meta.get("desc", []))
+        if isinstance(described, InputMutationAOTOutput) and described.mutated_input in inputs
+    }
+
+
+def is_unseen_but_at(at: int, graph: Graph, aliases: set[Node]) -> bool:
+    """What is saved for the backward pass, or copied over another input, must not change afterwards."""
+    output: Any = graph.output_node()
+    others = (other for other, one in enumerate(output.args[0]) if other != at and one in aliases)
+    return all(_is_rebuilt_from_its_input(output.meta["desc"][other]) for other in others)
+
+
 def update_in_place(graph: Graph) -> None:
     output = graph.output_node()
     results: list[Any] = list(output.args[0])  # type: ignore[arg-type]
-    descriptions = output.meta.get("desc", [])
-    inputs = {node.meta.get("desc"): node for node in graph.find_nodes(op="placeholder")}
     positions = {node: position for position, node in enumerate(graph.nodes)}
-    updated: dict[int, _Input] = {}
-    for at, described in enumerate(descriptions):
-        if not isinstance(described, InputMutationAOTOutput) or described.mutated_input not in inputs:
-            continue
+    updated: dict[int, tuple[Node, _Input]] = {}
+    for at, (tensor, new_value) in mutated_inputs(graph).items():
         with contextlib.suppress(_CannotError):
-            found = _Input(inputs[described.mutated_input], results[at], positions)
-            # What is saved for the backward pass, or copied over another input, must not change afterwards.
-            others = (other for other, one in enumerate(results) if other != at and one in found.aliases)
-            if all(_is_rebuilt_from_its_input(descriptions[other]) for other in others):
-                updated[at] = found
-    for at, found in updated.items():
+            found = _Input(tensor, new_value, positions)
+            if is_unseen_but_at(at, graph, found.aliases):
+                updated[at] = tensor, found
+    for at, (tensor, found) in updated.items():
         found.rewrite()
-        tensor = inputs[descriptions[at].mutated_input]
         with graph.inserting_before(output):
             results[at] = _add(graph, value_of(tensor), aten.detach.default, tensor)
     if updated:

@@ -24,7 +24,7 @@ def _contiguous_or_channels_last_on_a_cpu(result: torch.Tensor, x: torch.Tensor)
     return result.contiguous(memory_format=suggest_memory_format(x)) if x.is_cpu else result
 
 
-def _like_the_operand(result: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+def like_the_operand(result: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     order = memory_order(torch.empty_like(x))
     if result.ndim != x.ndim or memory_order(result) == order:
         return result
@@ -35,7 +35,7 @@ def _like_the_operand(result: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
 _LAYOUTS = {
     aten.repeat: _contiguous,
     aten.log_sigmoid_forward: _contiguous_on_a_cpu,
-    aten.binary_cross_entropy: _like_the_operand,
+    aten.binary_cross_entropy: like_the_operand,
     aten.native_batch_norm: _contiguous_or_channels_last_on_a_cpu,
     aten._native_batch_norm_legit: _contiguous_or_channels_last_on_a_cpu,
     aten._native_batch_norm_legit_functional: _contiguous_or_channels_last_on_a_cpu,

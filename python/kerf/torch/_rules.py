@@ -4,6 +4,7 @@ A rule takes the arguments of its op, with nodes for tensors and symbolic number
 add an op, add its rule, and a line to python/tests/torch_ops_test.py.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -11,14 +12,18 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch._inductor import inductor_prims
 from torch.fx import Node
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .._native import OpClass
+from . import _pairs
 from ._values import TYPE_NAMES, Size, hint, is_tensor, value_of
 
 aten = torch.ops.aten
 prims = torch.ops.prims
 
 _HALVES = (torch.float16, torch.bfloat16)
+BYTE_FLOATS = (torch.float8_e4m3fn, torch.float8_e5m2)
+_SMALL_INTEGERS = (torch.uint8, torch.int8, torch.int16)
 # A region can be split between ops but not within one, so each must stay well within a fusion's limits.
 _MAX_PARTS = 1024
 
@@ -46,14 +51,27 @@ class Op:
         if not isinstance(operand, Node):
             return _literal(operand)
         wanted = dtype or self.result.dtype
-        is_cast = is_tensor(operand) and value_of(operand).dtype != wanted
-        return f"cast({self._name(operand)}, {TYPE_NAMES[wanted]})" if is_cast else self._name(operand)
+        text = self._name(operand)
+        if not is_tensor(operand) or value_of(operand).dtype == wanted:
+            return text
+        if wanted in BYTE_FLOATS and not _saturates(wanted):
+            raise UnsupportedError(f"a cast to {wanted}, which does not saturate")
+        # On its way to a small integer, a float wraps in PyTorch and saturates in Kerf.
+        if wanted in _SMALL_INTEGERS and value_of(operand).is_floating_point():
+            text = f"cast({text}, i32)"
+        return f"cast({text}, {TYPE_NAMES[wanted]})"
 
     def as_is(self, tensor: Node) -> str:
         return self._name(tensor)
 
     def shape(self, sizes: Sequence[Size] | None = None) -> str:
         return f"[{', '.join(map(self.extent, self.result.shape if sizes is None else sizes))}]"
+
+
+@functools.cache
+def _saturates(dtype: torch.dtype) -> bool:
+    with _disable_current_modes():
+        return bool(torch.tensor(math.inf, device="cpu").to(dtype).float().isfinite())
 
 
 def _literal(number: object) -> str:
@@ -74,15 +92,19 @@ def _size(argument: Any) -> Size:
 class Rule(NamedTuple):
     op_class: OpClass
     translate: Callable[..., str]
+    # It computes nothing, so it takes 8-bit floats too.
+    only_moves: bool
 
 
 # By op, or by all of its overloads.
 RULES: dict[object, Rule] = {}
 
 
-def _rule(op_class: OpClass, *ops: object) -> Callable[[Callable[..., str]], Callable[..., str]]:
+def _rule(
+    op_class: OpClass, *ops: object, only_moves: bool = False
+) -> Callable[[Callable[..., str]], Callable[..., str]]:
     def register(translate: Callable[..., str]) -> Callable[..., str]:
-        RULES.update(dict.fromkeys(ops, Rule(op_class, translate)))
+        RULES.update(dict.fromkeys(ops, Rule(op_class, translate, only_moves or op_class == OpClass.VIEW)))
         return translate
 
     return register
@@ -111,8 +133,9 @@ def _add_predicate(name: str, formula: str, dtype: torch.dtype | None = None) ->
     def translate(op: Op, *operands: Any) -> str:
         values = [value_of(one) if is_tensor(one) else _example(one) for one in operands]
         common = dtype or torch.result_type(values[0], values[-1])
-        # Kerf rounds to a half type only when told to, and a comparison magnifies the difference.
-        form = f"cast({{}}, {TYPE_NAMES[common]})" if common in _HALVES else "{}"
+        # Only when told to does Kerf round to a half type, or wrap a number that it compares.
+        is_cast = common in (*_HALVES, *_SMALL_INTEGERS, torch.int32)
+        form = f"cast({{}}, {TYPE_NAMES[common]})" if is_cast else "{}"
         return formula.format(*(form.format(op.operand(one, common)) for one in operands))
 
     _rule(OpClass.POINTWISE, getattr(aten, name))(translate)
@@ -124,10 +147,15 @@ def _example(number: Any) -> Any:
 
 for _name in (
     *("abs", "exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "rsqrt", "reciprocal", "sin", "cos", "tan"),
-    *("tanh", "erf", "sigmoid", "relu", "floor", "ceil", "round", "trunc", "silu"),
+    *("tanh", "asinh", "erf", "erfc", "sigmoid", "relu", "floor", "ceil", "round", "trunc", "silu"),
 ):
     _add_formula(_name, _name + "({0})")
 _add_formula("atan2", "atan2({0}, {1})")
+_add_formula("atan", "atan2({0}, 1)")
+_add_formula("asin", "atan2({0}, sqrt((1 - {0}) * (1 + {0})))")
+_add_formula("acos", "atan2(sqrt((1 - {0}) * (1 + {0})), {0})")
+_add_formula("log10", f"log2({{0}}) * {math.log10(2)}")
+_add_formula("frac", "{0} - trunc({0})")
 for _name, _symbol in {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}.items():
     _add_formula(_name, f"{{0}} {_symbol} {{1}}", f"{{0}} {_symbol} {{1}}")
     _add_predicate(_name.replace("bitwise", "logical"), f"{{0}} {_symbol} {{1}}", torch.bool)
@@ -181,7 +209,7 @@ def _rsub(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
 
 def _division(op: Op, formula: str, a: Any, b: Any) -> str:
     """On a CPU, PyTorch raises an error for an integer divisor of zero. On a GPU it gives any value."""
-    is_safe = isinstance(b, int) and 0 < abs(b) < 2**31
+    is_safe = isinstance(b, int) and b % 2 ** (8 * op.result.itemsize) != 0
     if op.result.is_cpu and not op.result.is_floating_point() and not is_safe:
         op.refuse_zero(op.operand(b) if is_tensor(b) else f"cast({op.operand(b)}, {op.dtype})")
     return _formula(op, formula, [a, b])
@@ -219,16 +247,23 @@ def _gelu(op: Op, x: Node, approximate: str = "none") -> str:
     return f"gelu({op.operand(x)}, approximate={_literal(approximate == 'tanh')})"
 
 
-@_rule(OpClass.POINTWISE, aten.clone, aten._to_copy, aten.lift_fresh_copy, prims.convert_element_type)
+@_rule(OpClass.POINTWISE, aten.clone, aten._to_copy, aten.lift_fresh_copy, prims.convert_element_type, only_moves=True)
 def _copy(op: Op, x: Node, *_: object, pin_memory: bool | None = None, **__: object) -> str:
     if pin_memory:
         raise UnsupportedError("pinned memory")
     return op.operand(x)
 
 
-@_rule(OpClass.POINTWISE, aten.copy.default)
+@_rule(OpClass.POINTWISE, aten.copy.default, aten.copy_.default, only_moves=True)
 def _overwrite(op: Op, _: Node, source: Node, non_blocking: bool = False) -> str:
     return f"expand({op.operand(source)}, {op.shape()})"
+
+
+@_rule(OpClass.POINTWISE, aten.fill.Scalar, aten.fill.Tensor, aten.zero.default, aten.full_like.default)
+def _fill(op: Op, x: Node, value: Any = 0, pin_memory: bool | None = None, **_: object) -> str:
+    if pin_memory:
+        raise UnsupportedError("pinned memory")
+    return _overwrite(op, x, value) if is_tensor(value) else _full(op, [], value)
 
 
 # Sources
@@ -237,6 +272,11 @@ def _overwrite(op: Op, _: Node, source: Node, non_blocking: bool = False) -> str
 @_rule(OpClass.POINTWISE, aten.full.default)
 def _full(op: Op, _: object, value: Any, **__: object) -> str:
     return f"full({op.shape()}, {op.operand(value)}, {op.dtype})"
+
+
+@_rule(OpClass.POINTWISE, aten.empty.memory_format, aten.empty_strided.default, only_moves=True)
+def _empty(op: Op, *_: object, **__: object) -> str:
+    return f"cast(full({op.shape()}, 0, f32), {op.dtype})"
 
 
 @_rule(OpClass.POINTWISE, aten.scalar_tensor)
@@ -259,13 +299,18 @@ def _axes(x: Node, dim: int | Sequence[int] | None) -> list[int]:
     return [axis % rank for axis in named] if rank > 0 else []
 
 
+def _narrowed(op: Op, total: str) -> str:
+    """Kerf's sums and products of integers are i64."""
+    return f"cast({total}, {op.dtype})" if op.result.dtype in (*_SMALL_INTEGERS, torch.int32, torch.bool) else total
+
+
 def _add_reduction(name: str, *ops: object, on_bools: str | None = None) -> None:
     def translate(op: Op, x: Node, dim: Any = None, keepdim: bool = False, dtype: object = None) -> str:
         function = on_bools if op.result.dtype == torch.bool else name
         if function is None or (on_bools == name and dim is not None and not isinstance(dim, int) and not dim):
             raise UnsupportedError("a reduction of this type, or over no axis")
-        reduced = f"{function}({op.operand(x)}, {_axes(x, dim)}, keepdim={_literal(keepdim)})"
-        return f"cast({reduced}, i32)" if op.dtype == "i32" else reduced
+        operand = op.operand(x, torch.bool if on_bools == name else None)
+        return _narrowed(op, f"{function}({operand}, {_axes(x, dim)}, keepdim={_literal(keepdim)})")
 
     _rule(OpClass.REDUCTION, *ops)(translate)
 
@@ -306,6 +351,42 @@ _add_position("argmax")
 _add_position("argmin")
 
 
+# Scans and sorts
+
+
+def _add_total(name: str) -> None:
+    def translate(op: Op, x: Node, dim: int, dtype: object = None) -> str:
+        return _narrowed(op, f"{name}({op.operand(x)}, {dim})") if op.result.ndim else op.operand(x)
+
+    _rule(OpClass.REDUCTION, getattr(aten, name).default)(translate)
+
+
+_add_total("cumsum")
+_add_total("cumprod")
+
+
+def _key(op: Op, x: Node) -> str:
+    """Rounded, so that the same elements tie as in PyTorch."""
+    dtype = value_of(x).dtype
+    return f"cast({op.as_is(x)}, {TYPE_NAMES[dtype]})" if dtype in _HALVES else op.as_is(x)
+
+
+def _add_order(name: str, whole: object, first: object) -> None:
+    @_rule(OpClass.REDUCTION, whole)
+    def ordered(op: Op, x: Node, dim: int, descending: bool) -> str:
+        return f"{name}({_key(op, x)}, {dim}, descending={_literal(descending)})"
+
+    @_rule(OpClass.REDUCTION, first)
+    def selected(op: Op, x: Node, _: object, dim: int, largest: bool) -> str:
+        return f"slice({ordered(op, x, dim, largest)}, {dim}, 0, {op.extent(op.result.shape[dim])})"
+
+
+_add_order("sort", _pairs.SORT, _pairs.TOPK)
+_add_order("argsort", _pairs.ARGSORT, _pairs.ARGTOPK)
+_rule(OpClass.REDUCTION, _pairs.CUMMAX)(lambda op, x, dim: f"cummax({_key(op, x)}, {dim})")
+_rule(OpClass.REDUCTION, _pairs.CUMMIN)(lambda op, x, dim: f"cummin({_key(op, x)}, {dim})")
+
+
 # Views
 
 
@@ -337,11 +418,13 @@ def _transpose(op: Op, x: Node, first: int = 0, second: int = -1) -> str:
     return _permute(op, x, order)
 
 
-def _slice_from(op: Op, x: Node, axis: int, start: Size, count: Size, step: Size = 1) -> str:
+def _from_the_front(start: Size, extent: Size) -> Size:
     """Tracing has guarded on the sign of `start`, and on whether it is clamped."""
-    if hint(start) < 0:
-        extent = value_of(x).shape[axis]
-        start = start + extent if hint(start) + hint(extent) >= 0 else 0
+    return start if hint(start) >= 0 else start + extent if hint(start) + hint(extent) >= 0 else 0
+
+
+def _slice_from(op: Op, x: Node, axis: int, start: Size, count: Size, step: Size = 1) -> str:
+    start = _from_the_front(start, value_of(x).shape[axis])
     stop = start + (count - 1) * step + 1
     stride = "" if op.extent(step) == "1" else f", {op.extent(step)}"
     return f"slice({op.operand(x)}, {axis}, {op.extent(start)}, {op.extent(stop)}{stride})"
@@ -360,7 +443,12 @@ def _select(op: Op, x: Node, dim: int, index: Any) -> str:
 # Movements
 
 
-@_rule(OpClass.MOVEMENT, aten.cat.default)
+@_rule(OpClass.MOVEMENT, aten.flip, only_moves=True)
+def _flip(op: Op, x: Node, dims: Sequence[int]) -> str:
+    return functools.reduce("flip({}, {})".format, dims if op.result.ndim else [], op.operand(x))
+
+
+@_rule(OpClass.MOVEMENT, aten.cat.default, only_moves=True)
 def _cat(op: Op, parts: Sequence[Node], dim: int = 0) -> str:
     if len(parts) > _MAX_PARTS:
         raise UnsupportedError(f"more than {_MAX_PARTS} parts")
@@ -378,19 +466,19 @@ def _pad(op: Op, x: Node, amounts: Sequence[Any], value: Any = 0) -> str:
     return text
 
 
-@_rule(OpClass.MOVEMENT, aten.embedding)
+@_rule(OpClass.MOVEMENT, aten.embedding, only_moves=True)
 def _embedding(op: Op, table: Node, index: Node, *_: object) -> str:
     return f"index_select({op.operand(table)}, 0, {op.as_is(index)})"
 
 
-@_rule(OpClass.MOVEMENT, aten.index_select)
+@_rule(OpClass.MOVEMENT, aten.index_select, only_moves=True)
 def _index_select(op: Op, x: Node, dim: int, index: Node) -> str:
     if op.result.ndim == 0:
         raise UnsupportedError("a lookup in a tensor without axes")
     return f"index_select({op.operand(x)}, {dim}, reshape({op.as_is(index)}, [-1]))"
 
 
-@_rule(OpClass.MOVEMENT, aten.gather)
+@_rule(OpClass.MOVEMENT, aten.gather, only_moves=True)
 def _gather(op: Op, x: Node, dim: int, index: Node, sparse_grad: bool = False) -> str:
     if op.result.ndim == 0 or value_of(x).ndim == 0:
         raise UnsupportedError("a lookup in a tensor without axes")
@@ -401,20 +489,90 @@ def _gather(op: Op, x: Node, dim: int, index: Node, sparse_grad: bool = False) -
     return f"gather({text}, {dim}, {op.as_is(index)})"
 
 
-@_rule(OpClass.MOVEMENT, aten.index.Tensor, aten._unsafe_index.Tensor)
+@_rule(OpClass.MOVEMENT, aten.index.Tensor, aten._unsafe_index.Tensor, only_moves=True)
 def _index(op: Op, x: Node, indices: Sequence[Node | None]) -> str:
-    """Neighbouring indexed axes become one. An index outside its own axis stays outside that."""
+    """The indexed axes become one, in front unless they are neighbours. An index outside its own axis stays outside."""
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
-    first, last, shape = min(given), max(given), list(value_of(x).shape)
-    if len(given) != last - first + 1 or any(value_of(index).dtype == torch.bool for index in given.values()):
-        raise UnsupportedError("a mask as an index, or indexed axes that are no neighbours")
-    position, inside = "", []
+    if any(value_of(index).dtype in (torch.bool, torch.uint8) for index in given.values()):
+        raise UnsupportedError("a mask as an index")
+    shape, position, inside = value_of(x).shape, "", []
     for axis, node in given.items():
         index, extent = op.operand(node, torch.int64), op.extent(shape[axis])
         wrapped = f"where({index} < 0, {index} + {extent}, {index})"
         position = f"({position} * {extent} + {wrapped})" if position else wrapped
         inside.append(f"({index} >= -{extent}) & ({index} < {extent})")
-    if first == last:
-        return f"index_select({op.operand(x)}, {first}, {position})"
-    merged = op.shape([*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]])
-    return f"index_select(reshape({op.operand(x)}, {merged}), {first}, where({' & '.join(inside)}, {position}, -1))"
+    at = min(given) if max(given) - min(given) + 1 == len(given) else 0
+    if len(given) == 1:
+        return f"index_select({op.operand(x)}, {at}, {position})"
+    rest = [axis for axis in range(len(shape)) if axis not in given]
+    merged = [shape[axis] for axis in rest]
+    merged.insert(at, math.prod(shape[axis] for axis in given))
+    table = f"reshape({_permute(op, x, [*rest[:at], *given, *rest[at:]])}, {op.shape(merged)})"
+    return f"index_select({table}, {at}, where({' & '.join(inside)}, {position}, -1))"
+
+
+# Scatters. Those that work in place are written as an update.
+
+
+def _spread(op: Op, x: Node, part: str, axis: int, start: Size, count: Size, step: Size) -> str:
+    """`x`, with `part` in place of a slice. A concat would use `x` twice, which doubles with each link of a chain."""
+    shape = list(op.result.shape)
+    axis %= len(shape)
+    extent, start = shape[axis], _from_the_front(start, shape[axis])
+    mask = f"full({op.shape([count, *[1] * (len(shape) - 1 - axis)])}, true, bool)"
+
+    def placed(text: str, outer: Sequence[Size], inner: Sequence[Size]) -> str:
+        at = len(outer)
+        if op.extent(step) != "1":
+            apart = f"pad(unsqueeze({text}, {at + 1}), {at + 1}, 0, {op.extent(step - 1)})"
+            text = f"reshape({apart}, {op.shape([*outer, count * step, *inner])})"
+        return f"pad({text}, {at}, {op.extent(start)}, {op.extent(extent - start - count * step)})"
+
+    inner = shape[axis + 1 :]
+    return f"where({placed(mask, [], [1] * len(inner))}, {placed(part, shape[:axis], inner)}, {op.operand(x)})"
+
+
+@_rule(OpClass.MOVEMENT, aten.slice_scatter.default)
+def _slice_scatter(op: Op, x: Node, part: Node, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> str:
+    return _spread(op, x, op.operand(part), dim, _size(start or 0), value_of(part).shape[dim], _size(step))
+
+
+@_rule(OpClass.MOVEMENT, aten.select_scatter.default)
+def _select_scatter(op: Op, x: Node, part: Node, dim: int, index: Any) -> str:
+    return _spread(op, x, f"unsqueeze({op.operand(part)}, {dim})", dim, _size(index), 1, 1)
+
+
+def _check_scatter(op: Op, dim: int, source: Node, adds: bool) -> None:
+    sizes = [list(map(hint, one.shape)) for one in (op.result, value_of(source))]
+    if len(sizes[0]) != len(sizes[1]) or not sizes[0] or (adds and op.result.dtype == torch.bool):
+        raise UnsupportedError("a scatter without axes, or a sum of bools")
+    if any(whole != part for axis, (whole, part) in enumerate(zip(*sizes, strict=True)) if axis != dim % len(sizes[0])):
+        raise UnsupportedError("a scatter into a part of a tensor that is not contiguous")
+
+
+def _add_scatter(name: str, *ops: object) -> None:
+    @_rule(OpClass.REDUCTION, *ops, only_moves=name == "scatter")
+    def translate(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
+        _check_scatter(op, dim, index, name == "scatter_add")
+        _check_scatter(op, dim, source, False)
+        return f"{name}({op.operand(x)}, {dim}, {op.as_is(index)}, {op.operand(source)})"
+
+
+_add_scatter("scatter", aten.scatter.src, aten.scatter_.src)
+_add_scatter("scatter_add", aten.scatter_add.default, aten.scatter_add_.default)
+
+
+@_rule(OpClass.REDUCTION, aten.index_copy.default, aten.index_copy_.default, only_moves=True)
+def _index_copy(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
+    _check_scatter(op, dim, source, False)
+    shape = value_of(source).shape
+    column = op.shape([shape[dim], *[1] * (len(shape) - 1 - dim % len(shape))])
+    places = f"expand(reshape({op.as_is(index)}, {column}), {op.shape(shape)})"
+    return f"scatter({op.operand(x)}, {dim}, {places}, {op.operand(source)})"
+
+
+@_rule(OpClass.REDUCTION, aten.index_add.default, aten.index_add_.default)
+def _index_add(op: Op, x: Node, dim: int, index: Node, source: Node, alpha: Any = 1) -> str:
+    _check_scatter(op, dim, source, True)
+    scaled = op.operand(source) if alpha == 1 else f"{op.operand(source)} * {op.operand(alpha)}"
+    return f"index_add({op.operand(x)}, {dim}, reshape({op.as_is(index)}, [-1]), {scaled})"

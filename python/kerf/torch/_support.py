@@ -7,10 +7,22 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._native import OpClass
-from ._rules import RULES, Op, Rule, Scope, UnsupportedError
-from ._values import NUMBER_TYPES, TYPE_NAMES, Size, expression_of, hint, is_tensor, value_of
+from ._rules import BYTE_FLOATS, RULES, Op, Rule, Scope, UnsupportedError
+from ._values import (
+    NUMBER_TYPES,
+    TYPE_NAMES,
+    Size,
+    bytes_of,
+    expression_of,
+    hint,
+    is_tensor,
+    reads_by_address,
+    value_of,
+)
 
 _MAX_RANK = 16
+# Their results lie in a copy of their operand's whole storage, though tracing may not say so.
+_KEEP_STORAGE = (torch.ops.aten.slice_scatter.default, torch.ops.aten.select_scatter.default)
 
 
 class _AnyScope:
@@ -24,8 +36,12 @@ class _AnyScope:
         pass
 
 
+def is_write(node: Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
 def _rule_of(node: Node) -> Rule:
-    if not isinstance(node.target, torch._ops.OpOverload) or node.target._schema.is_mutable:
+    if not isinstance(node.target, torch._ops.OpOverload) or (is_write(node) and node.target not in RULES):
         raise UnsupportedError("no such op")
     rule = RULES.get(node.target) or RULES.get(node.target.overloadpacket)
     if rule is None or not is_tensor(node):
@@ -33,14 +49,14 @@ def _rule_of(node: Node) -> Rule:
     return rule
 
 
-def _check_values(node: Node) -> None:
+def _check_values(node: Node, rule: Rule) -> None:
     device = value_of(node).device
     for value in map(value_of, [node, *node.all_input_nodes]):
         if not isinstance(value, (torch.Tensor, *NUMBER_TYPES)) or free_unbacked_symbols(value):
             raise UnsupportedError("a size or a number that depends on data")
         if not isinstance(value, torch.Tensor):
             continue
-        if value.dtype not in TYPE_NAMES:
+        if value.dtype not in TYPE_NAMES or (value.dtype in BYTE_FLOATS and not rule.only_moves):
             raise UnsupportedError(f"the type {value.dtype}")
         if value.device != device or device.type not in ("cpu", "cuda"):
             raise UnsupportedError(f"a tensor on {value.device}")
@@ -48,6 +64,9 @@ def _check_values(node: Node) -> None:
             raise UnsupportedError("a tensor that is empty, sparse or of too many axes")
         if any(hint(size) == 1 and not expression_of(size).is_Integer for size in value.shape):
             raise UnsupportedError("an extent that is 1 in this call, but no constant")
+    has_gaps = node.target in _KEEP_STORAGE or hint(value_of(node).untyped_storage().nbytes()) != bytes_of(node)
+    if has_gaps and rule.op_class != OpClass.VIEW and not is_write(node) and reads_by_address(node.graph):
+        raise UnsupportedError("a result with gaps, in a graph that reads by address")
 
 
 def translate(node: Node, scope: Scope) -> str:
@@ -58,7 +77,7 @@ def classify(node: Node) -> OpClass | UnsupportedError:
     """The class of a call that Kerf can take, or why it cannot."""
     try:
         rule = _rule_of(node)
-        _check_values(node)
+        _check_values(node, rule)
         try:
             inspect.signature(rule.translate).bind(None, *node.args, **node.kwargs)
         except TypeError:

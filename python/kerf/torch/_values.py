@@ -5,7 +5,8 @@ from typing import Any
 
 import sympy
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._types import LONG_NAMES
 
@@ -31,6 +32,24 @@ def hint(size: Size) -> int:
     if isinstance(size, int):
         return size
     return _UNKNOWN_SIZE if size.node.hint is None else int(size.node.hint)
+
+
+def is_plain(*tensors: torch.Tensor) -> bool:
+    """Whether they have axes and elements, and are of the kind that Kerf takes. Ops on others are better left whole."""
+    return all(
+        one.dtype in TYPE_NAMES
+        and one.layout == torch.strided
+        and one.device == tensors[0].device
+        and not free_unbacked_symbols(one.shape)
+        and min(map(hint, one.shape), default=0) > 0
+        for one in tensors
+    )
+
+
+def reads_by_address(graph: Graph) -> bool:
+    """Then it matters where in its storage a tensor lies."""
+    ops = (torch.ops.aten.as_strided, torch.ops.aten.as_strided_scatter, torch.ops.aten.as_strided_copy)
+    return any(graph.find_nodes(op="call_function", target=op.default, sort=False) for op in ops)
 
 
 def expression_of(size: Size) -> sympy.Expr:

@@ -2,6 +2,7 @@
 
 import string
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import sympy
@@ -11,7 +12,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._sympy.functions import FloorDiv
 
 from ._regions import Placement
-from ._support import translate
+from ._support import is_write, translate
 from ._values import NUMBER_TYPES, TYPE_NAMES, Size, expression_of, is_tensor, memory_order, value_of
 
 
@@ -25,10 +26,16 @@ class Region:
     sizes: list[sympy.Expr]
     scalars: list[Node]
     results: list[Node]
+    # The results that go into one of the tensors instead of a new one.
+    updates: dict[Node, Node]
     # Each node that the text holds.
     nodes: list[Node]
     # Then a last output says whether an integer is divided by zero.
     checks_divisors: bool
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(value_of(self.nodes[0]).device)
 
 
 def _has_plain_extents(tensor: torch.Tensor) -> bool:
@@ -51,12 +58,21 @@ class Writer:
         self._declarations: list[str] = []
         self._divisors: dict[str, None] = {}
 
-    def write(self) -> Region:
+    def write(self, overwrites: Callable[[list[Node]], dict[Node, Node]]) -> Region:
+        """`overwrites` tells from the region's inputs which member may replace which tensor."""
         for node in self._members:
             self._visit(node)
+        updates = {node: node.all_input_nodes[0] for node in self._members if is_write(node)} | overwrites(
+            self._tensors
+        )
+        for tensor in updates.values():
+            self._visit(tensor)
         lines = [f"{self._names[node]} = {translate(node, self)}" for node in self._body]
+        lines += [f"update {self._names[tensor]} = {self._names[node]}" for node, tensor in updates.items()]
         results = [
-            node for node in self._members if any(one not in self._members for one in self._placement.readers(node))
+            node
+            for node in self._members
+            if node not in updates and any(one not in self._members for one in self._placement.readers(node))
         ]
         for position, node in enumerate(results):
             order = memory_order(value_of(node))
@@ -66,10 +82,19 @@ class Writer:
         if self._divisors:
             lines.append("divides_by_zero = " + " | ".join(f"any({divisor} == 0)" for divisor in self._divisors))
             outputs.append("divides_by_zero")
-        lines.append("output " + ", ".join(outputs))
+        if outputs:
+            lines.append("output " + ", ".join(outputs))
         text = "".join(line + "\n" for line in self._declarations + lines)
         return Region(
-            text, self._title(), self._tensors, self._sizes, self._scalars, results, self._body, bool(self._divisors)
+            text,
+            self._title(),
+            self._tensors,
+            self._sizes,
+            self._scalars,
+            results,
+            updates,
+            self._body,
+            bool(self._divisors),
         )
 
     def name(self, node: Node) -> str:
