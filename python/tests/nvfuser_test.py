@@ -16,6 +16,7 @@ from kerf.nvfuser import ScriptError, import_script
 from kerf.nvfuser.__main__ import main
 
 TYPES = {"float64": "Double", "float32": "Float", "float16": "Half", "int64": "Int", "int32": "Int32", "bool": "Bool"}
+TYPES |= {"int16": "Short", "int8": "Char", "uint8": "Byte"}
 
 
 def run(fusion_text, **inputs):
@@ -272,7 +273,7 @@ def test_layout_ops(with_inputs):
         "ops.cat([ops.pad(v, [0, 4]), ops.pad(ops.neg(v), [4, 0])], dim=0, manual_padding=True)": np.hstack([v, -v]),
         "ops.slice(x, [1, 2], [3, 9223372036854775807], [1, 1])": x[1:3, 2:],
         "ops.triu(x, 1)": np.triu(x, 1),
-        "ops.stride_order(ops.segment_set(ops.set(x)), stride_order=[0, 1])": x,
+        "ops.stride_order(ops.segment_set(ops.set(x)), stride_order=[1, 0])": x,
         "ops.full(shape=[2, ops.at(x.shape(), 0)], fill_value=2.5, dtype=DataType.Half)": np.full((2, 4), 2.5, "f2"),
         "ops.iota(ops.size(x, dim=1), 5, -2, dtype=DataType.Int32)": np.arange(5, -7, -2, "int32"),
     }
@@ -326,6 +327,64 @@ def test_a_scalar_that_gives_a_size_becomes_that_extent_or_a_constant():
     fusion = check(expected | {"ops.mul(v, n)": v * 4}, x=x, v=v, m=3, n=4, k=5)
     assert "# call: A=3 B=4\n" in fusion
     assert "'k' is a size" in error_of(script_over(["ops.iota(k)"], {"k": 5}, with_inputs=False))
+
+
+def test_erfc_keeps_its_tail():
+    x = np.array([3, 5, 9], "float32")
+    check({"ops.log(ops.erfc(x))": np.log([math.erfc(one) for one in x]).astype("float32")}, x=x)
+
+
+def test_scans_and_sorts():
+    x, n = floats(3, 7).round(), np.arange(12, dtype="int32").reshape(3, 4)
+    down = np.argsort(-x, axis=1, kind="stable")
+    expected = {
+        "ops.cumsum(x, 1)": x.cumsum(1),
+        "ops.cumprod(n, dim=-1)": n.cumprod(1, dtype="int32"),
+        "ops.cummax(x, 0, 0.5)": np.maximum.accumulate(x).clip(0.5),
+        "ops.cummin(x, dim=1)": np.minimum.accumulate(x, 1),
+        "ops.argsort(x, 1, True, stable=True)": down,
+        "ops.topk(x, 2)[1]": down[:, :2],
+        "ops.topk(x, k, dim=0, largest=False, sorted=True)[0]": np.sort(x, 0)[:2],
+    }
+    check(expected, x=x, n=n, k=2)
+    assert "k is 8, and the axis has 7" in error_of(script_over(["ops.topk(x, 8)[0]"], {"x": x}))
+
+
+def test_scatters():
+    x, source, index, rows = floats(4, 5), floats(3, 5), np.array([[4, 0, 4], [1, 2, 3]]), np.array([3, 0, 3])
+    written, filled, added = x.copy(), x.copy(), x.copy()
+    np.put_along_axis(written[:2], index, source[:2, :3], 1)
+    np.put_along_axis(filled[:2], index, 7, 1)
+    np.add.at(added, rows, source)
+    expected = {"ops.scatter(x, index, source, 1)": written, "ops.scatter(x, index, 7.0, dim=-1)": filled}
+    check(expected | {"ops.index_put_accumulate(x, rows, source)": added}, x=x, source=source, index=index, rows=rows)
+
+
+def test_narrow_types():
+    u, x = np.array([0, 100, 200], "uint8"), np.array([1.06, -17, 1000], "float32")
+    i, stored = u.astype("int8"), "ops.cast(x, dtype=DataType.Float8_e4m3fn)"
+    expected = {
+        "ops.add(u, 100)": u + np.uint8(100),
+        "ops.add(u, i)": u + i,
+        "ops.cast(i, DataType.Short)": i.astype("int16"),
+    }
+    check(expected | {f"ops.mul({stored}, 2.0)": np.array([2, -32, 896], "float32")}, u=u, i=i, x=x)
+
+
+def test_an_output_lies_in_its_stride_order():
+    body = """
+        T0 = fd.define_tensor(shape=[2, 3, 4])
+        T1 = fd.ops.neg(T0)
+        fd.add_output(T1, stride_order=[1, 0, 2])
+        T2 = fd.ops.stride_order(T0, stride_order=[0, 2, 1])
+        fd.add_output(T2)
+        fd.add_output(fd.ops.neg(T2))
+    """
+    x = floats(2, 3, 4)
+    results = run(import_script(script(body)), T0=x).values()
+    for result, expected in zip(results, (-x.transpose(2, 0, 1), x.transpose(1, 2, 0), -x), strict=True):
+        assert_same(result, expected)
+    assert "must rank each of the 3 axes" in error_of(script(body.replace("[1, 0, 2]", "[1, 0]")))
 
 
 def test_outputs_in_place_repeated_or_passed_through():
@@ -462,12 +521,12 @@ def test_each_fusion_of_a_script_gets_a_file_and_its_own_inputs(tmp_path, capsys
 
 def test_one_error_names_all_that_is_lacking():
     body = """
-        T0 = fd.define_tensor(shape=[-1, -1], contiguity=[True, True], dtype=DataType.Float8_e4m3fn)
+        T0 = fd.define_tensor(shape=[-1, -1], contiguity=[True, True], dtype=DataType.Float4_e2m1fn)
         T1 = fd.ops.linear(T0, T0)
         T2, T3, T4, T5 = fd.ops.sdpfa_fwd(T1, T1, T1, None, None, None)
         T6 = fd.ops.linear(fd.ops.mul(T2, 2j), T0)
     """
-    lacking = "DataType.Float8_e4m3fn (line 2), linear (line 3), sdpfa_fwd (line 4), complex numbers (line 5)"
+    lacking = "DataType.Float4_e2m1fn (line 2), linear (line 3), sdpfa_fwd (line 4), complex numbers (line 5)"
     assert error_of(script(body)) == f"s.py:2:74: error: Kerf lacks {lacking}"
 
 

@@ -141,10 +141,15 @@ class Fusion:
         """nvFuser returns a value as often as it is added, and an updated input as it is afterwards."""
         names: list[str] = []
         for value in self._outputs:
+            order = list(value.memory_order)
             if value.text in self._updates:
                 value = self.named(self._updates[value.text], f"{value.text}_new")
+            wish = f"{value.text}_out"
+            if order:
+                # Kerf's outputs are row-major, so this one has nvFuser's bytes.
+                value = replace(value, text=f"permute({value.text}, {order})  # in its stride_order")
             needs_name = value.text in names or value in self._inputs or not value.text.isidentifier()
-            names.append(self.named(value, f"{value.text}_out").text if needs_name else value.text)
+            names.append(self.named(value, wish).text if needs_name else value.text)
         updates = [f"update {name} = {value.text}" for name, value in self._updates.items()]
         return updates + [f"output {', '.join(names)}"] * bool(names)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .errors import UnreadableError
 from .fusion import Fusion
-from .ops import DType, Extent, Tensor
+from .ops import DType, Extent, Tensor, stride_order_
 from .samples import Sample
 from .values import Number, Value, constant, unify
 
@@ -53,7 +53,7 @@ def add_output(
     fusion: Fusion, output: Tensor, alias_input: Tensor | None = None, stride_order: list[int] | None = None
 ) -> Value:
     if alias_input is None:
-        fusion.add_output(output)
+        fusion.add_output(stride_order_(output, stride_order) if stride_order else output)
         return output
     if len(output.shape) != len(alias_input.shape):
         raise UnreadableError("an input is overwritten by a value of another rank")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from .errors import UnreadableError
 from .fusion import Fusion
 from .pointwise import cast, pointwise, rounded, widened
-from .values import KINDS, Form, Value, as_extent, broadcast_extent, constant, fix, listed, unify
+from .values import BYTE_FLOATS, KINDS, Form, Value, as_extent, broadcast_extent, constant, fix, listed, unify
 
 Tensor = Value
 Extent = Value
@@ -62,6 +62,7 @@ def reduce(
 ) -> Value:
     counts = op in ("sum", "prod") and KINDS[dtype or arg.dtype] < 2
     dtype = dtype or ("i64" if counts else arg.dtype)
+    dtype = "f32" if dtype in BYTE_FLOATS else dtype
     result = _reduced(op, cast(arg, dtype), dims, keepdim)
     return cast(replace(result, dtype="i64"), dtype) if counts else rounded(result)
 
@@ -201,9 +202,7 @@ def cat(tensors: list[Tensor], dim: int = 0, manual_padding: bool = False) -> Va
 
 
 def _looked_up(function: str, x: Value, axis: int, index: Value, shape: Iterable[Value]) -> Value:
-    if KINDS[index.dtype] != 1:
-        raise UnreadableError(f"an index must be an integer, not {index.dtype}")
-    return _call(function, x, shape, axis, index.text)
+    return _call(function, x, shape, axis, _index(index))
 
 
 def select(arg: Tensor, index: Value, dim: int) -> Value:
@@ -232,6 +231,68 @@ def embedding_fwd(input: Tensor, weight: Tensor, padding_idx: object = None, max
     if max_norm is not None:
         raise UnreadableError("Kerf lacks an embedding with max_norm")
     return select(weight, input, 0)
+
+
+def _index(index: Value) -> str:
+    if KINDS[index.dtype] != 1:
+        raise UnreadableError(f"an index must be an integer, not {index.dtype}")
+    return index.text
+
+
+def scatter(arg: Tensor, index: Tensor, src: Value, dim: int) -> Value:
+    """As in PyTorch, the index may be smaller than both the source and the tensor."""
+    _require_count(index.shape, len(arg.shape), "axes in the index")
+    axis = _axis(dim, len(arg.shape))
+    src = full(list(index.shape), src, arg.dtype) if src.is_scalar else cast(src, arg.dtype)
+    _require_count(src.shape, len(arg.shape), "axes in the source")
+    for other, extent in enumerate(index.shape):
+        if (extent.known() or 0) < (src.shape[other].known() or 0):
+            src = _sliced(src, other, ZERO, extent)
+        unify(src.shape[other], extent)
+    for other, extent in enumerate(index.shape):
+        if other != axis and (extent.known() or 0) < (arg.shape[other].known() or 0):
+            written = scatter(_sliced(arg, other, ZERO, extent), index, src, dim)
+            return replace(cat([written, _sliced(arg, other, extent, arg.shape[other])], other), shape=arg.shape)
+        if other != axis:
+            unify(arg.shape[other], extent)
+    return _call("scatter", arg, arg.shape, axis, _index(index), src.text)
+
+
+def index_put_accumulate(acc: Tensor, index: Tensor, value: Tensor) -> Value:
+    _require_count(value.shape, max(len(acc.shape), 1), "axes in the value")
+    index = _reshaped(index, [_product(index.shape)])
+    for extent, other in zip((*index.shape, *acc.shape[1:]), value.shape, strict=True):
+        unify(extent, other)
+    return rounded(_call("index_add", acc, acc.shape, 0, _index(index), cast(value, acc.dtype).text))
+
+
+def scan(function: str, arg: Tensor, dim: int, init: Value | None = None) -> Value:
+    """Unlike PyTorch's, it keeps its operand's type."""
+    widens = function in ("cumsum", "cumprod") and KINDS[arg.dtype] < 2
+    result = _call(function, arg, arg.shape, _axis(dim, len(arg.shape)))
+    result = replace(result, dtype="i64") if widens else result
+    if init is not None:
+        combiner = {"cumsum": "add", "cumprod": "mul", "cummax": "maximum", "cummin": "minimum"}[function]
+        result = pointwise(combiner, result, cast(init, result.dtype))
+    return rounded(result) if result.dtype == arg.dtype else cast(result, arg.dtype)
+
+
+def _ordered(arg: Value, axis: int, descending: bool) -> list[Value]:
+    values, positions = (_call(f, arg, arg.shape, axis, *["descending=true"] * descending) for f in ("sort", "argsort"))
+    return [values, replace(positions, dtype="i64")]
+
+
+def argsort(arg: Tensor, dim: int, descending: bool = False, stable: bool = False) -> Value:
+    return _ordered(arg, _axis(dim, len(arg.shape)), descending)[1]
+
+
+def topk(arg: Tensor, k: Extent, dim: int = -1, largest: bool = True, sorted: bool = False) -> list[Value]:
+    axis = _axis(dim, len(arg.shape))
+    count, most = k.known(), arg.shape[axis].known()
+    if count is not None and not 0 <= count <= (count if most is None else most):
+        raise UnreadableError(f"k is {count}, and the axis has {most} elements")
+    shape = _with_extent(arg, axis, k)
+    return [_call("slice", whole, shape, axis, 0, k.text) for whole in _ordered(arg, axis, largest)]
 
 
 def full(shape: list[Extent], fill_value: Value, dtype: DType) -> Value:
@@ -294,8 +355,16 @@ def cast_(arg: Value, dtype: DType) -> Value:
     return cast(arg, dtype)
 
 
-def copy(arg: Value, stride_order: object = None) -> Value:
-    return arg
+def copy(arg: Value) -> Value:
+    return replace(arg, memory_order=()) if arg.memory_order else arg
+
+
+def stride_order_(arg: Tensor, stride_order: list[int]) -> Value:
+    """The order ranks each axis by its stride."""
+    if stride_order and sorted(stride_order) != list(range(len(arg.shape))):
+        raise UnreadableError(f"stride_order must rank each of the {len(arg.shape)} axes once")
+    order = sorted(range(len(stride_order)), key=stride_order.__getitem__, reverse=True)
+    return copy(arg) if order == sorted(order) else replace(arg, memory_order=tuple(order))
 
 
 def segment_set(arg: Tensor) -> Value:
@@ -308,10 +377,12 @@ OPS: dict[str, Callable[..., object]] = {
         for function in (
             *(var, var_mean, welford, reshape, expand, broadcast, broadcast_in_dim, squeeze, permute, slice_, pad, cat),
             *(select, index_select, embedding_fwd, full, iota, triu, size, shape, at, cast_, segment_set),
+            *(scatter, index_put_accumulate, argsort, topk, stride_order_),
         )
     },
     **{op: functools.partial(reduce, op) for op in ("sum", "prod", "max", "min")},
-    **dict.fromkeys(("set", "real", "stride_order"), copy),
+    **dict.fromkeys(("set", "real"), copy),
+    **{op: functools.partial(scan, op) for op in ("cumsum", "cumprod", "cummax", "cummin")},
     "view": reshape,
     "tensor_sizes": shape,
     "gather": functools.partial(gather, False),

@@ -9,7 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from .errors import UnreadableError
-from .values import HALVES, KINDS, Form, Number, Value, bracketed, broadcast_extent, constant
+from .values import (
+    BYTE_FLOATS,
+    HALVES,
+    KINDS,
+    NARROW_FLOATS,
+    Form,
+    Number,
+    Value,
+    bracketed,
+    broadcast_extent,
+    constant,
+)
 
 
 def _namesakes(names: str) -> dict[str, str]:
@@ -42,7 +53,7 @@ _PROMOTED = _operators(add="+", sub="-", mul="*", div="/", pow="**", remainder="
     "sub_alpha": "{0} - {1} * {2}",
     "addcmul": "{0} + {1} * ({2} * {3})",
 }
-_FLOAT = _namesakes("cos erf exp exp2 expm1 gelu log log1p log2 reciprocal rsqrt sigmoid sin sqrt tan tanh") | {
+_FLOAT = _namesakes("cos erf erfc exp exp2 expm1 gelu log log1p log2 reciprocal rsqrt sigmoid sin sqrt tan tanh") | {
     "truediv": "{0} / {1}",
     "atan2": "atan2({0}, {1})",
     "acos": "atan2(sqrt((1 - {0}) * (1 + {0})), {0})",
@@ -54,7 +65,6 @@ _FLOAT = _namesakes("cos erf exp exp2 expm1 gelu log log1p log2 reciprocal rsqrt
     "atanh": "0.5 * (log1p({0}) - log1p(-{0}))",
     "cosh": "0.5 * (exp({0}) + exp(-{0}))",
     "sinh": "0.5 * (expm1({0}) - expm1(-{0}))",
-    "erfc": "1 - erf({0})",
     "log10": "log2({0}) * 0.3010299956639812",
     "tanh_gelu": "gelu({0}, approximate=true)",
 }
@@ -102,7 +112,8 @@ _FOLDS: dict[str, Callable[..., Number]] = {
 
 
 def _wider(a: str, b: str) -> str:
-    return "f32" if {a, b} == set(HALVES) else max(a, b, key=list(KINDS).index)
+    both = {frozenset(HALVES): "f32", frozenset(BYTE_FLOATS): "f32", frozenset(("u8", "i8")): "i16"}
+    return both.get(frozenset((a, b))) or max(a, b, key=list(KINDS).index)
 
 
 def promoted(operands: Sequence[Value]) -> str:
@@ -116,17 +127,25 @@ def promoted(operands: Sequence[Value]) -> str:
 def cast(arg: Value, dtype: str) -> Value:
     if arg.dtype == dtype:
         return arg
-    sample = None
-    if (known := arg.known()) is not None and dtype not in HALVES:
+    sample, is_exact = None, dtype not in (*NARROW_FLOATS, "u8", "i8", "i16")
+    if (known := arg.known()) is not None and is_exact:
         sample = constant(known, dtype).sample
         if not arg.variables:
             return constant(known, dtype)
-    if arg.form < Form.TENSOR and dtype not in HALVES and KINDS[dtype] >= KINDS[arg.dtype]:
+    if arg.form < Form.TENSOR and is_exact and KINDS[dtype] >= KINDS[arg.dtype]:
         if KINDS[dtype] == KINDS[arg.dtype]:
             return replace(arg, dtype=dtype)
         text = f"{bracketed(arg.text)} * {constant(1, dtype).text}"
         return replace(arg, text=text, dtype=dtype, form=Form.NUMBER, sample=sample)
-    return replace(arg, text=f"cast({arg.text}, {dtype})", dtype=dtype, form=Form.TENSOR, sample=sample, unpadded=None)
+    return replace(
+        arg,
+        text=f"cast({arg.text}, {dtype})",
+        dtype=dtype,
+        form=Form.TENSOR,
+        sample=sample,
+        unpadded=None,
+        memory_order=(),
+    )
 
 
 def rounded(value: Value) -> Value:
@@ -135,16 +154,15 @@ def rounded(value: Value) -> Value:
 
 
 def widened(dtype: str) -> str:
-    return "f32" if dtype in HALVES else dtype
+    return "f32" if dtype in NARROW_FLOATS else dtype
 
 
 def _computed_type(op: str, operands: Sequence[Value]) -> str:
     if op in _LOGICAL:
         return "bool"
-    if op in _FIRST:
-        return operands[0].dtype
-    if op == "where":
-        return promoted(operands[1:])
+    if op in _FIRST or op == "where":
+        dtype = operands[0].dtype if op in _FIRST else promoted(operands[1:])
+        return "f32" if dtype in BYTE_FLOATS else dtype
     dtype = widened(promoted(operands[:-1] if op in ("add_alpha", "sub_alpha", "addcmul") else operands))
     return "f32" if op in _FLOAT and KINDS[dtype] < 2 else dtype
 

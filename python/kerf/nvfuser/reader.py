@@ -5,6 +5,7 @@ import contextlib
 import operator
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from . import samples
 from .arguments import TypeName, apply, operand
@@ -17,9 +18,12 @@ from .source import Definition, assigned
 from .values import Number, Value
 
 _TYPES = {"Double": "f64", "Float": "f32", "Half": "f16", "BFloat16": "bf16", "Int32": "i32", "Bool": "bool"}
-_TYPES |= {"Int": "i64", "Index": "i64", "Null": ""}
+_TYPES |= {"Int": "i64", "Index": "i64", "Short": "i16", "Char": "i8", "Byte": "u8", "Null": ""}
+_TYPES |= {"Float8_e4m3fn": "f8e4m3", "Float8_e5m2": "f8e5m2"}
 _TORCH_TYPES = {"float64": "f64", "double": "f64", "float32": "f32", "float": "f32", "float16": "f16", "half": "f16"}
 _TORCH_TYPES |= {"bfloat16": "bf16", "int64": "i64", "long": "i64", "int32": "i32", "int": "i32", "bool": "bool"}
+_TORCH_TYPES |= {"int16": "i16", "short": "i16", "int8": "i8", "uint8": "u8"}
+_TORCH_TYPES |= {"float8_e4m3fn": "f8e4m3", "float8_e5m2": "f8e5m2"}
 _OPERATORS = {"Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "Mod": "mod", "Pow": "pow", "USub": "neg"}
 _OPERATORS |= {"Eq": "eq", "NotEq": "ne", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Invert": "bitwise_not"}
 _OPERATORS |= {"BitAnd": "bitwise_and", "BitOr": "bitwise_or", "BitXor": "bitwise_xor", "FloorDiv": "floordiv"}
@@ -179,6 +183,8 @@ class _Reader:
         positional = subject + self._arguments(node.args)
         keywords = {each.arg or "**": self._argument(each.value) for each in node.keywords}
         if subject and isinstance(subject[0], samples.Sample):
+            if name == "to" and isinstance(wanted := [*positional, *keywords.values()][-1], TypeName):
+                return replace(subject[0], dtype=wanted.dtype)
             return samples.after_method(subject[0], name, positional[1:] + list(keywords.values()))
         if is_op and name in TEMPLATES and not keywords:
             if name == "clamp" and len(positional) == 3 and None in positional[1:]:

@@ -9,8 +9,13 @@ from enum import IntEnum
 from .errors import UnreadableError
 
 Number = bool | int | float
-KINDS = {"bool": 0, "i32": 1, "i64": 1, "f16": 2, "bf16": 2, "f32": 2, "f64": 2}
-HALVES = ("f16", "bf16")
+BYTE_FLOATS, HALVES = ("f8e4m3", "f8e5m2"), ("f16", "bf16")
+# They are computed in f32.
+NARROW_FLOATS = BYTE_FLOATS + HALVES
+# In order of promotion.
+KINDS = (
+    {"bool": 0} | dict.fromkeys(("u8", "i8", "i16", "i32", "i64"), 1) | dict.fromkeys((*NARROW_FLOATS, "f32", "f64"), 2)
+)
 _serials = itertools.count()
 
 
@@ -51,6 +56,8 @@ class Value:
     variables: frozenset[Variable] = frozenset()
     sample: Number | None = None
     unpadded: "Value | None" = None
+    # The axes from the outermost in memory to the innermost, if the script asks for that of an output.
+    memory_order: tuple[int, ...] = ()
 
     def variable(self) -> Variable | None:
         """The variable that this value is, if it is nothing more."""
