@@ -32,7 +32,7 @@ need_triton() { need_python_env triton triton==3.9.0 cuda-bindings==13.5.1 'nump
 # PyTorch with the libraries of the models, and what builds and checks the Python package.
 need_torch() {
   need_python_env torch torch==2.16.0 torchvision==0.29.2 transformers==5.27.1 'numpy>=2,<3' pytest==9.2.0 mypy==2.4.1 \
-    nanobind==3.1.0 scikit-build-core==1.2.1
+    nanobind==3.1.0 scikit-build-core==1.2.1 expecttest==0.3.0
 }
 
 # The same, with this checkout's Python package, whose Python files take effect as they are edited.
