@@ -23,33 +23,33 @@ from .bridge import Bridge, Call
 from .errors import PeerError, exit_with
 from .graph import BYTES, Graph, parse_graph
 from .kerfc import Kerfc
-from .torch_forms import FORMS, Form, Tensors
+from .torch_forms import DENSE_FORMS, FORMS, IRREGULAR_FORMS, Form, Tensors
 from .torch_translation import torch_type
 from .workloads import Case, Workload, load_workloads
 
 # Kerf is called from C++ and writes outputs that it is given. PyTorch is called from Python, which is part of its time.
 # The copy moves as many bytes as the workload, and is the faster of `copy_` and a memcpy on all threads.
-SIZES = {"cache": 4 << 20, "memory": 256 << 20}  # bytes of the largest input
+SIZES = {"cache": 4 << 20, "memory": 256 << 20}  # bytes of the largest tensor
 SMALL_ELEMENTS = 16
 LEAST_BATCH_SECONDS = 0.005
 # PyTorch rounds to bf16 after each op, and Kerf once. This only shows that both compute the same thing.
-AGREEMENT = {"f32": 1e-4, "bf16": 2e-2}
+AGREEMENT = {"f32": 1e-4, "bf16": 2e-2, "f16": 3e-3}
 
 Repeat = Callable[[int], object]
 
 
 @functools.cache
-def _noise(dtype: torch.dtype) -> torch.Tensor:
-    return torch.randn(1_000_003).to(dtype)
+def _noise() -> torch.Tensor:
+    return torch.randn(1_000_003)
 
 
 def _input(graph: Graph, case: Case, name: str) -> torch.Tensor:
     value = graph.values[name]
     dtype = getattr(torch, torch_type(value.dtype))
     if not dtype.is_floating_point:
-        return torch.randint(min(case.sizes.values()), value.shape, dtype=dtype)
+        return FORMS[case.workload.family].integers(case.sizes, value.shape).to(dtype)
     # Drawing so many numbers would take longer than all the timings.
-    count, noise = math.prod(value.shape), _noise(dtype).roll(graph.inputs.index(name) * 7919)
+    count, noise = math.prod(value.shape), _noise().roll(graph.inputs.index(name) * 7919).to(dtype)
     values = noise.repeat(count // len(noise) + 1)[:count].view(value.shape)
     return values.abs() + 0.5 if name in case.workload.restricted_inputs else values
 
@@ -58,8 +58,10 @@ def _input(graph: Graph, case: Case, name: str) -> torch.Tensor:
 class Contest:
     name: str
     form: Form
+    function: Callable[..., Tensors]
     inputs: list[torch.Tensor]
     outputs: list[torch.Tensor]  # Kerf's
+    updated: list[int]  # among the inputs
     kerf: Call
 
     def repeated(self, function: Callable[..., Tensors]) -> Repeat:
@@ -71,11 +73,19 @@ class Contest:
 
     def compiled(self) -> Callable[..., Tensors]:
         torch.compiler.reset()
-        function: Callable[..., Tensors] = torch.compile(self.form.function, fullgraph=True, dynamic=False)
+        function: Callable[..., Tensors] = torch.compile(self.function, fullgraph=True, dynamic=False)
         return function
 
-    def check(self, peer: Tensors, tolerance: float) -> None:
-        for ours, theirs in zip(self.outputs, peer, strict=True):
+    def check(self, peer: Callable[..., Tensors], tolerance: float) -> None:
+        inputs = [tensor.clone() if at in self.updated else tensor for at, tensor in enumerate(self.inputs)]
+        self.kerf(1)
+        pairs = [
+            *zip(self.outputs, peer(*inputs), strict=True),
+            *((self.inputs[at], inputs[at]) for at in self.updated),
+        ]
+        for ours, theirs in pairs:
+            if self.form.has_ties and not ours.is_floating_point():
+                continue
             ours, theirs = (one.flatten()[:: max(one.numel() // 100_003, 1)].double() for one in (ours, theirs))
             if not (error := float((ours - theirs).norm() / theirs.norm())) <= tolerance:
                 raise PeerError(f"{self.name}: Kerf and torch.compile differ by {error:.2g} of the result")
@@ -97,7 +107,9 @@ class Runner:
         results = [graph.values[name] for name in graph.outputs]
         outputs = [torch.empty(one.shape, dtype=getattr(torch, torch_type(one.dtype))) for one in results]
         with self.bridge.open(workload, inputs, outputs) as call:
-            yield Contest(case.name, form, inputs, outputs, call)
+            yield Contest(
+                case.name, form, form.of(workload), inputs, outputs, list(map(graph.inputs.index, graph.updates)), call
+            )
 
     def race(self, contenders: dict[str, Repeat]) -> dict[str, float]:
         """The median seconds of a call. They take turns, so that the machine's moods reach all alike."""
@@ -119,14 +131,13 @@ class Runner:
     def steady_times(self, workload: Workload, size: int) -> dict[str, float]:
         with self.contest(workload, size // BYTES[workload.dtype]) as contest:
             compiled = contest.compiled()
-            contest.kerf(1)
-            contest.check(compiled(*contest.inputs), AGREEMENT[workload.dtype])
+            contest.check(compiled, AGREEMENT[workload.dtype])
             source = torch.ones(sum(tensor.nbytes for tensor in contest.inputs + contest.outputs) // 8)
             target = torch.ones_like(source)
             return self.race(
                 {
                     "kerf": contest.kerf,
-                    "eager": contest.repeated(contest.form.function),
+                    "eager": contest.repeated(contest.function),
                     "compiled": contest.repeated(compiled),
                     "copy_": contest.repeated(lambda *_: (target.copy_(source),)),
                     "memcpy": lambda times: self.bridge.copy(target, source, times),
@@ -163,9 +174,11 @@ def report_speed(runner: Runner) -> None:
                 over_copy[name] = kerf / copy
             milliseconds = (f"{1e3 * one:.3g}" for one in (kerf, times["eager"], times["compiled"], copy))
             _row(workload.name, size, *milliseconds, speeds[name], kerf / copy, times["fresh"] / kerf)
-    least = min(speeds, key=speeds.__getitem__)
-    print(f"\nSpeed over the faster peer: {statistics.geometric_mean(speeds.values()):.2f} in the geometric mean.")
-    print(f"The least is {speeds[least]:.2f}, for {least}.")
+    for title, forms in (("Dense families", DENSE_FORMS), ("Irregular families", IRREGULAR_FORMS)):
+        if own := {name: speed for name, speed in speeds.items() if name.partition("/")[0] in forms}:
+            least, mean = min(own, key=own.__getitem__), statistics.geometric_mean(own.values())
+            print(f"\n{title}, speed over the faster peer: {mean:.2f} in the geometric mean.")
+            print(f"The least is {own[least]:.2f}, for {least}.")
     if over_copy:
         most = max(over_copy, key=over_copy.__getitem__)
         print(f"Row norms, softmax and sums take up to {over_copy[most]:.2f} times a copy's time, for {most}.")
@@ -187,10 +200,14 @@ def report_first_calls(runner: Runner) -> None:
 def report_small_calls(runner: Runner) -> None:
     _header("Workload", "Kerf from C++, ns", "Eager, ns", "Ratio")
     for workload in runner.workloads:
-        if workload.dtype != "f32" or 0 in FORMS[workload.family].sizes(SMALL_ELEMENTS).values():
+        if (
+            workload.dtype != "f32"
+            or workload.family in IRREGULAR_FORMS
+            or 0 in FORMS[workload.family].sizes(SMALL_ELEMENTS).values()
+        ):
             continue
         with runner.contest(workload, SMALL_ELEMENTS) as contest:
-            times = runner.race({"kerf": contest.kerf, "eager": contest.repeated(contest.form.function)})
+            times = runner.race({"kerf": contest.kerf, "eager": contest.repeated(contest.function)})
         _row(workload.name, round(1e9 * times["kerf"]), round(1e9 * times["eager"]), times["kerf"] / times["eager"])
 
 
@@ -203,12 +220,19 @@ def main() -> int:
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--measure", choices=REPORTS, action="append", help="by default, all")
     parser.add_argument("--filter", default="", help="a regular expression for names like layer_norm/bf16")
+    parser.add_argument("--families", choices=("all", "dense", "irregular"), default="all")
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     if not pick_vec_isa():
         raise PeerError("torch.compile found no vector instructions that work, so it would write scalar code")
     suite = {workload.name: workload for workload in load_workloads()}
-    names = [f"{family}/{dtype}" for family in FORMS for dtype in AGREEMENT]
+    forms = {"all": FORMS, "dense": DENSE_FORMS, "irregular": IRREGULAR_FORMS}[options.families]
+    # In f32 and one half type.
+    names = [
+        name
+        for family in forms
+        for name in [f"{family}/{dtype}" for dtype in AGREEMENT if f"{family}/{dtype}" in suite][:2]
+    ]
     if not (workloads := [suite[name] for name in names if re.search(options.filter, name)]):
         raise PeerError(f"no workload matches '{options.filter}'; there are {', '.join(names)}")
     print(f"PyTorch {torch.__version__} with {pick_vec_isa()}, and {torch.get_num_threads()} threads for all.")

@@ -65,14 +65,16 @@ class ComparingBackend(Backend):
         return passes
 
 
-def times_in_turns(steps: dict[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+def times_in_turns(
+    steps: dict[str, Callable[[], object]], rounds: int, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {name: [] for name in steps}
     names = list(steps)
     for turn in range(rounds):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            start = time.perf_counter()
+            start = clock()
             steps[name]()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(clock() - start)
     return times
 
 

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from .errors import PeerError
 from .workloads import Sizes
 
-BYTES = {"f64": 8, "f32": 4, "f16": 2, "bf16": 2, "i64": 8, "i32": 4, "bool": 1}
+BYTES = {"f64": 8, "f32": 4, "f16": 2, "bf16": 2, "i64": 8, "i32": 4, "i16": 2}
+BYTES |= dict.fromkeys(("bool", "i8", "u8", "f8e4m3", "f8e5m2"), 1)
 
 _SIZE_OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Add: operator.add,

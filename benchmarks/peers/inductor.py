@@ -71,7 +71,7 @@ def inductor_peers(
 
     sources = {"primitive ops": (primitive_ops, [*inputs, *map(upload, given.values())])}
     if form := FORMS.get(case.workload.family):
-        sources["fused ops"] = (form.function, list(inputs))
+        sources["fused ops"] = (form.of(case.workload), list(inputs))
     return {
         label: functools.partial(_compiled(function, tensors, rand is None), *tensors)
         for label, (function, tensors) in sources.items()

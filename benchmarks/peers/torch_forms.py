@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .workloads import Sizes
+from .torch_translation import torch_type
+from .workloads import Sizes, Workload
 
 aten = torch.ops.aten
 Tensors = tuple[Tensor, ...]
@@ -18,8 +20,17 @@ Tensors = tuple[Tensor, ...]
 @dataclass(frozen=True)
 class Form:
     function: Callable[..., Tensors]  # takes the fusion's inputs, and gives its outputs
-    sizes: Callable[[int], Sizes]  # at which the largest input has that many elements
+    sizes: Callable[[int], Sizes]  # at which the largest tensor has that many elements
     against_copy: bool = False  # a row norm, a softmax or a sum
+    integers: Callable[[Sizes, tuple[int, ...]], Tensor] = lambda sizes, shape: torch.randint(
+        min(sizes.values()), shape
+    )
+    has_ties: bool = False  # so the positions that it gives are open
+    takes_dtype: bool = False  # the workload's, since no input has it
+
+    def of(self, workload: Workload) -> Callable[..., Tensors]:
+        dtype = getattr(torch, torch_type(workload.dtype))
+        return functools.partial(self.function, dtype=dtype) if self.takes_dtype else self.function
 
 
 def _layer_norm(x: Tensor, w: Tensor, b: Tensor) -> Tensors:
@@ -49,6 +60,45 @@ def _batch_norm(x: Tensor, w: Tensor, b: Tensor, running_mean: Tensor, running_v
     return (functional.batch_norm(x, running_mean, running_var, w, b, training=True),)
 
 
+def _cache_append(keys: Tensor, values: Tensor, k: Tensor, v: Tensor, positions: Tensor) -> Tensors:
+    sequences = torch.arange(len(keys), device=keys.device)[:, None]
+    for cache, new in ((keys, k), (values, v)):
+        cache[sequences, :, positions[:, 0, :, 0]] = new.transpose(1, 2)
+    return ()
+
+
+def _embedding_backward(table: Tensor, ids: Tensor, g: Tensor) -> Tensors:
+    return (aten.embedding_dense_backward(g, ids, len(table), -1, False),)
+
+
+def _expert_combine(hidden: Tensor, tokens: Tensor, results: Tensor, weights: Tensor) -> Tensors:
+    hidden.index_add_(0, tokens, (results * weights).to(hidden.dtype))
+    return ()
+
+
+def _normalise_image(image: Tensor, centre: Tensor, scale: Tensor, *, dtype: torch.dtype) -> Tensors:
+    return (((image / 255 - centre) * scale).permute(0, 3, 1, 2).to(dtype, memory_format=torch.contiguous_format),)
+
+
+def _quantised(x: Tensor, most: int) -> Tensors:
+    scale = x.abs().amax(-1, keepdim=True).float().clamp(min=1e-12) / most
+    return x * scale.reciprocal(), scale
+
+
+def _quantise_rows(x: Tensor) -> Tensors:
+    q, scale = _quantised(x, 127)
+    return q.round_().to(torch.int8), scale
+
+
+def _quantise_blocks(x: Tensor) -> Tensors:
+    q, scale = _quantised(x, 448)
+    return q.to(torch.float8_e4m3fn), scale
+
+
+def _below(symbol: str) -> Callable[[Sizes, tuple[int, ...]], Tensor]:
+    return lambda sizes, shape: torch.randint(sizes[symbol], shape)
+
+
 def _rows(count: str, length: str, width: int = 1024) -> Callable[[int], Sizes]:
     return lambda n: {count: max(n // width, 1), length: min(n, width)}
 
@@ -57,7 +107,7 @@ def _images(channels: int) -> Callable[[int], Sizes]:
     return lambda n: {"N": n // (channels * 1024), "C": channels, "H": 32, "W": 32}
 
 
-FORMS = {
+DENSE_FORMS = {
     "layer_norm": Form(_layer_norm, _rows("M", "N"), against_copy=True),
     "rms_norm": Form(_rms_norm, _rows("M", "N"), against_copy=True),
     "softmax_inner": Form(lambda x: (x.softmax(1),), _rows("K", "R"), against_copy=True),
@@ -75,3 +125,40 @@ FORMS = {
     "rotary_embedding": Form(_rotary_embedding, lambda n: {"B": n // 2**20, "H": 16, "S": 512, "D": 128}),
     "transpose": Form(lambda a, b: ((b + a.t()).relu_(),), _rows("M", "N")),
 }
+
+# Scans, scatters, sorts and narrow types.
+IRREGULAR_FORMS = {
+    "running_sum": Form(lambda x: (x.cumsum(1),), _rows("K", "R", 4096)),
+    "running_sum_outer": Form(
+        lambda g: (g.flip(1).cumsum(1).flip(1),), lambda n: {"B": n // 2**20, "T": 1024, "D": 1024}
+    ),
+    "cumulative_softmax": Form(lambda x: (x.softmax(1).cumsum(1),), _rows("M", "N", 4096)),
+    "cache_append": Form(
+        _cache_append,
+        lambda n: {"B": n // 2**20, "H": 8, "S": 1024, "D": 128, "T": 64},
+        integers=lambda sizes, shape: (
+            torch.randint(sizes["S"] - sizes["T"], (shape[0], 1, 1, 1)) + torch.arange(sizes["T"])[:, None]
+        ),
+    ),
+    "embedding_backward": Form(
+        _embedding_backward, lambda n: {"V": n // 768, "D": 768, "T": n // 768 // 4}, integers=_below("V")
+    ),
+    "expert_combine": Form(
+        _expert_combine, lambda n: {"T": n // 2048, "K": n // 1024, "D": 1024}, integers=_below("T")
+    ),
+    "histogram": Form(
+        lambda bins, at, w: (bins.index_add(0, at, w),), lambda n: {"N": 1024, "K": n // 2}, integers=_below("N")
+    ),
+    "normalise_image": Form(
+        _normalise_image,
+        lambda n: {"B": n // (3 * 224 * 224), "H": 224, "W": 224},
+        integers=lambda _, shape: torch.randint(256, shape, dtype=torch.uint8),
+        takes_dtype=True,
+    ),
+    "quantise_rows": Form(_quantise_rows, _rows("M", "N", 4096)),
+    "quantise_blocks": Form(_quantise_blocks, lambda n: {"M": n // 4096, "K": 32}),
+    "dequantise_blocks": Form(
+        lambda q, scale, dtype: ((q.float() * scale).to(dtype),), lambda n: {"R": n // 2**17, "C": 8}, takes_dtype=True
+    ),
+}
+FORMS = DENSE_FORMS | IRREGULAR_FORMS

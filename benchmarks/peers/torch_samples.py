@@ -21,7 +21,7 @@ Function = Callable[..., Sequence[torch.Tensor]]
 Rand = Callable[[list[int], int], torch.Tensor]
 
 # Both sides compute in f32, in different orders, and may then round to neighbouring half values.
-TOLERANCE = {"f16": 2**-10, "bf16": 2**-7}
+TOLERANCE = {"f16": 2**-10, "bf16": 2**-7, "f8e4m3": 2**-3, "f8e5m2": 2**-2}
 F32_TOLERANCE = 4e-5
 # What a peer may assume of an input, beyond the workload's formula.
 VALID_INPUTS = {"softmax_inner_backward": {"y": functools.partial(torch.softmax, dim=1)}}
@@ -43,8 +43,8 @@ def random_input(graph: Graph, case: Case, name: str) -> torch.Tensor:
     value = graph.values[name]
     dtype = getattr(torch, torch_type(value.dtype))
     if not dtype.is_floating_point:
-        lookups = [call.args for _, call in calls_of(graph, "gather", "index_select")]
-        extents = [graph.values[ast.unparse(table)].shape[ast.literal_eval(axis)] for table, axis, _ in lookups]
+        lookups = [call.args for _, call in calls_of(graph, "gather", "index_select", "scatter", "scatter_add")]
+        extents = [graph.values[ast.unparse(table)].shape[ast.literal_eval(axis)] for table, axis, *_ in lookups]
         return torch.randint(2 if value.dtype == "bool" else min(extents or case.sizes.values()), value.shape).to(dtype)
     values = torch.rand(value.shape) + 0.5 if name in case.workload.restricted_inputs else torch.randn(value.shape)
     return values.to(dtype)
@@ -84,6 +84,7 @@ class Sample:
         with tempfile.TemporaryDirectory() as folder:
             files, out = [Path(folder, f"{name}.npy") for name in inputs], Path(folder, "out")
             for file, tensor in zip(files, inputs.values(), strict=True):
-                np.save(file, (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
+                is_foreign = tensor.dtype in (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
+                np.save(file, (tensor.float() if is_foreign else tensor).numpy())
             self._kerfc.run(case, self._device, files, out)
             return {name: np.load(out / f"{name}.npy") for name in names}

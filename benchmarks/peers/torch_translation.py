@@ -14,6 +14,9 @@ from .graph import Graph, evaluate_size
 from .workloads import Sizes
 
 TYPES = {"f64": "float64", "f32": "float32", "f16": "float16", "bf16": "bfloat16", "i64": "int64", "i32": "int32"}
+TYPES |= {"i16": "int16", "i8": "int8", "u8": "uint8", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
+# A cast to one of these saturates.
+RANGES = {"i16": (-32768, 32767), "i8": (-128, 127), "u8": (0, 255), "f8e4m3": (-448, 448), "f8e5m2": (-57344, 57344)}
 LITERALS = {"true": "True", "false": "False", "inf": "float('inf')", "nan": "float('nan')"}
 SAME_NAME = [
     "abs",
@@ -31,6 +34,7 @@ SAME_NAME = [
     "tan",
     "tanh",
     "erf",
+    "erfc",
     "sigmoid",
     "relu",
     "floor",
@@ -59,6 +63,15 @@ OTHERS = {
     "all": "torch.all({0}, {axes}, {keepdim})",
     "argmax": "torch.argmax({0}, {axis}, {keepdim})",
     "argmin": "torch.argmin({0}, {axis}, {keepdim})",
+    "cumsum": "torch.cumsum({0}, {1})",
+    "cumprod": "torch.cumprod({0}, {1})",
+    "cummax": "torch.cummax({0}, {1}).values",
+    "cummin": "torch.cummin({0}, {1}).values",
+    "sort": "torch.sort({0}, dim={1}, descending={descending}, stable=True).values",
+    "argsort": "torch.sort({0}, dim={1}, descending={descending}, stable=True).indices",
+    "scatter": "torch.scatter({0}, {1}, {2}.long(), {3}.to({computed}))",
+    "scatter_add": "torch.scatter_add({0}, {1}, {2}.long(), {3}.to({computed}))",
+    "flip": "{0}.flip({1})",
     "reshape": "{0}.reshape({shape})",
     "expand": "{0}.expand({shape})",
     "permute": "{0}.permute({1})",
@@ -83,7 +96,7 @@ def _stored(dtype: str) -> str:
 
 
 def _computed(dtype: str) -> str:
-    return _stored("f32" if dtype in ("f16", "bf16") else dtype)
+    return _stored("f32" if dtype in ("f16", "bf16", "f8e4m3", "f8e5m2") else dtype)
 
 
 class _Translator(ast.NodeTransformer):
@@ -111,7 +124,10 @@ class _Translator(ast.NodeTransformer):
 
         op = ast.unparse(node.func)
         if op == "cast":
-            return f"{self.tensor(node.args[0], value.dtype)}.to({_stored(value.dtype)}).to({computed})"
+            operand = self.tensor(node.args[0], value.dtype)
+            if value.dtype in RANGES and "f" in self._dtype(node.args[0]):
+                operand = f"{self.text(node.args[0])}.clamp{RANGES[value.dtype]}"
+            return f"{operand}.to({_stored(value.dtype)}).to({computed})"
         if op == "where":
             sides_text = ", ".join(self.tensor(side, value.dtype) for side in node.args[1:])
             return f"torch.where({self.text(node.args[0])}, {sides_text})"
@@ -121,7 +137,9 @@ class _Translator(ast.NodeTransformer):
             return POINTWISE[op].format(all=", ".join(operands))
         if op not in OTHERS:
             raise PeerError(f"there is no translation of {op} to PyTorch")
-        fields = {"keepdim": "False"} | {str(word.arg): self.text(word.value) for word in node.keywords}
+        fields = {"keepdim": "False", "descending": "False"} | {
+            str(word.arg): self.text(word.value) for word in node.keywords
+        }
         fields |= {"shape": str(list(value.shape)), "computed": computed, "stored": _stored(value.dtype)}
         if op == "sum" and (spread := self._spread_of(node)):
             return "torch.var({}, {axes}, correction=0, keepdim={keepdim}) * {}".format(*spread, **fields)
