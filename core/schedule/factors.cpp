@@ -8,8 +8,9 @@ namespace {
 using enum Binding;
 
 Group group_of(const Factors& factors, std::vector<Digit> digits) {
-  std::erase_if(digits,
-                [&](const Digit& digit) { return digit.extent == 1 && !(digit.picks_block() && factors.any_blocks); });
+  std::erase_if(digits, [&](const Digit& digit) {
+    return digit.extent == 1 && !(factors.any_blocks && (digit.binding == kBlock || digit.binding == kTask));
+  });
   return {factors.name,       factors.axes,      std::move(digits), factors.shortest,
           factors.any_blocks, factors.is_peeled, factors.anchor};
 }
