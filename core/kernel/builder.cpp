@@ -527,8 +527,12 @@ class KernelBuilder {
   ScalarId scan_or_sort(Instance instance, std::vector<ScalarId> operands) {
     const Node& node = graph_[instance.first];
     const std::vector<Index>& domain = space_.coordinates.at(node.operands[0]);
-    if (domain != positions_[instance.second].at)
-      throw refuse<"'{}' is read elsewhere than where it is computed">(name_of(graph_, instance.first));
+    auto [at, mask] = positions_[instance.second];
+    // A window of one element has lost its axis, but its mask says where it is.
+    if (Index& along = at[node.axis()]; is_sort(node.op) && along.terms().empty() && !mask.empty() &&
+                                        mask == within(domain[node.axis()], along.offset(), along.offset() + 1))
+      along = domain[node.axis()];
+    if (domain != at) throw refuse<"'{}' is read elsewhere than where it is computed">(name_of(graph_, instance.first));
     Scalar scalar{.op = node.op, .dtype = computed_as(node.dtype), .index = domain[node.axis()]};
     scalar.reduced = axes_of(scalar.index);
     for (const Index& coordinate : domain) scalar.axes |= axes_of(coordinate);

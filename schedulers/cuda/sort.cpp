@@ -26,6 +26,11 @@ constexpr int kBusyThreads = 512;
 // From ptxas, for the shares above.
 constexpr int kNetworkRegisters = 96;
 constexpr int kLoopRegisters = 64;
+constexpr int kHeavyRadixRegisters = 80;
+// Beside a sweep's loads, all of which are in flight at once.
+constexpr int kSweepRegisters = 32;
+constexpr int kBytesInFlight = 128;
+constexpr size_t kMostHeldValues = 2;
 // A general kernel's short rows.
 constexpr int kGeneralTeam = 32;
 constexpr int kGeneralShare = 8;
@@ -86,8 +91,13 @@ class SortScheduler {
     rows_.reduced.vector = decisions_.choose("vector width", rows_.inner ? width.lanes : 1, std::move(width.why));
   }
 
-  // As many blocks as have so many registers for a thread.
+  int loaded_bytes() const { return std::max(bytes_loaded_per_element(kernel_), 1); }
+
+  // As many blocks as leave a thread the registers for its loads, and so many for the sort.
   Schedule bounded(int registers) const {
+    const Factors& row = rows_.reduced;
+    registers =
+        std::max(registers, kSweepRegisters + row.unroll * static_cast<int>(ceil_div(row.vector * loaded_bytes(), 4)));
     Schedule schedule = kernel_.has(OpKind::kScan) ? scan_schedule(rows_, kWarp) : rows_.schedule();
     const int threads = std::clamp(thread_count(schedule.tiling), kWarp, kMaxBlockThreads);
     schedule.blocks_per_sm = target_.resident_blocks(threads, shared_bytes(kernel_, schedule));
@@ -118,13 +128,33 @@ class SortScheduler {
       rows_.kept.threads /= 2;
     rows_.kept.threads = decisions_.choose("rows per block", rows_.kept.threads,
                                            because<"a block should have {} threads, and whole sectors">(kLeastThreads));
-    return bounded(kNetworkRegisters);
+    Schedule schedule = bounded(kNetworkRegisters);
+    schedule.keeps = held_until_the_sort();
+    return schedule;
+  }
+
+  // The network needs the registers, but until then a row can stay in them, as for a softmax.
+  std::vector<Keep> held_until_the_sort() const {
+    std::vector<bool> whole(kernel_.scalars.size());
+    for (ScalarId id = 0; id < kernel_.size(); ++id) whole[id] = kernel_[id].axes == kernel_.all_axes();
+    const std::vector<Lifetime> lifetimes = trace_lifetimes(kernel_, rows_.sweeps, whole);
+    std::vector<Keep> keeps;
+    for (ScalarId id = 0; id < kernel_.size() && keeps.size() < kMostHeldValues; ++id) {
+      if (whole[id] && lifetimes[id].crosses_sweeps() &&
+          lifetimes[id].last < rows_.sweeps.earliest[sorts_[0].results[0]])
+        keeps.push_back({id, {Space::kRegister}});
+    }
+    return keeps;
   }
 
   Schedule by_selection() {
     const int threads = std::clamp(ceil_power(4 * window_), kLeastThreads, kMaxBlockThreads);
+    const bool fills =
+        rows_.count * rows_.length >= int64_t{target_.multiprocessors} * kMaxBlockThreads * kSelectedShare;
     loop(decisions_.choose("threads", threads, because<"they hold candidates for a window of {}">(window_)),
-         kSortedShare >> halvings_);
+         std::bit_floor<unsigned>(
+             std::clamp(kBytesInFlight / loaded_bytes(), 1, fills ? kSelectedShare : kSortedShare)) >>
+             halvings_);
     return share_rows(kLoopRegisters);
   }
 
@@ -132,11 +162,13 @@ class SortScheduler {
   Schedule by_radix() {
     const int64_t each = rows_.count * rows_.length / target_.multiprocessors;
     const int most = (kSortedShare >> halvings_) * kMostThreads;
-    const int tile = std::clamp(ceil_power(std::min(each, rows_.length / 2)), 4 * cuda::kRadix, most);
+    const int tile = std::clamp(ceil_power(std::min(each, rows_.length)), 4 * cuda::kRadix, most);
     const int threads = decisions_.choose("threads", tile < most ? cuda::kRadix : kMostThreads,
                                           because<"a multiprocessor gets {} elements">(each));
     loop(threads, tile / threads);
-    return share_rows(kLoopRegisters);
+    const bool is_heavy =
+        tile > most / 4 && (halvings_ > 0 || std::ranges::count(kernel_.scalars, Op::kArgSort, &Scalar::op) > 0);
+    return share_rows(is_heavy ? kHeavyRadixRegisters : kLoopRegisters);
   }
 
   void loop(int threads, int share) {
@@ -193,8 +225,9 @@ std::vector<GeneralChoice> general_sorts_on_gpu(const Rows& rows, const Target& 
     kept.blocks = kept.any_blocks ? kOpen : 1;
     return Schedule{.tiling = on_gpu({kept, swept}), .swept = 1, .blocks_per_sm = 1};
   };
-  const Factors team{.name = "col", .axes = rows.reduced.axes, .unroll = kGeneralShare, .threads = kGeneralTeam};
+  Factors team{.name = "col", .axes = rows.reduced.axes, .unroll = kGeneralShare, .threads = kGeneralTeam};
   Factors loop = team;
+  team.shortest = 1;
   loop.serial = true;
   loop.threads = cuda::kRadix;
   Factors split = loop;

@@ -31,6 +31,14 @@ class General : public testing::Test {
   std::set<std::string> tilings_;
 };
 
+TEST_F(General, EveryTilingOfASort) {
+  check_calls("input x: f32[M, N]\ny = sort(x * 2)\nat = argsort(x * 2)\noutput y, at", 1,
+              {"M=1 N=1", "M=0 N=7", "M=3 N=0", "M=9 N=256 x.offset=1", "M=7 N=300 x.strides=1,7", "M=1 N=9001"});
+  EXPECT_EQ(tilings_.size(), target().cpu ? 1 : 3);
+  check_calls("input x: f32[N]\ny = cumsum(sort(x), 0) + argsort(x, 0, true)\nbest = topk(x, 2)\noutput y, best", 5,
+              {"N=40"});
+}
+
 TEST_F(General, EveryTilingOfANormalisation) {
   check_calls("input x: f32[M, N]\ny = softmax(x)\noutput y", 1,
               {"M=1 N=1", "M=0 N=7", "M=300 N=3", "M=600 N=33 x.offset=1", "M=3 N=100", "M=1 N=100001",

@@ -71,6 +71,11 @@ TEST(Gradients, OfScans) {
                  kPlain);
 }
 
+TEST(Gradients, OfSorts) {
+  check_formulas({"sin(sort(x * row, 1)) * z", "sort(x, 0, true) * z + argsort(z)", "sin(topk(x * z, N // 2))",
+                  "exp(slice(sort(x), 1, N // 3, N, 2))"});
+}
+
 TEST(Gradients, OfLayoutOps) {
   check_formulas({"sin(reshape(x * z, [-1]))", "permute(reshape(x, [M, 1, N]) * unsqueeze(column, 2), [2, 0, 1])",
                   "expand(column, [2, M, K]) * expand(row, [M, N])", "squeeze(column, 1)",

@@ -157,6 +157,11 @@ scatter_races() {
   breaks '^Scatter.EveryFormGivesTheSameValues' 'data race'
 }
 
+ties_lose_their_order() {
+  edit core/cuda/device/sorts.h 's/return whole\(\) < other.whole\(\);/return (whole() ^ 1) < (other.whole() ^ 1);/'
+  breaks '^Sorts.TiesKeepTheirOrder' 'wrong values'
+}
+
 divisor_magic_off_by_one() {
   edit core/source/spelling.cpp 's|(<< 32\) / value) \+ 1\)|\1)|'
   breaks '^broadcast_outer/f32/R=512/K=160/' 'wrong values|out-of-bounds'

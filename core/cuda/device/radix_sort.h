@@ -18,19 +18,30 @@ struct RadixBlock {
   Bits keys[kTile];
   unsigned positions[HasPositions ? kTile : 2];
 
-  __device__ static unsigned digit_of(Key key, int shift) { return unsigned(Order::tied(key) >> shift) % kRadix; }
-  // Of a thread's first key. The others follow at 32 apart, so the keys of a warp are consecutive.
+  __device__ static unsigned digit_of(Key key, int byte) {
+    const unsigned long long tied = Order::tied(key);
+    return sizeof key == 8 ? __byte_perm(tied, tied >> 32, byte) % kRadix : __byte_perm(tied, 0, 0x4440 + byte);
+  }
+  // Of a thread's first key. The others follow at 32 apart, so a warp has a run of consecutive keys.
   __device__ static unsigned first_in_tile() { return threadIdx.x / 32 * 32 * Share + threadIdx.x % 32; }
+  // The elements from the start of the warp's run on.
+  __device__ static int left_for_warp(int left) { return left + threadIdx.x % 32; }
 
-  // The first pass reads values. Beyond the end are keys that stay last.
-  __device__ static void fetch(Key (&own)[Share], const Bits* from, int left, int shift) {
+  // The first pass reads values, and notes the bits in which their keys differ from `first`. Only the row's last run
+  // can be partial. It is filled with keys that stay last, so they may be counted and ranked as any others.
+  template <bool IsWhole>
+  __device__ static void fetch_run(Key (&own)[Share], const Bits* from, int left, int byte, Key first, Key& differing) {
 #pragma unroll
-    for (int i = 0; i < Share; ++i) own[i] = 32 * i < left ? from[32 * i] : Order::kLast;
-    if (shift != 0) return;
+    for (int i = 0; i < Share; ++i) own[i] = IsWhole || 32 * i < left ? from[32 * i] : Order::kLast;
+    if (byte != 0) return;
 #pragma unroll
-    for (Key& key : own) key = Order::encoded(key);
-#pragma unroll
-    for (int i = 0; i < Share; ++i) own[i] = 32 * i < left ? own[i] : Order::kLast;
+    for (int i = 0; i < Share; ++i) {
+      if (IsWhole || 32 * i < left) differing |= Order::tied(own[i] = Order::encoded(own[i])) ^ first;
+    }
+  }
+  __device__ static void fetch(Key (&own)[Share], const Bits* from, int left, int byte, Key first, Key& differing) {
+    if (left_for_warp(left) >= 32 * Share) return fetch_run<true>(own, from, left, byte, first, differing);
+    fetch_run<false>(own, from, left, byte, first, differing);
   }
 
   // Among the first kRadix threads, each of which stands for a digit.
@@ -51,21 +62,19 @@ struct RadixBlock {
     return sum - count;
   }
 
-  // Gives the count of the thread's digit. The first pass also notes the bits in which keys differ from the first.
-  __device__ unsigned count(const Bits* from, unsigned begin, unsigned end, int shift, Key& differing) {
+  // Gives the count of the thread's digit.
+  __device__ unsigned count(const Bits* from, unsigned begin, unsigned end, int byte, Key& differing) {
+    const Key first = byte == 0 && begin < end ? Order::key_of(*from) : 0;
     if (threadIdx.x < kRadix) offsets[threadIdx.x] = 0;
     __syncthreads();
-    for (unsigned at = begin + first_in_tile(); at < end; at += kTile) {
+    // Backward, so that L2 still holds the first tiles when they are read again.
+    for (unsigned tile = (end - begin + kTile - 1) / kTile; tile-- > 0;) {
+      const unsigned at = begin + tile * kTile + first_in_tile();
+      if (left_for_warp(end - at) <= 0) continue;
       Key own[Share];
-      fetch(own, from + at, end - at, shift);
+      fetch(own, from + at, end - at, byte, first, differing);
 #pragma unroll
-      for (int i = 0; i < Share; ++i) {
-        if (32 * i < int(end - at)) atomicAdd(&offsets[digit_of(own[i], shift)], 1u);
-      }
-      if (shift != 0) continue;
-      const Key first = Order::key_of(*from);
-#pragma unroll
-      for (int i = 0; i < Share; ++i) differing |= 32 * i < int(end - at) ? Order::tied(own[i]) ^ first : 0;
+      for (const Key key : own) atomicAdd(&offsets[digit_of(key, byte)], 1u);
     }
     __syncthreads();
     return threadIdx.x < kRadix ? offsets[threadIdx.x] : 0;
@@ -76,8 +85,14 @@ struct RadixBlock {
     unsigned peers = ~0u;
 #pragma unroll
     for (int bit = 1; bit < kRadix; bit *= 2) {
-      const unsigned votes = __ballot_sync(~0u, (digit & bit) != 0);
-      peers &= (digit & bit) != 0 ? votes : ~votes;
+      // In C++, the bit would be extracted twice.
+      unsigned alike;
+      asm volatile(
+          "{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, "
+          "%0; }"
+          : "=r"(alike)
+          : "r"(digit), "r"(bit));
+      peers &= alike;
     }
     unsigned& count = counts[threadIdx.x / 32][digit];
     const unsigned rank = count + __popc(peers & ~(~0u << threadIdx.x % 32));
@@ -89,20 +104,20 @@ struct RadixBlock {
 
   // Sorts a tile by one digit into shared memory. A key in slot s then belongs at offsets[digit] + s. `next` is where
   // the next key with the thread's digit belongs.
-  __device__ void gather(const Bits* from, const unsigned* from_positions, unsigned tile, unsigned end, int shift,
+  __device__ void gather(const Bits* from, const unsigned* from_positions, unsigned tile, unsigned end, int byte,
                          unsigned& next) {
     const unsigned at = tile + first_in_tile();
     const int left = end - at;
-    const bool has_keys = left + int(threadIdx.x % 32) > 0;
-    Key own[Share];
+    const bool has_keys = left_for_warp(left) > 0;
+    Key own[Share], unused = 0;
     unsigned slots[Share];
-    fetch(own, from + at, left, shift);
+    if (has_keys) fetch(own, from + at, left, byte, 0, unused);
 #pragma unroll
     for (int digit = 0; digit < kRadix; digit += 32) counts[threadIdx.x / 32][digit + threadIdx.x % 32] = 0;
     __syncwarp();
     if (has_keys) {
 #pragma unroll
-      for (int i = 0; i < Share; ++i) slots[i] = rank_in_warp(digit_of(own[i], shift));
+      for (int i = 0; i < Share; ++i) slots[i] = rank_in_warp(digit_of(own[i], byte));
     }
     __syncthreads();
     unsigned total = 0;
@@ -124,12 +139,12 @@ struct RadixBlock {
     __syncthreads();
     if (has_keys) {
 #pragma unroll
-      for (int i = 0; i < Share; ++i) keys[slots[i] += counts[threadIdx.x / 32][digit_of(own[i], shift)]] = own[i];
+      for (int i = 0; i < Share; ++i) keys[slots[i] += counts[threadIdx.x / 32][digit_of(own[i], byte)]] = own[i];
       if constexpr (HasPositions) {
         unsigned places[Share];
 #pragma unroll
         for (int i = 0; i < Share; ++i)
-          places[i] = shift != 0 && 32 * i < left ? from_positions[at + 32 * i] : at + 32 * i;
+          places[i] = byte != 0 && 32 * i < left ? from_positions[at + 32 * i] : at + 32 * i;
 #pragma unroll
         for (int i = 0; i < Share; ++i) positions[slots[i]] = places[i];
       }
@@ -137,14 +152,19 @@ struct RadixBlock {
     __syncthreads();
   }
 
-  // Calls write(where, key, position) for each key of the tile.
+  // Calls write(where, key, position) for each of the tile's `count` keys.
   template <class Write>
-  __device__ void scatter(int count, int shift, Write write) const {
+  __device__ void scatter(int count, int byte, Write write) const {
+    const auto move = [&](int slot) {
+      write(offsets[digit_of(keys[slot], byte)] + slot, keys[slot], HasPositions ? positions[slot] : 0);
+    };
+    const int first = first_in_tile();
+    if (left_for_warp(count - first) >= 32 * Share) {
 #pragma unroll
-    for (int i = 0; i < Share; ++i) {
-      const int slot = i * Threads + threadIdx.x;
-      if (slot < count)
-        write(offsets[digit_of(keys[slot], shift)] + slot, keys[slot], HasPositions ? positions[slot] : 0);
+      for (int i = 0; i < Share; ++i) move(first + 32 * i);
+    } else {
+#pragma unroll 1
+      for (int slot = first; slot < count; slot += 32) move(slot);
     }
   }
 };
@@ -208,9 +228,9 @@ __device__ void radix_sort(void* shared, const void* row, void* values, void* po
   const Bits* from = static_cast<const Bits*>(row);
   const unsigned* from_positions = nullptr;
   for (unsigned bytes_left = 1, pass = 0; bytes_left != 0; ++pass) {
-    const int byte = __ffs(bytes_left) - 1, shift = 8 * byte;
+    const int byte = __ffs(bytes_left) - 1;
     Key differing = 0;
-    unsigned count = block.count(from, begin, end, shift, differing), next = 0;
+    unsigned count = block.count(from, begin, end, byte, differing), next = 0;
     if (byte == 0) {
 #pragma unroll
       for (int other = 1; other < sizeof(Bits); ++other)
@@ -225,14 +245,14 @@ __device__ void radix_sort(void* shared, const void* row, void* values, void* po
     Bits* const to = static_cast<Bits*>(pass % 2 == 0 ? even_keys : odd_keys);
     unsigned* const to_positions = static_cast<unsigned*>(pass % 2 == 0 ? even_positions : odd_positions);
     for (unsigned tile = begin; tile < end; tile += Block::kTile) {
-      block.gather(from, from_positions, tile, end, shift, next);
+      block.gather(from, from_positions, tile, end, byte, next);
       if (bytes_left != 0) {
-        block.scatter(end - tile, shift, [&](unsigned at, Bits key, unsigned position) {
+        block.scatter(end - tile, byte, [&](unsigned at, Bits key, unsigned position) {
           to[at] = key;
           if constexpr (PositionBytes != 0) to_positions[at] = position;
         });
       } else {
-        block.scatter(end - tile, shift, [&](unsigned at, Bits key, unsigned position) {
+        block.scatter(end - tile, byte, [&](unsigned at, Bits key, unsigned position) {
           if (values != nullptr) static_cast<Bits*>(values)[at] = Order::decoded(key);
           if constexpr (PositionBytes == 4) static_cast<int*>(positions)[at] = position;
           if constexpr (PositionBytes == 8) static_cast<long long*>(positions)[at] = position;

@@ -20,13 +20,23 @@ struct Ordering {
   }
   __device__ static Key tied(Key key) { return Infinity != 0 && key == encoded(Sign) ? encoded(0) : key; }
   __device__ static bool is_minus_zero(Key x) { return Infinity != 0 && x == Sign; }
+
+  // Read as the top of an f32, the bits of any narrower float keep their order, and take fewer instructions.
+  static constexpr bool kIsReal = Infinity != 0 && sizeof(B) <= 4;
+  static constexpr int kShift = kIsReal ? 32 - 8 * sizeof(B) : 0;
+  __device__ static float real(unsigned x) { return __uint_as_float(x << kShift); }
+  __device__ static bool is_nan(Key x) { return !(fabsf(real(x)) <= real(unsigned(Infinity))); }
   __device__ static Key key_of(Key x) {
-    if constexpr (sizeof(B) == 4 && Infinity != 0) {
-      const float real = __uint_as_float(x) + 0.0f;
-      const int bits = __float_as_int(real);
-      return real != real ? kLast ^ kTurn : bits ^ (bits >> 31 | Sign) ^ kTurn;
-    }
-    return tied(encoded(x));
+    if constexpr (!kIsReal) return tied(encoded(x));
+    const int bits = __float_as_int(real(x) + 0.0f);
+    return ((is_nan(x) ? ~0u : bits ^ (bits >> 31 | 0x80000000)) ^ (Descending ? ~0u : 0)) >> kShift;
+  }
+  // A quick test, which holds at least where the key of x is not above `key`.
+  __device__ static bool may_precede(Key x, Key key) {
+    if constexpr (!kIsReal) return key_of(x) <= key;
+    const float bar = real(decoded(key));
+    constexpr bool kHasOtherNans = Key(Infinity) << kShift != 0x7f800000;
+    return Descending ? !(real(x) < bar) || (kHasOtherNans && is_nan(x)) : !(real(x) > bar);
   }
 };
 
@@ -41,12 +51,15 @@ struct Ranked {
 };
 template <>
 struct Ranked<4> {
-  unsigned long long word;
-  __device__ static Ranked of(unsigned key, unsigned position) { return {(unsigned long long)key << 32 | position}; }
-  __device__ static Ranked last() { return {~0ull}; }
-  __device__ unsigned key() const { return word >> 32; }
-  __device__ unsigned position() const { return word; }
-  __device__ bool operator<(Ranked other) const { return word < other.word; }
+  // In halves, or ordering two would become a minimum and a maximum, each with a comparison of its own.
+  alignas(8) unsigned at;
+  unsigned high;
+  __device__ static Ranked of(unsigned key, unsigned at) { return {at, key}; }
+  __device__ static Ranked last() { return {~0u, ~0u}; }
+  __device__ unsigned key() const { return high; }
+  __device__ unsigned position() const { return at; }
+  __device__ unsigned long long whole() const { return (unsigned long long)high << 32 | at; }
+  __device__ bool operator<(Ranked other) const { return whole() < other.whole(); }
 };
 template <>
 struct Ranked<8> {
@@ -210,7 +223,7 @@ struct Selection {
   Item candidates[Threads], scratch[2 * Threads];
   int count;
 
-  // Each thread brings N items of its own, and keeps the lesser half.
+  // Each thread brings N items. The first `kept` of all become the candidates.
   template <int N>
   __device__ void sort(Item (&items)[N], int kept) {
     sort_in_team<Threads>(items, scratch);
@@ -223,17 +236,18 @@ struct Selection {
     __syncthreads();
   }
 
-  // `item_at(i)` gives a thread's item i again, with its lowest bit.
-  template <int N, class ItemAt>
-  __device__ void offer(const Item (&items)[N], ItemAt item_at, int kept) {
+  // `item_at(i)` gives a thread's item i, and `sift(key)` a bit for each whose key may not be above that one.
+  template <class Sift, class ItemAt>
+  __device__ void offer(Sift sift, ItemAt item_at, int kept) {
     for (unsigned waiting = ~0u;;) {
-      const Item bar = Item::of(candidates[kept - 1].key(), candidates[kept - 1].position() & ~1u);
-      unsigned before_bar = 0;
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        if (items[i] < bar) before_bar |= 1u << i;
+      const Item bar = candidates[kept - 1];
+      Item best = bar;
+      unsigned best_bit = 0;
+      for (unsigned left = waiting &= sift(bar.key()); left != 0; left &= left - 1) {
+        const Item item = item_at(__ffs(left) - 1);
+        if (!(item < bar)) waiting -= left & -left;
+        if (item < best) best = item, best_bit = left & -left;
       }
-      waiting &= before_bar;
       if (waiting != 0) {
         int slot = atomicAdd(&count, __popc(waiting));
         for (const bool fits = slot + __popc(waiting) <= Threads; fits && waiting != 0; waiting &= waiting - 1)
@@ -241,14 +255,8 @@ struct Selection {
       }
       if (!__syncthreads_or(waiting != 0)) return;
       // There is no room. Each thread's best moves the bar nearly to where all would, also in a row that is in order.
-      Item best = Item::last();
-      int chosen = 0;
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        if ((waiting >> i & 1) != 0 && items[i] < best) best = items[i], chosen = i;
-      }
-      Item pair[2] = {candidates[threadIdx.x], waiting != 0 ? item_at(chosen) : best};
-      waiting &= ~(1u << chosen);
+      Item pair[2] = {candidates[threadIdx.x], waiting != 0 ? best : Item::last()};
+      waiting &= ~best_bit;
       sort(pair, kept);
     }
   }
@@ -275,43 +283,50 @@ __device__ void select_from_tile(void* state, const void* tile, int kept, unsign
   struct alignas(Vector * sizeof(Bits)) Lanes {
     Bits lane[Vector];
   };
-  const auto slot_of = [](int i) { return (i / Vector * Threads + threadIdx.x) * Vector + i % Vector; };
-  __syncthreads();
-  Item items[Share];
+  const auto slot_of = [](unsigned i) { return (i / Vector * Threads + threadIdx.x) * Vector + i % Vector; };
+  const auto sift = [&](typename Order::Key key) {
+    unsigned bits = 0;
 #pragma unroll
-  for (int i = 0; i < Share; i += Vector) {
-    const bool is_inside = start + slot_of(i) < length;
-    const Lanes lanes = is_inside ? static_cast<const Lanes*>(tile)[slot_of(i) / Vector] : Lanes();
+    for (int i = 0; i < Share; i += Vector) {
+      if (start + slot_of(i) >= length) break;
+      const Lanes lanes = static_cast<const Lanes*>(tile)[slot_of(i) / Vector];
 #pragma unroll
-    for (int v = 0; v < Vector; ++v)
-      items[i + v] = is_inside ? Item::of(Order::key_of(lanes.lane[v]), 2 * (start + slot_of(i + v))) : Item::last();
-  }
+      for (int v = 0; v < Vector; ++v) {
+        if (Order::may_precede(lanes.lane[v], key)) bits |= 1u << (i + v);
+      }
+    }
+    return bits;
+  };
   const auto item_at = [&](int i) {
     const Bits x = static_cast<const Bits*>(tile)[slot_of(i)];
     return Item::of(Order::key_of(x), 2 * (start + slot_of(i)) + Order::is_minus_zero(x));
   };
-  static_cast<Selection<Order, Threads>*>(state)->offer(items, item_at, kept);
+  __syncthreads();
+  static_cast<Selection<Order, Threads>*>(state)->offer(sift, item_at, kept);
 }
 
 // Of the blocks that share a row, the first takes over what the others selected.
 template <class Order, int Threads>
 __device__ void join_selections(void* state, void* published, int kept, int* counter, int part, int parts) {
   using Item = typename Selection<Order, Threads>::Item;
-  constexpr int kShare = 4;
+  constexpr int kShare = 8;
   auto& selection = *static_cast<Selection<Order, Threads>*>(state);
   Item* const all = static_cast<Item*>(published);
   selection.settle(kept);
   if (threadIdx.x < kept) all[part * kept + threadIdx.x] = selection.candidates[threadIdx.x];
   grid_sync(counter, part, parts);
   for (int start = kept; part == 0 && start < parts * kept; start += kShare * Threads) {
-    const auto item_at = [&](int i) {
-      const int at = start + i * Threads + threadIdx.x;
-      return at < parts * kept ? all[at] : Item::last();
-    };
-    Item items[kShare];
+    const Item* const own = all + start + threadIdx.x;
+    const auto sift = [&](typename Order::Key key) {
+      unsigned bits = 0;
 #pragma unroll
-    for (int i = 0; i < kShare; ++i) items[i] = item_at(i);
-    selection.offer(items, item_at, kept);
+      for (int i = 0; i < kShare; ++i) {
+        if (own + i * Threads < all + parts * kept && own[i * Threads].key() <= key) bits |= 1u << i;
+      }
+      return bits;
+    };
+    selection.offer(
+        sift, [&](int i) { return own[i * Threads]; }, kept);
   }
 }
 

@@ -30,7 +30,7 @@ long long __double2ll_rz(double);
 unsigned __umulhi(unsigned, unsigned);
 unsigned __shfl_xor_sync(unsigned, unsigned, int);
 unsigned __shfl_up_sync(unsigned, unsigned, int);
-unsigned __ballot_sync(unsigned, int);
+unsigned __byte_perm(unsigned, unsigned, unsigned);
 int __float_as_int(float);
 int __popc(unsigned);
 int __ffs(unsigned);
