@@ -50,9 +50,10 @@ def spelled(digits: list[Digit]) -> str:
 
 
 class Draw:
-    def __init__(self, rng: random.Random, kernel: str, wants_cluster: bool) -> None:
+    def __init__(self, rng: random.Random, kernel: str, wants_cluster: bool, wants_flat: bool) -> None:
         self.rng = rng
         self.wants_cluster = wants_cluster
+        self.wants_flat = wants_flat
         self.extents = [int(found[-1]) for found in re.findall(r"^axis \$(\d+) < (.* = )?(\d+)$", kernel, re.MULTILINE)]
         reductions = [set(map(int, re.findall(r"\d+", axes))) for axes in re.findall(r" over ([$\d ]+)", kernel)]
         self.swept = max(reductions, key=lambda axes: sorted(axes, reverse=True), default=set())
@@ -157,11 +158,30 @@ class Draw:
                 lines += [self.layout(f"l{number}", groups), f"{what} {shared} by l{number}"]
         return lines
 
+    def flat_exchange(self) -> list[str]:
+        """Makes the tile whole rows, if the first group is not swept and the others are short."""
+        rng = self.rng
+        rows, *others = self.groups
+        for group in self.groups:
+            group.outer = [(rng.choice(["block", "serial"]), 0)] if group is rows else []
+        for group in others:
+            group.inner.insert(0, ("unroll", -(-group.extent // group.tile())))
+        lanes = math.gcd(rows.tile(), rng.choice([1, 4, 8]))
+        steps = -(-rows.tile() * math.prod(group.extent for group in others) // (self.threads * lanes))
+        what = rng.choice([f"keep {rng.choice(self.values)}", f"store {rng.randrange(self.stores)}"])
+        return [f"layout flat: * = unroll({steps}) thread({self.threads}) vector({lanes})", f"{what} shared by flat"]
+
     def finish(self) -> list[str]:
         blocks = self.rng.choice([1, 2, 5])
+        if self.aligned:
+            # Then all rows of a block have the same head.
+            blocks = 4
         rows = next(group for group in self.groups if group.axes[0] not in self.swept)
         rows.outer = [("serial", 0), ("block", blocks)]
         rows.inner = [digit for digit in rows.inner if digit[0] not in ("serial", "block")]
+        if self.rng.random() < 0.3:
+            next(group for group in self.groups if group is not rows).outer = [("block", 2)]
+            blocks *= 2
         columns = self.rng.choice([4, 8, 32])
         dealt = f"serial(*) block({blocks}) thread({columns})"
         listed = (f"{g.name} = {f'thread({self.threads // columns})' if g is rows else dealt}" for g in self.groups)
@@ -174,6 +194,7 @@ class Draw:
         if self.swept and not self.has_columns and (self.has_outer or self.wants_cluster):
             self.deal_to_cluster()
         rest = self.finish() if self.has_columns else []
+        flat = self.flat_exchange() if has_layouts and not rest and self.wants_flat else []
         for group in self.groups:
             binding, lanes = group.inner[-1] if group.inner else ("", 1)
             if group is self.aligned:
@@ -187,15 +208,16 @@ class Draw:
                     )
         if self.swept:
             rest.append("sweep " + rng.choice([group.name for group in self.groups if group.axes[0] in self.swept]))
-            if self.has_columns and not has_layouts and rng.random() < 0.7:
-                rest += [f"keep {self.loads[0]} shared", "prefetch 1"]
+            if not has_layouts and rng.random() < (0.7 if self.has_columns else 0.4):
+                rest += [f"keep {load} shared" for load in self.loads[: rng.choice([1, 2])]]
+                rest.append(f"prefetch {1 if self.has_columns else rng.choice([1, 2])}")
             elif rng.random() < 0.6:
                 rest.append(f"keep {rng.choice(self.values[:4])} {rng.choice(['register', 'shared'])}")
         tiles = [
             f"tile {g.name}[{', '.join(f'${a}' for a in g.axes)}] = {spelled(g.outer + g.inner)}" for g in self.groups
         ]
         head = ["format 3", "scheduler random", "blocks_per_sm 4", rng.choice(["index i32"] * 5 + ["index i64"])]
-        return "\n".join(head + tiles + rest + (self.exchanges() if has_layouts else [])) + "\n"
+        return "\n".join(head + tiles + rest + (flat or self.exchanges() if has_layouts else [])) + "\n"
 
 
 def trial(kerfc: Path, seed: int, folder: Path, features: Counter[str]) -> bool:
@@ -216,8 +238,9 @@ def trial(kerfc: Path, seed: int, folder: Path, features: Counter[str]) -> bool:
     if kernel.count("# kernel") != 1:
         return True
     wants_cluster = rng.random() < 0.3
+    wants_flat = rng.random() < 0.3
     for _ in range(100):
-        schedule = Draw(rng, kernel, wants_cluster).schedule()
+        schedule = Draw(rng, kernel, wants_cluster, wants_flat).schedule()
         (folder / "test.schedule").write_text(schedule)
         done = run("run", "--check", "--schedule", "test.schedule")
         if "the schedule is illegal" in done.stderr:
@@ -227,7 +250,9 @@ def trial(kerfc: Path, seed: int, folder: Path, features: Counter[str]) -> bool:
         features.update(
             {
                 "schedules",
-                *re.findall(r"\b(?:warp|cluster|peel|at|layout|register by|store|skew|finish|prefetch)\b", schedule),
+                *re.findall(
+                    r"\b(?:warp|cluster|peel|at|layout|register by|store|skew|finish|prefetch|flat)\b", schedule
+                ),
             }
         )
         return done.returncode == 0

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/loops/signature.h"
+#include "core/schedule/flat.h"
 #include "core/schedule/target.h"
 
 namespace kerf::cuda {
@@ -82,7 +83,8 @@ Exchanges::Side& Exchanges::side(int layout) {
   Tiling tiling;
   for (const int at : groups_) {
     const Group& group = main_.tiling()[at];
-    if (group.tile() == 1 && find_group(listed, group.name) < 0) tiling.push_back({group.name, group.axes});
+    if (group.tile() == 1 && find_group(listed, group.name) < 0 && !is_flat(listed))
+      tiling.push_back({group.name, group.axes});
   }
   tiling.insert(tiling.end(), listed.begin(), listed.end());
   Coordinates coordinates(kernel_, tiling, context_.function, main_);
@@ -92,6 +94,12 @@ Exchanges::Side& Exchanges::side(int layout) {
 
 Place Exchanges::slot(const Coordinates& coordinates, const Placement& placement, const std::string& tile,
                       ScalarId value) const {
+  if (is_flat(context_.schedule.layouts[placement.layout].tiling)) {
+    Index position;
+    for (const int group : coordinates.all_groups())
+      position = position * coordinates[group].extent + coordinates.in_tile(group);
+    return {tile, slot_type(kernel_[value]), kMaxAccessBytes, position};
+  }
   std::vector<Index> positions;
   for (const int group : tile_order(context_.schedule, placement))
     positions.push_back(coordinates.in_tile(find_group(coordinates.tiling(), main_.tiling()[group].name)));

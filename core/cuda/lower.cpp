@@ -83,12 +83,8 @@ class Lowering {
     const std::vector<Accumulator> outer = declare_accumulators(coordinates, sweeps_.outer_reductions, columns, block);
     Block row;
     if (schedule_.prefetch >= 0) {
-      for (const ScalarId load : prefetch_.emplace(kernel_, schedule_, coordinates).loads())
-        scope_.shared[load] = row_buffer(coordinates, load, false);
-      append(block,
-             loops::commented("Fetch the first row.",
-                              coordinates.for_tiles(swept_groups(/*looping=*/true),
-                                                    coordinates.for_vectors(swept_, prefetch_->first_row(scope_)))));
+      Block fetch = fetch_row(coordinates);
+      append(prefetch_->loops_over_rows() ? block : row, std::move(fetch));
       row.push_back({loops::Call{"await_copies"}});
     }
     for (int sweep = 0; sweep < std::ssize(sweeps_.list); ++sweep) {
@@ -103,6 +99,30 @@ class Lowering {
     if (schedule_.finish >= 0) append(block, finish_outer_reductions(coordinates, outer));
     // A thread's place along a swept group is the same throughout, unless each sweep is a loop over it.
     return coordinates.for_tiles(swept_groups(/*looping=*/false), std::move(block));
+  }
+
+  // Ahead of a loop over the rows, the first of them, and the weights that all share.
+  Block fetch_row(const Coordinates& coordinates) {
+    for (const ScalarId load : prefetch_.emplace(kernel_, schedule_, coordinates).loads())
+      scope_.shared[load] = row_buffer(coordinates, load, false);
+    const Groups looping = swept_groups(/*looping=*/true);
+    Block fetch =
+        coordinates.for_tiles(looping, coordinates.for_vectors(coordinates.all_groups(), prefetch_->this_row(scope_)));
+    if (!prefetch_->loops_over_rows()) return loops::commented("Fetch the row.", std::move(fetch));
+    Body weights{coordinates.all_groups()};
+    for (const ScalarId load : prefetch_->weights())
+      weights.writes.emplace_back(load, row_buffer(coordinates, load, false));
+    if (!weights.writes.empty()) append(fetch, coordinates.for_tiles(looping, run(coordinates, weights)));
+    scope_.shared.insert(weights.writes.begin(), weights.writes.end());
+    const Coordinates::Digits& rows = coordinates[rows_[0]];
+    return loops::commented("Fetch the first row.",
+                            in_first_row(rows, loops::guarded({{rows.position, rows.extent}}, std::move(fetch))));
+  }
+
+  // For code outside the loop over the rows.
+  static Block in_first_row(const Coordinates::Digits& rows, Block code) {
+    code.insert(code.begin(), {loops::Let{rows.position, rows.loops[0].begin + rows.from_tile_start}});
+    return loops::only({loops::If{.body = std::move(code)}});
   }
 
   void find_lifetimes() {
@@ -331,8 +351,13 @@ class Lowering {
     add_partials(accumulators, sweeps_.outer_reductions, rows.blocks.value() * kernel_.elements(sweeps_.swept));
     const Combiner own(main, rows_, accumulators, function_);
     Block block = own.within_block(false);
-    append(block, own.publish_partials());
-    block.push_back(grid_sync(0, rows));
+    const bool has_heads =
+        std::ranges::any_of(schedule_.tiling, [](const Group& group) { return group.anchor.has_value(); });
+    append(block, has_heads ? in_first_row(main[rows_[0]], own.publish_partials()) : own.publish_partials());
+    // Its counter comes after those of the blocks that share a row.
+    const int64_t counter = function_.launch.counters;
+    block.push_back(grid_sync(counter, main.joint(main.all_groups())));
+    function_.launch.counters = counter + 1;
 
     const Coordinates dealt(kernel_, schedule_.layouts[schedule_.finish].tiling, function_, sweeps_.swept);
     scope_ = context_.parameters;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/cuda/sort.h"
+#include "core/schedule/flat.h"
 #include "core/schedule/target.h"
 
 namespace kerf {
@@ -24,6 +25,8 @@ int64_t padding_period(const Schedule& schedule, const SharedLayout& layout, con
 }
 
 int64_t tile_bytes(const Schedule& schedule, const Placement& placement, const Scalar& value) {
+  if (const Tiling& layout = schedule.layouts[placement.layout].tiling; is_flat(layout))
+    return layout[0].tile() * size_of(slot_type(value));
   const Groups order = tile_order(schedule, placement);
   const int64_t elements = tile_elements(schedule.tiling, order);
   const int64_t padding = elements / padding_period(schedule, placement.shared, order) * placement.shared.pad;

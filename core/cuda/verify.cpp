@@ -8,6 +8,7 @@
 #include "core/cuda/prefetch.h"
 #include "core/cuda/scan.h"
 #include "core/cuda/sort.h"
+#include "core/schedule/flat.h"
 #include "core/schedule/requirements.h"
 #include "core/schedule/rules.h"
 
@@ -61,6 +62,16 @@ void check_covers(const Kernel& kernel, const Group& group) {
           group.reach() / group.tile(), extent);
 }
 
+// Whether all the rows of a block start equally far into a vector, because they lie a multiple of its lanes apart.
+bool has_one_head(const Kernel& kernel, const Schedule& schedule, const Group& aligned, const Sweeps& sweeps) {
+  const Groups across = groups_across(schedule.tiling, sweeps.swept);
+  if (across.size() != 1) return false;
+  const Group& rows = schedule.tiling[across[0]];
+  return rows.axes.size() == 1 && rows.digits.size() == 2 && rows.digits[0] == Digit{Binding::kSerial, kOpen} &&
+         rows.digits[1].binding == Binding::kBlock && rows.reach() % aligned.vector() == 0 &&
+         aligned_row_start(kernel, aligned)->digit_count() == 0;
+}
+
 // A thread's lanes stand for other elements in each row, so no register may serve two rows.
 void check_alignment(const Kernel& kernel, const Schedule& schedule, const Group& group, const Sweeps& sweeps) {
   const std::optional<Index> start = aligned_row_start(kernel, group);
@@ -74,19 +85,45 @@ void check_alignment(const Kernel& kernel, const Schedule& schedule, const Group
   }
   const bool is_swept = (group.axis_set() & sweeps.swept) != 0;
   const AxisSet reduced = sweeps.swept | ((group.axis_set() & sweeps.outer) == 0 ? sweeps.outer : 0);
-  require(is_swept ? sweeps.outer_reductions.empty() : (varying & reduced) == 0,
+  require(is_swept ? sweeps.outer_reductions.empty() ||
+                         (schedule.finish >= 0 && has_one_head(kernel, schedule, group, sweeps))
+                   : (varying & reduced) == 0,
           "the head of '{}' changes along axes that are reduced, while its lanes have accumulators of their own",
           group.name);
+}
+
+void check_flat_layout(const Kernel& kernel, const Schedule& schedule, const ThreadLayout& layout) {
+  Group flat = layout.tiling[0];
+  flat.is_peeled = flat.vector() > 1;
+  check_threads(kernel, {flat});
+  const Group& rows = schedule.tiling[0];
+  int64_t outer_digits = 0;
+  for (const Group& group : schedule.tiling) outer_digits += std::ranges::count_if(group.digits, &Digit::is_outer);
+  require(outer_digits == 1 && !rows.digits.empty() && rows.digits[0].extent == kOpen &&
+              (rows.axis_set() & swept_axes(kernel, schedule)) == 0,
+          "for the flat layout '{}', a tile must be whole rows: '{}' is not swept and starts with serial(*) or "
+          "block(*), and there is no other such digit",
+          layout.name, rows.name);
+  require(rows.tile() % flat.vector() == 0, "the vector of the layout '{}' must divide a tile's {} rows", layout.name,
+          rows.tile());
+  const int64_t elements = rows.tile() * row_length(kernel, schedule.tiling).value();
+  require(std::ranges::none_of(flat.digits, &Digit::is_outer) && flat.tile() >= elements,
+          "the layout '{}' must have no serial or block digit, and cover the tile of {} elements", layout.name,
+          elements);
 }
 
 // `walked` are the axes of the loop body that the layout exchanges with, and `needed` those that it must deal out.
 void check_layout(const Kernel& kernel, const Schedule& schedule, const ThreadLayout& layout, AxisSet walked,
                   AxisSet needed, const std::string& user) {
-  check_threads(kernel, layout.tiling);
+  is_flat(layout.tiling) ? check_flat_layout(kernel, schedule, layout) : check_threads(kernel, layout.tiling);
   require(thread_count(layout.tiling) == thread_count(schedule.tiling), "the layout '{}' must have the same {} threads",
           layout.name, thread_count(schedule.tiling));
   for (const Group& tiled : schedule.tiling) {
     require(!tiled.is_peeled, "'{}' is peeled, so {} cannot change its layout", tiled.name, user);
+    if (is_flat(layout.tiling)) {
+      require(walked == kernel.all_axes(), "the layout '{}' has axes that are reduced before {}", layout.name, user);
+      continue;
+    }
     const int listed = find_group(layout.tiling, tiled.name);
     if (listed < 0) {
       require(tiled.tile() == 1 || ((tiled.axis_set() & needed) == 0 && !tiled.axes.empty()),
@@ -106,6 +143,8 @@ void check_layout(const Kernel& kernel, const Schedule& schedule, const ThreadLa
 
 void check_tile(const Schedule& schedule, const Placement& placement, const std::string& user) {
   const ThreadLayout& layout = schedule.layouts[placement.layout];
+  if (is_flat(layout.tiling))
+    return require(placement.shared == SharedLayout(), "the tile of {} is flat, so it has no order, pad or skew", user);
   const Groups order = tile_order(schedule, placement);
   for (int at = 0; at < std::ssize(schedule.tiling); ++at) {
     const Group& group = schedule.tiling[at];
@@ -129,9 +168,17 @@ loops::Function probe_for(const Schedule& schedule) {
 
 void check_prefetch(const Kernel& kernel, const Schedule& schedule, const Sweeps& sweeps) {
   require(schedule.prefetch == std::ssize(sweeps.list) - 1, "on a GPU, the next row is fetched during the last sweep");
-  require(std::ranges::none_of(schedule.tiling, &Group::is_peeled) &&
-              schedule.layouts.size() == (schedule.finish >= 0 ? 1 : 0),
-          "a prefetched row is not peeled, and has no other layouts but 'finish'");
+  require(schedule.layouts.size() == (schedule.finish >= 0 ? 1 : 0),
+          "a prefetched row has no other layouts but 'finish'");
+  const bool loops = std::ranges::any_of(groups_across(schedule.tiling, sweeps.swept),
+                                         [&](int group) { return schedule.tiling[group].loops(); });
+  for (const Group& group : schedule.tiling) {
+    if (!group.anchor) continue;
+    require(buffer_of(kernel, *group.anchor).alignment >= kMaxAccessBytes &&
+                (!loops || has_one_head(kernel, schedule, group, sweeps)),
+            "to be prefetched, '{}' must be peeled at an aligned tensor, with one head in all of a block's rows",
+            group.name);
+  }
   loops::Function probe = probe_for(schedule);
   Prefetch(kernel, schedule, Coordinates(kernel, schedule.tiling, probe));
 }
@@ -139,6 +186,7 @@ void check_prefetch(const Kernel& kernel, const Schedule& schedule, const Sweeps
 void check_register_exchange(const Kernel& kernel, const Schedule& schedule, const Keep& keep,
                              const std::string& name) {
   const ThreadLayout& layout = schedule.layouts[keep.placement.layout];
+  require(!is_flat(layout.tiling), "{} comes from a flat layout, so it must be in shared", name);
   for (const Group& group : layout.tiling) {
     require(group.tile() == 1 || (group.axis_set() & kernel[keep.value].axes) != 0,
             "{} does not vary along '{}', so to stay in registers its layout must leave that out", name, group.name);
@@ -217,10 +265,9 @@ void check_finish(const Kernel& kernel, const Schedule& schedule, const Sweeps& 
   require(cluster_size(tiling) == 1, "the layout of 'finish' may have no cluster digit");
   check_threads(kernel, tiling);
   for (const int at : groups_along(tiling, sweeps.swept)) {
-    require(
-        !schedule.tiling[at].loops() && schedule.tiling[at].is_whole(),
-        "the threads of a block hold an accumulator for each element of '{}', so it may have no serial or block digit",
-        tiling[at].name);
+    require(!schedule.tiling[at].loops() && !schedule.tiling[at].has(Binding::kCluster),
+            "the threads hold an accumulator for each element of '{}', so it may have no serial or cluster digit",
+            tiling[at].name);
     check_covers(kernel, tiling[at]);
   }
   // These stand for the blocks' partial results, not for their axes.

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/schedule/flat.h"
+
 namespace kerf {
 namespace {
 
@@ -103,13 +105,12 @@ Coordinates::Coordinates(const Kernel& kernel, const Tiling& tiling, loops::Func
 }
 
 void Coordinates::align(const Kernel& kernel, const Digits& digits, loops::Function& function) {
-  const auto [id, is_store] = *digits.group.anchor;
   const int lanes = digits.group.vector();
-  const int buffer = is_store ? kernel.stores[id].buffer : kernel[id].source;
+  const Buffer& buffer = buffer_of(kernel, *digits.group.anchor);
   Index start = flattening_.apply(*aligned_row_start(kernel, digits.group));
   aligned_offset_ = start + first_element(digits);
-  if (kernel.buffers[buffer].alignment < std::min(lanes * size_of(kernel.buffers[buffer].dtype), kMaxAccessBytes)) {
-    misaligned_ = function.parameters[buffer].name;
+  if (buffer.alignment < std::min(lanes * size_of(buffer.dtype), kMaxAccessBytes)) {
+    misaligned_ = function.parameters[&buffer - kernel.buffers.data()].name;
     const Index past = new_variable(function.names, "misalignment", lanes);
     prologue_ = {{loops::Declare{past.text(), {DType::kI32}}},
                  {loops::Call{.helper = "past_boundary",
@@ -128,6 +129,19 @@ void Coordinates::align(const Kernel& kernel, const Digits& digits, loops::Funct
 Coordinates::Coordinates(const Kernel& kernel, const Tiling& layout, loops::Function& function,
                          const Coordinates& outer)
     : tiling_(layout), digits_(layout.size()), whole_vectors_(false) {
+  if (is_flat(layout)) {
+    const Digits& rows = outer[0];
+    const Size length = row_length(kernel, outer.tiling());
+    Group& group = tiling_[0];
+    group.is_peeled = !divides(group.vector(), rows.extent);
+    Digits& digits = digits_[0] = {group, rows.extent * length, extents_of_digits(kernel, group)};
+    digits.position = new_variable(function.names, "i", digits.extent, group.vector());
+    digits.tile_start = rows.tile_start * length;
+    count_elements(kernel, 0, function.thread, function.names);
+    digits.guard = {{digits.from_tile_start, length * rows.group.tile()}, {digits.position, digits.extent}};
+    digits.whole_steps.clear();
+    return;
+  }
   for (int at = static_cast<int>(layout.size()) - 1; at >= 0; --at) {
     const Group& group = layout[at];
     const Digits& tiled = outer[find_group(outer.tiling(), group.name)];
@@ -346,6 +360,10 @@ Block Coordinates::for_lanes(const Groups& groups, Block body) const {
 
 Block Coordinates::for_elements(const Groups& groups, Block body) const {
   return for_lanes(groups, loops::guarded(lane_mask(groups), std::move(body)));
+}
+
+const Buffer& buffer_of(const Kernel& kernel, Anchor anchor) {
+  return kernel.buffers[anchor.is_store ? kernel.stores[anchor.id].buffer : kernel[anchor.id].source];
 }
 
 std::optional<Index> aligned_row_start(const Kernel& kernel, const Group& group) {

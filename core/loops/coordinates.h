@@ -110,6 +110,7 @@ class Coordinates {
   loops::Block prologue_;
 };
 
+const Buffer& buffer_of(const Kernel& kernel, Anchor anchor);
 // Where a row of the group starts in its anchor. Nothing unless that access is plain, and contiguous along it.
 std::optional<Index> aligned_row_start(const Kernel& kernel, const Group& group);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/schedule/flat.h"
 #include "core/schedule/text.h"
 #include "core/text/lexer.h"
 
@@ -192,6 +193,7 @@ class ScheduleParser {
     ThreadLayout& layout = add(schedule.layouts, kMaxLayouts, "layouts");
     layout.name = name("the layout's name");
     lexer_.expect(":");
+    if (lexer_.accept(kFlat)) return digits(layout.tiling.emplace_back(flat_group(schedule.tiling)));
     do {
       const Group& tiled = schedule.tiling[declared(schedule.tiling, "a group tiled")];
       digits(add(layout.tiling, kMaxGroups, "groups") = {tiled.name, tiled.axes});

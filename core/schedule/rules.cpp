@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/kernel/scatter.h"
+#include "core/schedule/flat.h"
 #include "core/schedule/requirements.h"
 
 namespace kerf {
@@ -74,6 +75,7 @@ void check_references(const Kernel& kernel, const Schedule& schedule) {
   check_walk(kernel, schedule.tiling);
   for (const ThreadLayout& layout : schedule.layouts) {
     check_groups(layout.tiling);
+    if (is_flat(layout.tiling) && layout.tiling[0].axes == axes) continue;
     for (const Group& group : layout.tiling) {
       const int tiled = find_group(schedule.tiling, group.name);
       require(tiled >= 0 && schedule.tiling[tiled].axes == group.axes,
@@ -101,9 +103,9 @@ bool needs_wide_index(const Kernel& kernel, const Schedule& schedule) {
   const auto overhangs_far = [&](const Group& group) {
     return kernel.elements(group.axis_set()) + group.slack() + group.reach() > INT32_MAX;
   };
-  if (kernel.index_bound() > INT32_MAX || std::ranges::any_of(schedule.tiling, overhangs_far) ||
-      (schedule.finish >= 0 && std::ranges::any_of(schedule.layouts[schedule.finish].tiling, overhangs_far))) {
-    return true;
+  if (kernel.index_bound() > INT32_MAX || std::ranges::any_of(schedule.tiling, overhangs_far)) return true;
+  for (const ThreadLayout& layout : schedule.layouts) {
+    if (std::ranges::any_of(layout.tiling, overhangs_far)) return true;
   }
   // Each block along some axes leaves a partial result for every element of the others.
   const auto has_many_partials = [&](AxisSet axes) {

@@ -35,6 +35,8 @@ struct bf16 {
     return pair;
   }
   __device__ static float from_pair(unsigned pair, bool high) {
-    return __uint_as_float(high ? pair & 0xffff0000 : pair << 16);
+    // The compiler would move a plain shift up to a guarded load, and each such load would then be waited for.
+    if (!high) asm("shl.b32 %0, %0, 16;" : "+r"(pair));
+    return __uint_as_float(high ? pair & 0xffff0000 : pair);
   }
 };

@@ -139,6 +139,16 @@ __device__ void copy_async(T* to, const T* from) {
   }
 }
 
+// Only the lanes within a run of `length` elements, of which lane 0 is the element `first`.
+template <int N, class T, class I>
+__device__ void copy_within(T* to, const T* from, I first, I length) {
+  if (first >= 0 && first + N <= length) return copy_async<N>(to, from);
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    if (first + i >= 0 && first + i < length) to[i] = from[i];
+  }
+}
+
 __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // The elements since the last address at which N of them are aligned.
