@@ -20,6 +20,8 @@ constexpr int64_t kLeastRowsPerPart = 64;
 constexpr int64_t kNearBytes = 16 << 10;
 // In vectors. Narrower strips defeat the hardware's prefetching.
 constexpr int64_t kLeastStrip = 16;
+// Its arrays still fit a core's second-level cache.
+constexpr int64_t kLongestSharingStrip = 1024;
 constexpr int64_t kPageBytes = 4096;
 // The arithmetic that a value must cost to be worth a store and a load: in the first-level cache, and beyond it.
 constexpr int kWorthKeepingNear = 2;
@@ -130,11 +132,28 @@ Schedule along_rows(const Problem& problem, const Rows& rows, int lanes, bool in
   return schedule;
 }
 
+// The parts of a split's gradient all read the same operands, which stay in the cache only if one strip has every part.
+// Moves the axis of the parts to the columns, and returns the steps of such a strip, or 0.
+int64_t take_sharing_axis(const Kernel& kernel, const Rows& rows, std::vector<int>& batch, std::vector<int>& columns,
+                          int lanes) {
+  if (batch.empty() || kernel.axes[batch.back()].is_dynamic() || !divides(lanes, kernel.extent(columns))) return 0;
+  const int64_t steps = kernel.axes[batch.back()].value() * kernel.extent(columns).value() / lanes;
+  if (steps > kLongestSharingStrip || std::ranges::any_of(kernel.scalars, [&](const Scalar& scalar) {
+        return scalar.op == Op::kLoad && rows.sweeps.is_wide(scalar) && (scalar.axes & axis_bit(batch.back())) != 0;
+      }))
+    return 0;
+  columns.insert(columns.begin(), batch.back());
+  batch.pop_back();
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(steps));
+}
+
 Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, bool in_order, Decisions& decisions) {
   const Kernel& kernel = problem.kernel;
   Factors batch{.name = "batch", .axes = rows.kept.axes};
   Factors row{.name = "row", .axes = rows.reduced.axes};
-  const std::vector<int> columns = take_innermost(kernel, batch.axes, lanes / 2);
+  std::vector<int> columns = take_innermost(kernel, batch.axes, lanes / 2);
+  const int64_t shared_steps =
+      is_persistent(rows) || in_order ? 0 : take_sharing_axis(kernel, rows, batch.axes, columns, lanes);
 
   const auto arrays = std::ranges::count_if(kernel.scalars, [&](const Scalar& scalar) {
     return accumulates(scalar.op) || (scalar.axes != 0 && !rows.sweeps.is_wide(scalar));
@@ -146,7 +165,7 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, bool i
   const int64_t wide = floor_of(std::max<int64_t>(kNearBytes / (step_bytes * std::max<int64_t>(arrays / 3, 1)), 1));
   const int64_t cached = floor_of(kCoreCacheBytes / (rows.length * lanes * loaded_bytes(kernel)));
   const bool narrows = is_persistent(rows) && cached >= kLeastStrip && cached < wide;
-  const int steps = decisions.choose("strip", narrows ? cached : wide,
+  const int steps = decisions.choose("strip", narrows ? cached : std::max(wide, shared_steps),
                                      narrows ? because<"{} rows of such a strip stay in a core's cache">(rows.length)
                                              : because<"the strip's {} arrays stay in the first-level cache">(arrays));
   const Factors col = strip_of(kernel, "col", columns, steps, lanes);

@@ -80,6 +80,13 @@ TEST(CpuPointwise, OneSourceServesOtherSizes) {
   EXPECT_EQ(source_of(fusion.plan(sizes(1000, 1024))), source_of(fusion.plan(sizes(777, 3072))));
 }
 
+TEST(CpuReduction, OneStripHasBothHalvesOfASplitsGradient) {
+  const char* text =
+      "input g: f32[M, 1, N]\nd = pad(g * 2, 1, 1, 0) + pad(g * g, 1, 0, 1)\nb = sum(d, [0])\noutput d, b";
+  EXPECT_EQ(check(text, sizes(70, 64)).kernel().scheduled.schedule.tiling.back().axes.size(), 2);
+  EXPECT_EQ(check(text, sizes(70, 67)).kernel().scheduled.schedule.tiling.back().axes.size(), 1);
+}
+
 TEST(CpuTranspose, TurnsLoadsAndStoresOfEachWidth) {
   for (const char* type : {"bool", "bf16", "f32", "f64"}) {
     const std::string text = fmt::format("input x: {0}[B, M, N]\ny = permute(x, [0, 2, 1])\nz = x\noutput y, z", type);
