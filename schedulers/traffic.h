@@ -3,6 +3,7 @@
 
 #include "core/kernel/axis_order.h"
 #include "core/schedule/factors.h"
+#include "core/schedule/target.h"
 #include "schedulers/decisions.h"
 
 namespace kerf {
@@ -16,6 +17,9 @@ constexpr double kBytesOfALaunch = 6.6e6;
 constexpr int kMostStepsInFlight = 16;
 // In a shorter row, the two partial vectors cost more than the whole ones save.
 constexpr int64_t kShortestPeeledRow = 129;
+
+// What DRAM gives a multiprocessor in a cycle, by NVIDIA's data sheets: 10 on an A100, 13 on an H100 and 28 on a B200.
+inline int dram_bytes_per_cycle(const Target& target) { return target.compute_capability >= 100 ? 28 : 13; }
 
 // The accesses that move most of the bytes. The others are broadcasts, which caches serve.
 std::vector<Access> major_accesses(const Kernel& kernel);

@@ -52,7 +52,10 @@ OrRefusal<Schedule> schedule_grouped(const Problem& problem, Decisions& decision
   const AxisSet swept = rows.sweeps.swept;
   const int element = widest_element(major_accesses(kernel));
   const AxisSet run = outer != 0 ? swept & ~outer : innermost_run(rows);
-  if (outer == 0 && (run == 0 || run == swept || kernel.elements(run) * element >= kCacheLineBytes))
+  // Without vectors, any other scheduler would divide to find each element of a run.
+  const bool is_short = kernel.elements(run) * element < kCacheLineBytes ||
+                        (kernel.elements(run) % 2 != 0 && 2 * kernel.elements(run) <= kMaxThreadsAcross);
+  if (outer == 0 && (run == 0 || run == swept || !is_short))
     return refuse_kind<"no short run of a row lies beside those of other rows">();
 
   const int64_t loaded = kernel.elements(kernel.all_axes()) * bytes_loaded_per_element(kernel);
@@ -109,7 +112,7 @@ Scheduler grouped_scheduler() {
   return {"grouped",
           schedule_grouped,
           {"vector width", "column threads", "placement", "statistics", "blocks per row", "exchange", "threads",
-           "unroll", "projection", "broadcast buffers"}};
+           "unroll", "prefetch", "projection", "broadcast buffers"}};
 }
 
 }  // namespace kerf

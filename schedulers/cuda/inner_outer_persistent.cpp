@@ -3,8 +3,8 @@
 // blocks then wait for each other, and finish the columns together.
 #include <cmath>
 
-#include "core/backend/backend.h"
-#include "core/kernel/accumulators.h"
+#include "core/cuda/resources.h"
+#include "schedulers/cuda/long_rows.h"
 #include "schedulers/cuda/persistent_buffers.h"
 #include "schedulers/traffic.h"
 
@@ -22,6 +22,8 @@ constexpr int kMaxUnroll = 16;
 // A block with fewer turns spends more on its partial sums than on its rows.
 constexpr int kMinTurns = 2;
 constexpr int64_t kMinTurnsOfLongRows = 4;
+// Of a row that blocks share. With less, their grid sync costs more than a second read.
+constexpr int64_t kLeastShareBytes = 32 << 10;
 
 // The unroll digit that leaves the fewest threads idle and has the most loads in flight, or 0 if a row does not fit.
 int best_unroll(int64_t vectors, int registers_per_vector, int threads_per_sm, int overhead, const Target& target) {
@@ -41,19 +43,57 @@ int best_unroll(int64_t vectors, int registers_per_vector, int threads_per_sm, i
   return best;
 }
 
+// How the sums of the columns fit into registers.
+struct Fit {
+  int64_t vectors;
+  // The registers of a vector.
+  int sums;
+  int held;
+  // The unroll digit of one block, with the row in its registers and without; or 0.
+  int with_buffers;
+  int without;
+  int64_t blocks;
+};
+
+Fit fit_of(const Kernel& kernel, const Rows& rows, int lanes, const Target& target) {
+  const Overrides none;
+  Decisions unrecorded("", none);
+  Fit fit{.vectors = ceil_div(rows.length + rows.reduced.on_gpu().slack(), lanes),
+          .held = PersistentBuffers(kernel, rows.sweeps, Space::kRegister, 0, unrecorded).registers(lanes)};
+  for (const ScalarId id : rows.sweeps.outer_reductions) fit.sums += lanes * accumulator_bytes(kernel, kernel[id]) / 4;
+  fit.with_buffers = best_unroll(fit.vectors, fit.sums + fit.held, kThreadsPerSm, kOverheadRegisters, target);
+  // Half the threads pay the overhead half as often, which leaves more for the sums and for loads in flight.
+  fit.without = best_unroll(fit.vectors, fit.sums, kBlockThreads, 2 * kOverheadRegisters, target);
+  const int steps = std::min((kMaxThreadRegisters - 2 * kOverheadRegisters) / fit.sums, kMaxUnroll);
+  fit.blocks = fit.with_buffers > 0 ? 1 : steps > 0 ? ceil_div(fit.vectors, int64_t{steps} * kBlockThreads) : INT32_MAX;
+  return fit;
+}
+
 // Each block takes its share of the columns in one go if it can, and at least a sector of them.
 Tiling finishing_tiling(const Rows& rows, int threads) {
   constexpr int kSectorColumns = kSectorBytes / 4;
   constexpr int kMaxColumnsPerThread = 4;
-  const int64_t share = ceil_div(rows.length, rows.kept.blocks);
-  const int columns = power_of_two_near(share, kSectorColumns, kWarp);
+  const int64_t blocks = rows.kept.blocks * rows.reduced.blocks;
+  const int64_t share = ceil_div(rows.length, blocks);
+  // A few partial sums are not worth dealing out.
+  const bool are_few = rows.kept.blocks <= kMaxColumnsPerThread && share >= threads;
+  const int columns = are_few ? threads : power_of_two_near(share, kSectorColumns, kWarp);
   return on_gpu({{.name = rows.kept.name, .axes = rows.kept.axes, .threads = threads / columns},
                  {.name = rows.reduced.name,
                   .axes = rows.reduced.axes,
                   .serial = true,
-                  .blocks = rows.kept.blocks,
-                  .unroll = power_of_two_near(ceil_div(share, columns), 1, kMaxColumnsPerThread),
+                  .blocks = blocks,
+                  .unroll = power_of_two_near(ceil_div(share, columns), 1, are_few ? kMaxUnroll : kMaxColumnsPerThread),
                   .threads = columns}});
+}
+
+// Shared memory has left L1 no room for them, so each step would wait for L2.
+void keep_weights(const Kernel& kernel, const Rows& rows, const Target& target, Schedule& schedule) {
+  for (ScalarId id = 0; id < kernel.size(); ++id) {
+    if (kernel[id].op != Op::kLoad || kernel[id].axes != rows.sweeps.swept || kernel[id].depth > 0) continue;
+    schedule.keeps.push_back({id, {Space::kShared}});
+    if (allocate_shared_memory(kernel, schedule).bytes.value() > target.shared_per_block) schedule.keeps.pop_back();
+  }
 }
 
 OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Decisions& decisions) {
@@ -63,23 +103,32 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
   if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
   Rows& rows = std::get<Rows>(found);
 
-  const int lanes = rows.reduced.vector = choose_vector_width(kernel, rows.reduced.axes, decisions);
-  const int64_t vectors = rows.length / lanes;
-  const PersistentBuffers buffers(kernel, rows.sweeps, Space::kRegister, 0, decisions);
-  int sums = 0;
-  for (const ScalarId id : rows.sweeps.outer_reductions) sums += lanes * accumulator_bytes(kernel, kernel[id]) / 4;
-  const int with_buffers =
-      best_unroll(vectors, sums + buffers.registers(lanes), kThreadsPerSm, kOverheadRegisters, target);
-  // Half the threads pay the overhead half as often, which leaves more for the sums and for loads in flight.
-  const int without = best_unroll(vectors, sums, kBlockThreads, 2 * kOverheadRegisters, target);
-  if (with_buffers == 0 && without == 0) {
+  VectorWidth width = widest_vector(kernel, rows.reduced.axes, major_accesses(kernel));
+  // A peeled block has one row at a time, so single elements are quicker for as long as a block holds their sums.
+  if (fit_of(kernel, rows, width.lanes, target).blocks == 1 || rows.kept.axes.size() > 1) {
+    rows.reduced.vector = choose_vector_width(kernel, rows.reduced.axes, decisions);
+  } else {
+    choose_vector(kernel, rows.reduced, std::move(width), kShortestPeeledRow, decisions);
+  }
+  // Rows that lie a multiple of the lanes apart have the same head.
+  const int row_step = rows.reduced.anchor ? rows.reduced.vector : 1;
+  auto [vectors, sums, held, with_buffers, without, needed] = fit_of(kernel, rows, rows.reduced.vector, target);
+  const int64_t share = bytes_loaded_per_element(kernel) * rows.length / needed;
+  if (needed * row_step > target.multiprocessors || (needed > 1 && share < kLeastShareBytes && !problem.forced)) {
     return refuse<"the sums of {} columns take {} bytes, more than a block's registers can spare">(rows.length,
                                                                                                    4 * sums * vectors);
   }
-  if (with_buffers == 0 && rows.count < kMinTurnsOfLongRows * target.multiprocessors && !problem.forced)
+  rows.reduced.blocks =
+      decisions.choose("blocks per row", needed, because<"the sums of the columns take the registers of {}">(needed));
+  if (rows.reduced.blocks > 1 || rows.reduced.is_peeled) {
+    vectors = ceil_div(vectors, rows.reduced.blocks);
+    with_buffers = 0;
+    without = static_cast<int>(ceil_div(vectors, kBlockThreads));
+  }
+  if (with_buffers == 0 && rows.count * needed < kMinTurnsOfLongRows * target.multiprocessors && !problem.forced)
     return refuse<"the partial sums of only {} long rows would cost more than reading them again">(rows.count);
-  const Reason why = because<"each of {} vectors takes {} registers for column sums and {} for buffers">(
-      vectors, sums, buffers.registers(lanes));
+  const Reason why =
+      because<"each of {} vectors takes {} registers for column sums and {} for buffers">(vectors, sums, held);
   const bool in_registers = decisions.choose_among<"placement", "register", "shared">(
                                 with_buffers > 0 ? "register" : "shared", why) == "register";
 
@@ -88,29 +137,27 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
   rows.reduced.unroll =
       decisions.choose("unroll", ceil_div(vectors, rows.reduced.threads), because<"what is left for each thread">());
   const int block_limit = kBlockThreads % rows.reduced.threads == 0 || !in_registers ? kBlockThreads : kThreadsPerSm;
-  rows.kept.threads = decisions.choose("rows per block", std::max(block_limit / rows.reduced.threads, 1),
-                                       because<"a block may have {} threads">(block_limit));
+  rows.kept.threads =
+      decisions.choose("rows per block", row_step > 1 ? 1 : std::max(block_limit / rows.reduced.threads, 1),
+                       because<"a block may have {} threads">(block_limit));
   const int threads =
       static_cast<int>(std::min<int64_t>(int64_t{rows.kept.threads} * rows.reduced.threads, 2 * kMaxBlockThreads));
   const int per_sm = in_registers ? std::max(kThreadsPerSm / threads, 1) : 1;
   const int64_t turns = ceil_div(rows.count, rows.kept.threads);
   rows.kept.serial = true;
+  const int64_t blocks = std::min(turns / kMinTurns, int64_t{per_sm} * target.multiprocessors / rows.reduced.blocks);
   rows.kept.blocks =
-      decisions.choose("blocks", std::clamp<int64_t>(turns / kMinTurns, 1, int64_t{per_sm} * target.multiprocessors),
+      decisions.choose("blocks", std::max<int64_t>(blocks / row_step, 1) * row_step,
                        because<"{} turns for {} multiprocessors of {} blocks">(turns, target.multiprocessors, per_sm));
 
   Schedule schedule = rows.schedule();
   schedule.layouts = {{"columns", finishing_tiling(rows, threads)}};
   schedule.finish = 0;
-  buffers.place(in_registers ? Space::kRegister : Space::kShared, why, schedule, decisions);
+  const Space space = in_registers ? Space::kRegister : Space::kShared;
+  PersistentBuffers(kernel, rows.sweeps, space, 0, decisions).place(space, why, schedule, decisions);
   schedule.blocks_per_sm = per_sm;
-  Schedule ahead = schedule;
-  ahead.prefetch = static_cast<int>(rows.sweeps.list.size()) - 1;
-  ahead.wide_index = true;
-  if (!in_registers && !verify(kernel, ahead, target) &&
-      decisions.choose_among<"prefetch", "on">("on", because<"no registers are left for loads in flight">(), {"off"}) ==
-          "on")
-    schedule.prefetch = ahead.prefetch;
+  choose_prefetch(kernel, rows, target, schedule, decisions);
+  if (schedule.prefetch >= 0) keep_weights(kernel, rows, target, schedule);
   return schedule;
 }
 
@@ -119,8 +166,8 @@ OrRefusal<Schedule> schedule_inner_outer_persistent(const Problem& problem, Deci
 Scheduler inner_outer_persistent_scheduler() {
   return {"inner_outer_persistent",
           schedule_inner_outer_persistent,
-          {"vector width", "projection", "placement", "threads", "unroll", "rows per block", "blocks", "prefetch",
-           "broadcast buffers"}};
+          {"vector width", "projection", "placement", "threads", "unroll", "rows per block", "blocks per row", "blocks",
+           "prefetch", "broadcast buffers"}};
 }
 
 }  // namespace kerf

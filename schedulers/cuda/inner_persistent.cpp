@@ -1,8 +1,10 @@
 // Normalisations along the innermost axis. A row stays in a block's registers between sweeps, unless it is a long one.
 #include <cmath>
 
+#include "core/cuda/resources.h"
 #include "schedulers/cuda/long_rows.h"
 #include "schedulers/cuda/persistent_buffers.h"
+#include "schedulers/cuda/short_rows.h"
 #include "schedulers/cuda/size_class.h"
 #include "schedulers/traffic.h"
 
@@ -48,24 +50,30 @@ int64_t blocks_to_hold(const Rows& rows, int registers_per_vector) {
 }
 
 // The unroll digit that holds a row in registers best, or 0 if none does.
-int best_unroll(const Rows& rows, int registers_per_vector, const Target& target) {
+int best_unroll(const Kernel& kernel, const Rows& rows, int registers_per_vector, const Target& target) {
   const int lanes = rows.reduced.vector;
   const int64_t vectors = rows.length / lanes;
   // With few rows or short ones, the only parallelism to be had is within them.
   const bool is_small =
       rows.count < target.multiprocessors || rows.count * rows.length < target.multiprocessors * kFillingElements;
   const double wanted = is_small ? registers_per_vector : kWantedBufferRegisters;
+  // A block that has a multiprocessor to itself leaves memory idle between its sweeps, unless there is no other row.
+  const int least_blocks = rows.count > target.multiprocessors ? 2 : 1;
+  // Neighbouring threads should share their sectors, and with vectors write them whole.
+  int sector = kSectorElements;
+  for (const Access& access : major_accesses(kernel)) {
+    if (access.is_store() && lanes > 1) sector = std::max(sector, kSectorBytes / size_of(access.buffer->dtype));
+  }
   int best = 0;
   double lowest = INFINITY;
   for (int unroll = 1; unroll <= kMaxUnroll; ++unroll) {
     const int threads = threads_for(vectors, unroll);
     const int held = unroll * registers_per_vector;
     if (threads > kMaxBlockThreads || (unroll > 1 && held > kMaxBufferRegisters)) continue;
-    // A block that has a multiprocessor to itself leaves memory idle between its sweeps.
-    if (unroll > 1 && needed_registers(held) > target.registers_per_thread(std::max(threads, kMinBlockThreads), 2))
+    if (unroll > 1 &&
+        needed_registers(held) > target.registers_per_thread(std::max(threads, kMinBlockThreads), least_blocks))
       continue;
-    // Neighbouring threads should share their sectors, as they do anyway when a row is no longer than one.
-    if (unroll > 1 && threads * lanes < kSectorElements && rows.length > kSectorElements) break;
+    if (unroll > 1 && threads * lanes < sector && rows.length > kSectorElements) break;
     const double idle = static_cast<double>(int64_t{threads} * unroll - vectors) / static_cast<double>(vectors);
     const double penalty = kIdlePenalty * idle + kDoublingPenalty * std::abs(std::log2(held / wanted)) +
                            (threads > kWarp ? kBarrierPenalty : 0) +
@@ -76,14 +84,14 @@ int best_unroll(const Rows& rows, int registers_per_vector, const Target& target
   return best;
 }
 
-Schedule hold_in_registers(const Kernel& kernel, Rows& rows, int unroll, int registers_per_vector, const Target& target,
-                           Decisions& decisions) {
+Schedule hold_in_registers(const Kernel& kernel, Rows& rows, int unroll, int registers_per_vector, int least_rows,
+                           const Target& target, Decisions& decisions) {
   const int64_t vectors = rows.length / rows.reduced.vector;
   const int threads = unroll > 0 ? threads_for(vectors, unroll) : kSpreadThreads;
   rows.reduced.threads = decisions.choose(
       "threads", threads, because<"a row has {} vectors of {} registers">(vectors, registers_per_vector));
   const int least = rows.count == 1 ? kWarp : kMinBlockThreads;
-  rows.kept.threads = decisions.choose("rows per block", std::max(least / rows.reduced.threads, 1),
+  rows.kept.threads = decisions.choose("rows per block", std::max(least / rows.reduced.threads, least_rows),
                                        because<"a block should have {} threads">(least));
   spread_in_registers(rows, unroll > 0 ? 1 : blocks_to_hold(rows, registers_per_vector), target, decisions);
   choose_rows_per_thread(kernel, rows, target, decisions);
@@ -92,12 +100,14 @@ Schedule hold_in_registers(const Kernel& kernel, Rows& rows, int unroll, int reg
 }
 
 // As many blocks as the registers allow.
-void bound_launch(Schedule& schedule, const Rows& rows, int registers_per_vector, const Target& target) {
+void bound_launch(const Kernel& kernel, Schedule& schedule, const Rows& rows, int registers_per_vector,
+                  const Target& target) {
+  const int64_t shared = std::max(allocate_shared_memory(kernel, schedule).bytes.value(), kScratchBytes);
   const int block = thread_count(schedule.tiling);
   const int wanted = needed_registers(rows.kept.unroll * rows.reduced.unroll * registers_per_vector);
   schedule.blocks_per_sm = 1;
   while (rows.reduced.blocks == 1 && block % kWarp == 0 &&
-         schedule.blocks_per_sm < target.resident_blocks(block, kScratchBytes) &&
+         schedule.blocks_per_sm < target.resident_blocks(block, shared) &&
          target.registers_per_thread(block, schedule.blocks_per_sm + 1) >= wanted) {
     ++schedule.blocks_per_sm;
   }
@@ -124,22 +134,27 @@ int load_early(const Problem& problem, const Rows& rows, const std::vector<Scala
   return registers;
 }
 
-// Chooses the vector. A row whose length may grow is then taken for the longest of its class.
-void choose_class(const Kernel& kernel, Rows& rows, Decisions& decisions) {
+// Chooses the vector. A row whose length may grow is then taken for the longest of its class. Returns whether the
+// stores are flat.
+bool choose_class(const Problem& problem, Rows& rows, Decisions& decisions) {
+  const Kernel& kernel = problem.kernel;
   const bool may_grow = kernel.extent(rows.reduced.axes).is_linear();
   VectorWidth width = widest_vector(kernel, rows.reduced.axes, major_accesses(kernel));
   const int most = width.most;
   if (may_grow && rows.length <= kLongestOfTwoWidths && rows.length % most != 0)
     width = {1, because<"the extent {} is no multiple of {}, and all such share their kernels">(rows.length, most),
              most};
+  Rows scalar = rows;
+  if (may_grow) scalar.length = size_class(rows.length, false).longest;
+  const bool is_flat = width.lanes == 1 && choose_flat_stores(kernel, scalar, problem.target, decisions);
   // A row of a few steps is quicker without vectors, as each step with an end waits for its own loads. But a warp's
   // store of single bytes would have only parts of sectors, and four neighbours share their random bits.
   const bool needs_vectors = std::ranges::count(kernel.scalars, Op::kRand, &Scalar::op) > 0 ||
                              std::ranges::any_of(major_accesses(kernel), [](const Access& access) {
                                return access.is_store() && size_of(access.buffer->dtype) == 1;
                              });
-  choose_vector(kernel, rows.reduced, std::move(width), needs_vectors ? kShortestPeeledRow : kLongestOfTwoWidths + 1,
-                decisions);
+  choose_vector(kernel, rows.reduced, std::move(width),
+                needs_vectors && !is_flat ? kShortestPeeledRow : kLongestOfTwoWidths + 1, decisions);
   const int lanes = rows.reduced.vector;
   if (may_grow) {
     const SizeClass lengths = size_class(rows.length, lanes > 1 && lanes >= most && !rows.reduced.is_peeled);
@@ -147,6 +162,7 @@ void choose_class(const Kernel& kernel, Rows& rows, Decisions& decisions) {
     rows.length = lengths.longest;
   }
   rows.length = round_up(rows.length + rows.reduced.on_gpu().slack(), lanes);
+  return is_flat && lanes == 1;
 }
 
 OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions& decisions) {
@@ -158,12 +174,12 @@ OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions&
   if (rows.sweeps.list.size() == 1 && !problem.forced) return refuse<"no value is needed after a reduction">();
 
   rows.kept.blocks = kOpen;
-  choose_class(kernel, rows, decisions);
+  const bool is_flat = choose_class(problem, rows, decisions);
   Decisions unrecorded = decisions;
   const PersistentBuffers trial(kernel, rows.sweeps, Space::kRegister, kRoomyRowBytes, unrecorded);
   // Where the reduced axes are not contiguous, each step also has an address of its own.
   const int registers = trial.registers(rows.reduced.vector) + (rows.reduced.axes.size() > 1 ? kAddressRegisters : 0);
-  const int unroll = best_unroll(rows, registers, problem.target);
+  const int unroll = is_flat ? unroll_of_short_row(rows) : best_unroll(kernel, rows, registers, problem.target);
   Rows exact = rows;
   exact.reduced.shortest = 0;
   exact.length = kernel.elements(rows.reduced.axis_set());
@@ -180,10 +196,12 @@ OrRefusal<Schedule> schedule_inner_persistent(const Problem& problem, Decisions&
     return loop_over_rows(problem, exact, place == "shared" ? Space::kShared : Space::kRecompute, why, decisions);
 
   const PersistentBuffers buffers(kernel, rows.sweeps, Space::kRegister, kRoomyRowBytes, decisions);
-  Schedule schedule = hold_in_registers(kernel, rows, unroll, registers, problem.target, decisions);
+  Schedule schedule =
+      hold_in_registers(kernel, rows, unroll, registers, is_flat ? kRowsOfARun : 1, problem.target, decisions);
   buffers.place(Space::kRegister, why, schedule, decisions);
   const int early = load_early(problem, rows, buffers.late_loads(), registers, schedule, decisions);
-  bound_launch(schedule, rows, registers + early, problem.target);
+  if (is_flat) add_flat_stores(kernel, rows, schedule);
+  bound_launch(kernel, schedule, rows, registers + early, problem.target);
   return schedule;
 }
 
@@ -193,7 +211,7 @@ Scheduler inner_persistent_scheduler() {
   return {"inner_persistent",
           schedule_inner_persistent,
           {"vector width", "projection", "placement", "threads", "unroll", "rows per block", "blocks per row",
-           "exchange", "rows per thread", "weights", "statistics", "broadcast buffers"}};
+           "exchange", "rows per thread", "weights", "statistics", "prefetch", "stores", "broadcast buffers"}};
 }
 
 }  // namespace kerf

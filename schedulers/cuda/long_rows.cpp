@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "core/backend/backend.h"
 #include "core/cuda/resources.h"
 #include "schedulers/cuda/persistent_buffers.h"
 #include "schedulers/cuda/streaming.h"
@@ -67,9 +68,7 @@ void spread_in_registers(Rows& rows, int64_t blocks, const Target& target, Decis
   take_turns(rows, 1, target);
 }
 
-Sharing share_out(const Problem& problem, const Rows& rows) {
-  const Target& target = problem.target;
-  const Kernel& kernel = problem.form(true);
+static Sharing share_out(const Kernel& kernel, const Rows& rows, const Target& target) {
   const Sweeps sweeps = std::get<Sweeps>(plan_sweeps(kernel, rows.sweeps.swept));
   const Overrides none;
   Decisions unrecorded("", none);
@@ -114,14 +113,43 @@ Sharing share_out(const Problem& problem, const Rows& rows) {
   return {bytes, ceil_div(steps, ceil_div(steps, most))};
 }
 
+Sharing share_out(const Problem& problem, const Rows& rows) {
+  return share_out(problem.form(true), rows, problem.target);
+}
+
+// Online statistics take over twice the instructions, which pays only where a sweep costs a trip through memory.
+static bool choose_online(const Problem& problem, const Rows& rows, Space space, Decisions& decisions) {
+  if (problem.online == nullptr) return false;
+  const Sharing one = share_out(problem, rows);
+  const Sharing two = share_out(problem.kernel, rows, problem.target);
+  // Without vectors nothing is prefetched, and a sweep that only copies would wait for each load.
+  const bool is_near = space == Space::kShared && rows.kept.vector * rows.reduced.vector * rows.run.vector > 1 &&
+                       one.blocks <= problem.target.blocks_per_cluster() && two.blocks > 0 && two.blocks <= one.blocks;
+  return decisions.choose_among<"statistics", "online", "two_pass">(
+             is_near ? "two_pass" : "online", is_near ? because<"another sweep over shared memory costs less">()
+                                                      : because<"it saves a sweep and an exchange">()) == "online";
+}
+
+void choose_prefetch(const Kernel& kernel, const Rows& rows, const Target& target, Schedule& schedule,
+                     Decisions& decisions) {
+  Schedule ahead = schedule;
+  ahead.prefetch = static_cast<int>(rows.sweeps.list.size()) - 1;
+  ahead.wide_index = true;
+  if (verify(kernel, ahead, target)) return;
+  const bool pays = rows.reduced.blocks == 1 || schedule.finish >= 0;
+  if (decisions.choose_among<"prefetch", "on", "off">(
+          pays ? "on" : "off", pays ? because<"registers would hold only a few loads in flight">()
+                                    : because<"a block would have nothing to do until its whole share has come">()) ==
+      "on")
+    schedule.prefetch = ahead.prefetch;
+}
+
 Schedule loop_over_rows(const Problem& problem, Rows rows, Space space, const Reason& why, Decisions& decisions) {
   const Target& target = problem.target;
-  const bool online = problem.online != nullptr &&
-                      decisions.choose_among<"statistics", "online">(
-                          "online", because<"it saves a sweep and an exchange">(), {"two_pass"}) == "online";
+  const bool online = choose_online(problem, rows, space, decisions);
   const Kernel& kernel = problem.form(online);
   rows.sweeps = std::get<Sweeps>(plan_sweeps(kernel, rows.sweeps.swept));
-  Sharing sharing = share_out(problem, rows);
+  Sharing sharing = share_out(kernel, rows, target);
   if (space == Space::kShared) {
     spread_over_blocks(rows, std::max<int64_t>(sharing.blocks, 1),
                        because<"each of {} tiles holds {} bytes">(rows.tiles(), sharing.bytes),
@@ -134,10 +162,14 @@ Schedule loop_over_rows(const Problem& problem, Rows rows, Space space, const Re
                        because<"{} tiles for {} multiprocessors">(rows.tiles(), target.multiprocessors), 1, decisions);
   }
 
-  const int per_sm = streaming_threads_per_sm(kernel, rows);
+  // A block of 1,024 threads that streams several tensors would spill, and half of them keep as much in flight.
+  const bool is_halved = space == Space::kRecompute &&
+                         depth_for(kernel, rows, sharing.blocks_per_sm) == kMaxBlockThreads &&
+                         rows.reduced.vector * bytes_loaded_per_element(kernel) > kMaxAccessBytes;
+  const int per_sm = streaming_threads_per_sm(kernel, rows) / (is_halved ? 2 : 1);
   Factors& reduced = rows.reduced;
   reduced.threads =
-      decisions.choose("threads", depth_for(kernel, rows, sharing.blocks_per_sm),
+      decisions.choose("threads", depth_for(kernel, rows, sharing.blocks_per_sm) / (is_halved ? 2 : 1),
                        because<"{} blocks share a multiprocessor's {} threads">(sharing.blocks_per_sm, per_sm));
   const int64_t steps = ceil_div(rows.length, reduced.blocks * reduced.cluster * reduced.tile());
   reduced.unroll = choose_streaming_unroll(kernel, rows, per_sm, steps, decisions);
@@ -150,6 +182,7 @@ Schedule loop_over_rows(const Problem& problem, Rows rows, Space space, const Re
   schedule.blocks_per_sm = resident_blocks(kernel, schedule, per_sm, target);
   take_turns(rows, schedule.blocks_per_sm, target);
   schedule.tiling = rows.schedule().tiling;
+  choose_prefetch(kernel, rows, target, schedule, decisions);
   return schedule;
 }
 

@@ -19,6 +19,10 @@ struct Sharing {
 // The vector and the threads across the rows must be decided.
 Sharing share_out(const Problem& problem, const Rows& rows);
 
+// Fetches the loads that are kept in shared memory asynchronously, if the schedule allows it.
+void choose_prefetch(const Kernel& kernel, const Rows& rows, const Target& target, Schedule& schedule,
+                     Decisions& decisions);
+
 // `space` is shared memory, or none; `why` is its reason.
 Schedule loop_over_rows(const Problem& problem, Rows rows, Space space, const Reason& why, Decisions& decisions);
 

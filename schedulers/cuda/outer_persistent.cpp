@@ -21,6 +21,8 @@ constexpr int kMaxUnroll = 24;
 constexpr int64_t kRoomyColumnBytes = 1 << 10;
 // Each lane has online statistics of its own, to hold and to merge.
 constexpr int kMostLanesOfLongColumns = 4;
+// With fewer across a strip, a warp's access has too many cache lines for L1.
+constexpr int kLeastTallThreads = 4;
 
 // How a block would hold its strip in registers.
 struct Strip {
@@ -38,14 +40,33 @@ int line_of_threads(const Kernel& kernel, int lanes) {
   return power_of_two_near(ceil_div(kernel.axes.back().value(), lanes), 1, std::max(kCacheLineBytes / vector_bytes, 1));
 }
 
+// Those that take a sector; or two, if the rows start within sectors and the strip's ends are partly written.
+int least_threads(const Kernel& kernel, int lanes) {
+  const int element = widest_element(major_accesses(kernel));
+  const bool is_ragged = element >= 4 && kernel.axes.back().value() * element % kSectorBytes != 0;
+  return std::max((is_ragged ? 2 : 1) * kSectorBytes / (lanes * element), 1);
+}
+
 // A power of two lets warps shuffle, but a narrow strip would then leave too many threads idle. Its rows are
 // contiguous.
-int width_of_tall_strip(const Kernel& kernel, int lanes) {
+int width_of_tall_strip(const Problem& problem, Rows rows) {
+  const Kernel& kernel = problem.kernel;
+  const int lanes = rows.kept.vector;
   const int line = line_of_threads(kernel, lanes);
   const int64_t vectors = kernel.axes.back().value() / lanes;
   const bool is_wasteful =
       vectors > 0 && 4 * vectors <= 3 * line && std::lcm(vectors, kWarp) <= 3 * kMaxBlockThreads / 4;
-  return is_wasteful ? static_cast<int>(vectors) : line;
+  if (is_wasteful) return static_cast<int>(vectors);
+  // A narrower strip may fit a cluster. In a single wave, a grid sync costs more than its short runs do.
+  const Target& target = problem.target;
+  for (rows.kept.threads = line; rows.kept.threads >= std::max(least_threads(kernel, lanes), kLeastTallThreads);
+       rows.kept.threads /= 2) {
+    const Sharing sharing = share_out(problem, rows);
+    if (sharing.blocks == 0 || sharing.blocks > target.blocks_per_cluster()) continue;
+    const bool is_one_wave = sharing.blocks * rows.tiles() <= int64_t{sharing.blocks_per_sm} * target.multiprocessors;
+    return is_one_wave ? rows.kept.threads : line;
+  }
+  return line;
 }
 
 // From a cache line down to a sector, until a block holds the strip and there are strips for all multiprocessors.
@@ -55,8 +76,7 @@ Strip strip_in_registers(const Problem& problem, const Rows& rows, int lanes, De
   strip.most_steps = std::clamp(kMaxBufferRegisters / strip.registers, 1, kMaxUnroll);
   strip.wanted_steps = std::clamp(kWantedBufferRegisters / strip.registers, 1, strip.most_steps);
   const int64_t vectors = rows.count / lanes;
-  const int narrowest =
-      power_of_two_near(vectors, 1, std::max(kSectorBytes / (lanes * widest_element(major_accesses(kernel))), 1));
+  const int narrowest = power_of_two_near(vectors, 1, least_threads(kernel, lanes));
   const int depth = power_of_two_near(rows.length / strip.wanted_steps, 1, kMinThreads);
   strip.width = power_of_two_near(vectors, 1, std::max(line_of_threads(kernel, lanes), kMinThreads / depth));
   while (strip.width > narrowest &&
@@ -94,9 +114,8 @@ OrRefusal<Schedule> schedule_outer_persistent(const Problem& problem, Decisions&
   rows.kept.vector =
       choose_vector_width(kernel, rows.kept.axes, decisions, is_short ? kMostLanes : kMostLanesOfLongColumns);
   const Strip strip = strip_in_registers(problem, rows, rows.kept.vector, decisions);
-  rows.kept.threads =
-      decisions.choose("column threads", is_short ? strip.width : width_of_tall_strip(kernel, rows.kept.vector),
-                       because<"{} columns of {} elements">(rows.count, rows.length));
+  rows.kept.threads = decisions.choose("column threads", is_short ? strip.width : width_of_tall_strip(problem, rows),
+                                       because<"{} columns of {} elements">(rows.count, rows.length));
   rows.kept.blocks = kOpen;
 
   const Sharing sharing = is_short ? Sharing() : share_out(problem, rows);
@@ -117,7 +136,7 @@ Scheduler outer_persistent_scheduler() {
   return {"outer_persistent",
           schedule_outer_persistent,
           {"vector width", "projection", "column threads", "threads", "placement", "statistics", "blocks per row",
-           "exchange", "unroll", "broadcast buffers"}};
+           "exchange", "unroll", "prefetch", "broadcast buffers"}};
 }
 
 }  // namespace kerf

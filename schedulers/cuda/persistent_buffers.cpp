@@ -42,8 +42,10 @@ PersistentBuffers::PersistentBuffers(const Kernel& kernel, const Sweeps& sweeps,
   const bool cramped = natural_.peak_bytes * length > roomy_bytes;
   // In shared memory, a buffer does not take over the room of one that is no longer needed.
   const auto bytes = space == Space::kShared ? &Cut::total_bytes : &Cut::peak_bytes;
-  const bool pays =
-      projected.*bytes < natural_.*bytes && cramped && extra <= kAffordableWork * (std::ssize(sweeps_.list) - 1);
+  // Beside column sums, inputs win a tie: they are fetched a row ahead, and need no registers on the way.
+  const bool wins_tie = space == Space::kShared && !sweeps.outer_reductions.empty() && extra > 0;
+  const bool pays = projected.*bytes < natural_.*bytes + wins_tie && cramped &&
+                    extra <= kAffordableWork * (std::ssize(sweeps_.list) - 1);
   const Reason why =
       because<"the natural cut holds {} bytes an element, {} a row; the inputs take {}, for {} more instructions">(
           natural_.*bytes, natural_.*bytes * length, projected.*bytes, extra);

@@ -8,6 +8,7 @@
 
 #include "core/kernel/branches.h"
 #include "core/kernel/sweeps.h"
+#include "core/loops/coordinates.h"
 #include "core/loops/realign.h"
 #include "schedulers/scheduler.h"
 #include "schedulers/traffic.h"
@@ -28,6 +29,9 @@ constexpr int kSharingBytesInFlight = 64;
 constexpr int kMaxLoadsInFlight = 12;
 // With this many instructions an element, computing takes thrice as long as memory, and more steps only add code.
 constexpr int kMaxUnrolledWork = 256;
+
+// In a row of so many tiles, the idle threads of the last hardly count.
+constexpr int64_t kLongRowTiles = 4;
 
 // A load that is made of two aligned vectors does not narrow them.
 static std::vector<Access> unshifted_accesses(const Kernel& kernel) {
@@ -83,21 +87,30 @@ static int pointwise_unroll(const Problem& problem, int lanes, bool shares, Deci
   for (const auto& [buffer, sum] : reached) total += std::min(sum, buffer->bytes());
   const int64_t fresh = std::max<int64_t>(total / vectors, 1);
   // Loads that overlap take many registers, so a thread then has only one access's worth in flight.
-  const int bytes = loads > static_cast<double>(reached.size()) ? kPointwiseAccessBytes : kPointwiseBytesInFlight;
+  const int bytes = shares                                        ? kSharingBytesInFlight
+                    : loads > static_cast<double>(reached.size()) ? kPointwiseAccessBytes
+                                                                  : kPointwiseBytesInFlight;
   const int64_t most = std::clamp<int64_t>(std::llround(kMaxLoadsInFlight / loads), 1, steps);
   return decisions.choose("unroll", std::bit_floor<uint64_t>(std::clamp<int64_t>(bytes / fresh, 1, most)),
                           because<"a step has {:.0f} loads, which take {} bytes from memory">(loads, fresh));
 }
 
-// The threads along the innermost axis with which rows can share an operand, or 0.
-static int sharing_columns(const Kernel& kernel, int lanes) {
-  if (kernel.axes.size() < 2) return 0;
-  const AxisSet inner = axis_bit(static_cast<int>(kernel.axes.size()) - 1);
-  const int64_t length = kernel.elements(inner);
-  if (length % lanes != 0 || std::ranges::none_of(kernel.scalars, [&](const Scalar& scalar) {
-        return scalar.op == Op::kLoad && scalar.axes == inner;
-      }))
-    return 0;
+// The most innermost axes that an operand has, if it has no others: a row, whose operand all rows share.
+static AxisSet shared_row(const Kernel& kernel) {
+  AxisSet row = 0;
+  for (const Scalar& scalar : kernel.scalars) {
+    const AxisSet others = kernel.all_axes() & ~scalar.axes;
+    if (scalar.op == Op::kLoad && others != 0 && std::has_single_bit(others + 1)) row = std::max(row, scalar.axes);
+  }
+  return row;
+}
+
+// The threads along such a row with which a thread's rows share the operand, or 0.
+static int sharing_columns(const Kernel& kernel, AxisSet row, int lanes) {
+  const int64_t length = kernel.elements(row);
+  if (row == 0 || length % lanes != 0) return 0;
+  // Rows that start within a sector cost more than a small operand saves.
+  if (!std::has_single_bit(row) && length >= kLongRowTiles * kPointwiseThreads * lanes) return kPointwiseThreads;
   // No thread may idle, and a warp's runs must be whole cache lines or whole rows.
   const auto columns = static_cast<int>(std::gcd(length / lanes, kPointwiseThreads));
   return columns * kMaxAccessBytes >= kCacheLineBytes || columns * lanes == length ? columns : 0;
@@ -118,6 +131,8 @@ struct Columns {
   int threads;
   Reason why;
   bool is_stencil = false;
+  // Of a row, if it has more than the innermost axis.
+  AxisSet axes = 0;
 };
 
 static Columns columns_of_a_block(const Kernel& kernel, int lanes) {
@@ -127,9 +142,51 @@ static Columns columns_of_a_block(const Kernel& kernel, int lanes) {
   if (reads_neighbouring_rows(kernel) && divides(lanes, kernel.axes.back()) &&
       (divides(columns * lanes, kernel.axes.back()) || at_most(4 * columns * lanes, kernel.axes.back())))
     return {columns, because<"neighbouring rows are then found in L1">(), true};
-  if (const int sharing = sharing_columns(kernel, lanes))
-    return {sharing, because<"an operand is the same for every row">()};
+  const AxisSet row = shared_row(kernel);
+  if (const int sharing = sharing_columns(kernel, row, lanes))
+    return {sharing, because<"an operand is the same for every row">(), false, row};
   return {0, because<"no operand is shared by whole rows of threads">()};
+}
+
+// Where vectors cross the ends of rows, a load that is not laid out as the stores goes element by element, and a warp's
+// has a cache line for each 128 bytes that its vectors span. So they are narrowed until L1 keeps up with DRAM.
+static VectorWidth within_l1(const Problem& problem, VectorWidth width) {
+  const Kernel& kernel = problem.kernel;
+  if (kernel.axes.size() < 2 || kernel.axes.back().value() % width.most == 0) return width;
+  const int inner = static_cast<int>(kernel.axes.size()) - 1;
+  int moved = 0;
+  int split = 0;
+  for (const Access& access : major_accesses(kernel)) moved += size_of(access.buffer->dtype);
+  for (const Access& access : accesses_of(kernel)) {
+    if (!access.is_store() && (access.axes & axis_bit(inner)) != 0 && *access.offset != kernel.stores[0].offset)
+      split += size_of(access.buffer->dtype);
+  }
+  // Narrow vectors that stay whole are better still, unless four neighbours share their random bits.
+  const bool stays = width.lanes > 1 && kernel.axes.back().value() % width.lanes == 0 && 2 * split >= moved &&
+                     std::ranges::count(kernel.scalars, Op::kRand, &Scalar::op) == 0;
+  const int served = kCacheLineBytes * moved / std::max(split * dram_bytes_per_cycle(problem.target), 1);
+  width.most =
+      stays ? width.lanes : std::min(width.most, static_cast<int>(std::bit_floor<unsigned>(std::max(served, 2))));
+  if (width.lanes <= width.most) return width;
+  return {width.most, because<"L1 serves {} bytes an element by single loads">(split), width.most};
+}
+
+// A long row that is no multiple of the vector is peeled if it has operands of its own, or each lane would load them.
+static std::optional<Factors> peeled_row(const Kernel& kernel, const Factors& all) {
+  if (kernel.axes.size() < 2 || all.vector == 1 || std::ranges::none_of(kernel.scalars, [&](const Scalar& scalar) {
+        return scalar.op == Op::kLoad && scalar.axes != 0 && scalar.axes < axis_bit(all.axes.back());
+      }))
+    return std::nullopt;
+  Factors col = all;
+  col.name = "col";
+  col.axes = {all.axes.back()};
+  col.is_peeled = true;
+  col.anchor = Anchor{0, true};
+  const int64_t length = kernel.axes.back().value();
+  if (length % all.vector == 0 || length < kLongRowTiles * kPointwiseThreads * all.vector ||
+      kernel.stores[0].axes != kernel.all_axes() || !aligned_row_start(kernel, col.on_gpu()))
+    return std::nullopt;
+  return col;
 }
 
 static OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions& decisions) {
@@ -141,7 +198,7 @@ static OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions&
       widest_vector(kernel, all.axes, unshifted_accesses(kernel), kPointwiseAccessBytes, kPointwiseAccessBytes);
   // Where lanes disagree on a mask, each would be loaded alone anyway.
   if (std::ranges::all_of(kernel.scalars, [](const Scalar& scalar) { return scalar.mask.empty(); })) {
-    choose_vector(kernel, all, std::move(width), kShortestPeeledRow, decisions);
+    choose_vector(kernel, all, within_l1(problem, std::move(width)), kShortestPeeledRow, decisions);
   } else {
     all.vector = decisions.choose("vector width", width.lanes, std::move(width.why));
   }
@@ -150,18 +207,31 @@ static OrRefusal<Schedule> schedule_pointwise(const Problem& problem, Decisions&
       wanted.is_stencil
           ? decisions.choose("threads", 2 * kPointwiseThreads, because<"a taller tile has fewer rows at its edge">())
           : decisions.choose("threads", kPointwiseThreads, because<"small blocks drain evenly">());
+  if (std::optional<Factors> col = wanted.threads == 0 ? peeled_row(kernel, all) : std::nullopt;
+      col && decisions.choose_among<"tile", "peeled">("peeled", because<"a vector then lies within one long row">(),
+                                                      {"flat"}) == "peeled") {
+    col->unroll = pointwise_unroll(problem, all.vector, false, decisions);
+    all.axes.pop_back();
+    return Schedule{.tiling = on_gpu({{.name = "row", .axes = all.axes, .blocks = kOpen}, *col})};
+  }
   const bool shares = (wanted.threads > 0 ? decisions.choose_among<"tile", "rows">("rows", wanted.why, {"flat"})
                                           : decisions.choose_among<"tile", "flat">("flat", wanted.why)) == "rows";
-  all.unroll = pointwise_unroll(problem, all.vector, shares, decisions);
+  all.unroll = pointwise_unroll(problem, all.vector, shares && wanted.axes != 0, decisions);
   if (!shares) return Schedule{.tiling = on_gpu({all})};
 
   const int columns = std::gcd(wanted.threads, all.threads);
-  const Factors col{
-      .name = "col", .axes = {all.axes.back()}, .blocks = kOpen, .threads = columns, .vector = all.vector};
-  all.axes.pop_back();
+  const Factors col{.name = "col",
+                    .axes = wanted.axes != 0 ? axes_in(wanted.axes) : std::vector{all.axes.back()},
+                    .blocks = kOpen,
+                    .threads = columns,
+                    .vector = all.vector};
+  all.axes.resize(all.axes.size() - col.axes.size());
   const Factors row{
       .name = "row", .axes = all.axes, .blocks = kOpen, .unroll = all.unroll, .threads = all.threads / columns};
-  return Schedule{.tiling = on_gpu({row, col})};
+  // Operands that L2 might drop are used by all rows in turn.
+  const bool are_large =
+      columns == all.threads && kernel.elements(wanted.axes) * kMaxAccessBytes > problem.target.l2_bytes / 2;
+  return Schedule{.tiling = are_large ? on_gpu({col, row}) : on_gpu({row, col})};
 }
 
 Scheduler pointwise_scheduler() {

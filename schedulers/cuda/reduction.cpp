@@ -38,13 +38,18 @@ void tile_outer(const Kernel& kernel, Rows& rows, Decisions& decisions) {
   const int line =
       kCacheLineBytes / std::min(rows.kept.vector * widest_element(major_accesses(kernel)), kCacheLineBytes);
   const int deep = power_of_two_near(rows.length / kMinVectorsPerThread, 1, kBlockThreads);
-  const int wide = power_of_two_near(vectors, 1, std::max(line, kBlockThreads / deep));
+  int wide = power_of_two_near(vectors, 1, std::max(line, kBlockThreads / deep));
+  // Threads beside a few tall columns would idle, and single elements leave the others too little in flight.
+  const bool is_exact =
+      rows.kept.vector == 1 && deep == kBlockThreads && vectors < kWarp / 2 && 4 * vectors <= 3 * wide;
+  if (is_exact) wide = static_cast<int>(vectors);
   rows.kept.threads = decisions.choose("column threads", wide,
                                        because<"{} vectors lie side by side, and {} fill a cache line">(vectors, line));
-  rows.reduced.threads = decisions.choose(
-      "threads",
-      std::clamp(deep, std::max(kWarp / rows.kept.threads, 1), std::max(kBlockThreads / rows.kept.threads, 1)),
-      because<"each column has {} elements">(rows.length));
+  rows.reduced.threads = decisions.choose("threads",
+                                          is_exact ? kWarp
+                                                   : std::clamp(deep, std::max(kWarp / rows.kept.threads, 1),
+                                                                std::max(kBlockThreads / rows.kept.threads, 1)),
+                                          because<"each column has {} elements">(rows.length));
 }
 
 int choose_split(const Rows& rows, int threads_per_sm, const Target& target, Decisions& decisions) {

@@ -8,7 +8,7 @@ namespace {
 // The steps past the end of a row are skipped, but take registers. That matters the more, the longer a row is.
 int64_t next_class(int64_t longest, bool has_whole_vectors) {
   const auto octave = static_cast<int64_t>(std::bit_floor<uint64_t>(longest));
-  if (longest < 32) return 4 * longest;
+  if (longest < 32 && has_whole_vectors) return 4 * longest;
   if (longest >= kLongestOfTwoWidths) return longest + octave / (has_whole_vectors ? 4 : 2);
   return longest + (has_whole_vectors && longest >= 512 ? octave / 2 : octave);
 }

@@ -6,6 +6,7 @@
 #include "core/kernel/axis_order.h"
 #include "core/kernel/branches.h"
 #include "core/kernel/sorts.h"
+#include "schedulers/traffic.h"
 
 namespace kerf {
 namespace {
@@ -21,9 +22,8 @@ struct Rates {
 Rates rates_of(const Target& target) {
   // A core streams about 3 bytes a cycle and issues 1.5 vector instructions. Waking the threads takes microseconds.
   if (target.cpu) return {target.cpu == InstructionSet::kAvx512 ? 0.125 : 0.25, 64e3, 1};
-  // A multiprocessor issues for 128 lanes a cycle, while DRAM gives it 10 bytes on an A100, 13 on an H100 and 28 on
-  // a B200. A launch takes 2 us.
-  const double cycle_bytes = target.compute_capability >= 100 ? 28 : 13;
+  // A multiprocessor issues for 128 lanes a cycle. A launch takes 2 us.
+  const double cycle_bytes = dram_bytes_per_cycle(target);
   return {cycle_bytes / 128, cycle_bytes * 3500 * target.multiprocessors,
           static_cast<double>(target.multiprocessors) * target.threads_per_sm};
 }

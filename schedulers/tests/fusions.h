@@ -19,6 +19,13 @@ inline std::string sum_text(int axis, std::string_view type = "f32") {
 
 inline std::string sizes(int64_t m, int64_t n) { return fmt::format("M={} N={}", m, n); }
 
+// The places in the first kernel that load a tensor, or copy it to shared memory.
+inline int reads_of(const Outcome& outcome, const std::string& tensor) {
+  const std::string& source = outcome.kernel().source.text;
+  return occurrences(source, "(" + tensor + " + ") + occurrences(source, "(" + tensor + "[") +
+         occurrences(source, ", " + tensor + " + ");
+}
+
 inline Controls by_hand(const std::string& schedule) {
   Controls controls;
   controls.read_schedules("format 3\nscheduler by_hand\n" + schedule, "test.schedule");

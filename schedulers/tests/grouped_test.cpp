@@ -58,9 +58,7 @@ TEST(Grouped, BackwardPassesReadTheirInputsOnce) {
       const Outcome outcome = check(text, call);
       if (target().blocks_per_cluster() == 1 && outcome.kernel_count() > 1) continue;
       EXPECT_EQ(outcome.schedulers(), "grouped") << call;
-      EXPECT_EQ(occurrences(outcome.kernel().source.text, "(x + ") + occurrences(outcome.kernel().source.text, "(x["),
-                1)
-          << call;
+      EXPECT_EQ(reads_of(outcome, "x"), 1) << call;
     }
   }
 }

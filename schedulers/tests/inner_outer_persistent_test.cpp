@@ -48,6 +48,28 @@ TEST(InnerOuterPersistent, OddRowsAreNotFetchedAhead) {
   EXPECT_EQ(check(kRmsBackward, sizes(19, 1001), "placement=shared").decision("prefetch"), "");
 }
 
+TEST(InnerOuterPersistent, LongOddRowsHaveOneHeadInEachBlock) {
+  if (target().multiprocessors < 8) GTEST_SKIP() << "the rows of a block must lie eight apart";
+  const Outcome outcome = plan(kRmsBackward, sizes(4096, 15183));
+  EXPECT_EQ(outcome.schedulers(), "inner_outer_persistent");
+  EXPECT_EQ(outcome.decision("vector width"), "8");
+  EXPECT_EQ(outcome.decision("prefetch"), "on");
+  for (const char* call : {"M=19 N=8195", "M=3 N=8199", "M=9 N=8197 x.strides=8200,1", "M=9 N=8197 dy.offset=3"})
+    EXPECT_EQ(check(kRmsBackward, call, "scheduler=inner_outer_persistent").decision("vector width"), "8");
+  EXPECT_THAT(error_of([] { plan(kRmsBackward, sizes(4096, 15183), "blocks=12"); }), HasSubstr("the head of 'col'"));
+}
+
+TEST(InnerOuterPersistent, BlocksShareARowWhoseSumsOutgrowOne) {
+  const Outcome outcome = plan(kRmsBackward, sizes(4096, 65536));
+  EXPECT_EQ(outcome.schedulers(), "inner_outer_persistent");
+  EXPECT_EQ(outcome.decision("blocks per row"), "2");
+  // The last of three blocks has a part of its share, and the two sets of blocks take different numbers of turns.
+  for (const char* settings : {"blocks_per_row=3,blocks=1", "blocks_per_row=2,blocks=2,threads=32"})
+    check(kRmsBackward, sizes(19, 1000), std::string("scheduler=inner_outer_persistent,") + settings);
+  if (target().multiprocessors >= 16)
+    check(kRmsBackward, sizes(19, 8195), "scheduler=inner_outer_persistent,blocks_per_row=2");
+}
+
 TEST(InnerOuterPersistent, FewLongRowsAreReadAgain) {
   EXPECT_EQ(plan(kRmsBackward, sizes(3, 20480)).kernel_count(), 2);
 }
@@ -91,7 +113,7 @@ TEST(InnerOuterPersistent, AColumnSumOfNormalisedRows) {
 }
 
 TEST(InnerOuterPersistent, RefusesColumnSumsThatOutgrowTheRegisters) {
-  const Outcome outcome = plan(kRmsBackward, sizes(512, 1 << 17));
+  const Outcome outcome = plan(kRmsBackward, sizes(512, 1 << 23));
   EXPECT_EQ(outcome.kernel_count(), 2);
   EXPECT_THAT(outcome.schedulers(), Not(HasSubstr("inner_outer")));
 }

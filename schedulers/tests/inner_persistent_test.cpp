@@ -29,11 +29,40 @@ TEST(InnerPersistent, LongRowsMeetInAClusterIfThereAreAny) {
     const bool has_clusters = target().blocks_per_cluster() > 1;
     EXPECT_EQ(outcome.decision("exchange"), has_clusters ? "cluster" : "grid");
     EXPECT_EQ(outcome.kernel().launch.cooperative, !has_clusters);
-    EXPECT_EQ(occurrences(outcome.kernel().source.text, "(x + "), 1);
-    // The statistics are online, so there is one exchange.
-    EXPECT_EQ(occurrences(outcome.kernel().source.text, has_clusters ? "  cluster_sync()" : " grid_sync(counters"), 1);
+    EXPECT_EQ(reads_of(outcome, "x"), 1);
+    // Online statistics are worth their instructions only to save a grid sync.
+    EXPECT_EQ(occurrences(outcome.kernel().source.text, has_clusters ? "  cluster_sync()" : " grid_sync(counters"),
+              has_clusters ? 2 : 1);
     check(text, sizes(2, 40008));
   }
+}
+
+TEST(InnerPersistent, ALongRowIsCopiedWithoutRegisters) {
+  // Whole vectors; heads and tails; gaps between the rows, which must not be read.
+  for (const char* call : {"M=3 N=8200", "M=5 N=8203", "M=3 N=8200 x.strides=8208,1"})
+    EXPECT_EQ(check(softmax_text(1, "f16"), call, "placement=shared,blocks_per_row=1").decision("prefetch"), "on");
+  // Another block may be writing the next row, so a vector at an end is copied lane by lane.
+  const char* in_place = "input x: f32[M, N]\nupdate x = softmax(x)";
+  EXPECT_EQ(check(in_place, sizes(5, 4099), "placement=shared,blocks_per_row=1").decision("prefetch"), "on");
+  EXPECT_EQ(check(in_place, "M=5 N=4099 x.offset=1", "placement=shared,blocks_per_row=1").decision("prefetch"), "");
+}
+
+TEST(InnerPersistent, ShortOddRowsAreStoredAsOneRun) {
+  const char* text =
+      "input x: bf16[M, N]\nscalar seed: i64\np = softmax(x)\nkept = rand([M, N], seed) >= 0.25\n"
+      "y = where(kept, p, 0)\ntop = max(x, [1])\noutput y, kept, top";
+  const int64_t elements = int64_t{target().multiprocessors} * target().threads_per_sm * 8;
+  for (const int length : {3, 5, 42, 155, 511}) {
+    const Outcome outcome = plan(text, sizes(elements / length + 1, length) + " seed=3");
+    EXPECT_EQ(outcome.decision("stores"), "flat");
+    EXPECT_EQ(outcome.kernel().scheduled.schedule.tiled_stores.size(), 2);
+    EXPECT_THAT(outcome.kernel().source.text, HasSubstr("uniform(seed, i >> 2, v)"));
+  }
+  EXPECT_EQ(plan(text, sizes(64, 5) + " seed=3").decision("stores"), "direct");
+  // The last block has a row or two, and the last vector is partial.
+  for (const auto& [rows, length] : {std::pair(1025, 3), {130, 7}, {17, 42}, {6, 155}, {5, 511}})
+    EXPECT_EQ(check(text, sizes(rows, length) + " seed=3", "stores=flat").decision("stores"), "flat");
+  check("input x: f64[M, N]\nupdate x = softmax(x)", sizes(131, 9), "stores=flat");
 }
 
 TEST(InnerPersistent, EveryWayToShareARowAgrees) {
@@ -99,7 +128,7 @@ TEST(InnerPersistent, RowsTooLongToHoldAreReadTwice) {
     const Outcome outcome = plan(text, sizes(2, length));
     EXPECT_EQ(outcome.decision("placement"), "reload");
     EXPECT_NE(outcome.decision("blocks per row"), "1");
-    EXPECT_EQ(occurrences(outcome.kernel().source.text, "(x + "), 2);
+    EXPECT_EQ(reads_of(outcome, "x"), 2);
     EXPECT_EQ(plan(text, sizes(target().multiprocessors, length)).decision("blocks per row"), "1");
   }
 }

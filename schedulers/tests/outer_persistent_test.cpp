@@ -42,7 +42,15 @@ TEST(OuterPersistent, TallColumnsStayInSharedMemory) {
     EXPECT_EQ(outcome.decision("placement"), "shared") << width;
   }
   // With so many results to a tile, each has owners.
-  EXPECT_EQ(occurrences(fusion.plan(sizes(2700, 40)).kernel().source.text, "_results = "), 2);
+  EXPECT_EQ(occurrences(plan(kChannelsLast, sizes(2700, 40), "statistics=online").kernel().source.text, "_results = "),
+            2);
+}
+
+TEST(OuterPersistent, ANarrowerStripSparesAGridSync) {
+  if (target().blocks_per_cluster() < 8) GTEST_SKIP() << "it needs clusters";
+  const Outcome outcome = plan(softmax_text(0), sizes(16384, 128));
+  EXPECT_EQ(outcome.decision("column threads"), "4");
+  EXPECT_EQ(outcome.decision("exchange"), "cluster");
 }
 
 TEST(OuterPersistent, MoreStripsThanFitTakeTurns) {

@@ -12,6 +12,33 @@ TEST(Pointwise, BroadcastsAlongEitherAxis) {
   EXPECT_THAT(outcome.refusal("reduction"), HasSubstr("no reduction"));
 }
 
+TEST(Pointwise, RowsShareATableOfSeveralAxes) {
+  const char* text =
+      "input q: bf16[H, S, D]\ninput t: f32[S, D]\n"
+      "y = q * t + concat([-slice(q, 2, D // 2, D), slice(q, 2, 0, D // 2)], 2)\noutput y";
+  for (const char* call : {"H=5 S=70 D=64", "H=3 S=21 D=58"}) {
+    const Outcome outcome = check(text, call, "unroll=2");
+    EXPECT_EQ(outcome.kernel().scheduled.schedule.tiling.back().axes.size(), 2);
+  }
+  // The blocks step along the rows first, so that L2 need not keep the table.
+  EXPECT_EQ(plan(text, "H=8 S=65536 D=128").kernel().scheduled.schedule.tiling.back().name, "row");
+}
+
+TEST(Pointwise, LongOddRowsLoadTheirOwnOperandsOnce) {
+  const char* text = "input x: f16[M, N]\ninput r: f32[M, 1]\ny = x * r + (iota(N) == 7)\noutput y";
+  for (const char* call : {"M=5 N=4099", "M=5 N=4099 x.offset=3"}) {
+    const Outcome outcome = check(text, call);
+    EXPECT_EQ(outcome.decision("tile"), "peeled");
+    EXPECT_EQ(occurrences(outcome.kernel().source.text, " r[row]"), occurrences(outcome.kernel().source.text, " r["));
+  }
+}
+
+TEST(Pointwise, OddChannelsNarrowTheVectorToWhatL1Serves) {
+  const char* text = "input x: f16[M, N]\ninput a: f32[N]\ninput b: f32[N]\ny = cast(x * a + b, f16)\noutput y";
+  EXPECT_LT(std::stoi(check(text, sizes(64, 315)).decision("vector width")), 8);
+  EXPECT_EQ(check(text, sizes(64, 320)).decision("vector width"), "8");
+}
+
 TEST(Pointwise, DenseAxesBecomeOne) {
   const Outcome outcome = check("input x: f32[A, B, C]\ninput z: f32[A, B, C]\ny = x - z\noutput y", "A=4 B=5 C=7");
   EXPECT_EQ(outcome.kernel().scheduled.kernel.axes.size(), 1);

@@ -107,6 +107,11 @@ TEST(Reduction, ThreadsFollowARowsBytes) {
             plan(sum_text(1, "f16"), sizes(100000, 1024)).decision("threads"));
 }
 
+TEST(Reduction, NoThreadIdlesBesideAFewOddColumns) {
+  for (const int columns : {3, 5, 11})
+    EXPECT_EQ(check(sum_text(0), sizes(4099, columns)).decision("column threads"), std::to_string(columns));
+}
+
 TEST(Reduction, AThreadTakesSeveralTinyRows) {
   EXPECT_EQ(plan(sum_text(1, "f16"), sizes(1 << 24, 2)).decision("rows per thread"), "8");
   check(sum_text(1, "f16"), sizes(1001, 2), "rows_per_thread=8");

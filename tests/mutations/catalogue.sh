@@ -25,7 +25,7 @@ recomputation_repeated() {
 }
 
 fusion_split() {
-  edit schedulers/cuda/inner_outer_persistent.cpp 's/if \(with_buffers == 0 && without == 0\)/if (rows.length > 0)/'
+  edit schedulers/cuda/inner_outer_persistent.cpp 's/if \(needed \* row_step > /if (rows.length > 0 || needed * row_step > /'
   slows '^layer_norm_backward/f16/M=8192/N=(1024|4096)' 'launches 1 -> 2'
 }
 
