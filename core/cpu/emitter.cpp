@@ -108,7 +108,7 @@ class Emitter final : Expressions {
   }
   void operator()(const loops::Store& s) {
     // Lanes that add into one place must see each other's sums.
-    if (adds_in_place(s)) return scatter(s.to, text(s.value.operands[1]), true);
+    if (adds_in_place(s)) return scatter(s.to, text(s.value.operands[1]), s.value.operands[1].dtype);
     const std::string value = text(s.value);
     if (s.to.lanes == 1 && varies(s.to)) return scatter(s.to, value);
     const std::string guard = s.to.mask.empty() ? "" : fmt::format("if ({}) ", text(s.to.mask));
@@ -195,8 +195,8 @@ class Emitter final : Expressions {
     return old.op == Op::kLoad && old.per_lane && old.name == s.to.memory && old.stored == old.dtype;
   }
 
-  void scatter(const loops::Address& to, const std::string& value, bool adds = false) {
-    const auto ramp = as_ramp(to.offset);
+  void scatter(const loops::Address& to, const std::string& value, std::optional<DType> added = std::nullopt) {
+    const auto ramp = added ? std::nullopt : as_ramp(to.offset);
     if (ramp && same(ramp->second, -1) && to.mask.empty() && tail_.empty())
       return line("store({}, reversed({}));", plus(to.memory, ramp->first + -lane_.max()), value);
     if (ramp && ramp->second.is_dynamic() && to.mask.empty()) {
@@ -205,9 +205,10 @@ class Emitter final : Expressions {
     }
     if (element_.empty()) element_ = names_.claim("element");
     const std::string active = is_active(to.mask);
-    const std::string_view type = element_type(to.dtype);
+    const std::string_view type = element_type(added.value_or(to.dtype));
     line("scatter<{0}>({1}, [&](int {2}, {0} {3}) {{ {4}{7}_at({5}, {6}, {3}); }});", type, value, lane_.text(),
-         element_, active.empty() ? "" : "if (" + active + ") ", to.memory, in_lane(to.offset), adds ? "add" : "write");
+         element_, active.empty() ? "" : "if (" + active + ") ", to.memory, in_lane(to.offset),
+         added ? "add" : "write");
   }
 
   const loops::Function& function_;

@@ -20,14 +20,17 @@ Index order_of(const Kernel& kernel) {
 
 }  // namespace
 
-ScalarId confined(const Kernel& kernel, KernelWriter& writer, ScalarId index, const Size& extent) {
-  const DType type = kernel[index].dtype;
-  const ScalarId zero = writer.add({.dtype = type});
-  const ScalarId end =
-      converted(kernel, writer, writer.add({.op = Op::kIota, .dtype = DType::kI64, .index = extent}), type);
-  const ScalarId is_positive = truth(writer, Op::kGreater, index, zero);
-  const ScalarId is_inside = truth(writer, Op::kAnd, is_positive, truth(writer, Op::kLess, index, end));
-  return writer.add({.op = Op::kWhere, .dtype = type, .operands = {is_inside, index, zero}});
+ScalarId confined(const Kernel& kernel, KernelWriter& writer, ScalarId index, const Size& extent, int outside) {
+  const auto bound = [&](const Size& size) {
+    return converted(kernel, writer, writer.add({.op = Op::kIota, .dtype = DType::kI64, .index = size}),
+                     kernel[index].dtype);
+  };
+  const ScalarId is_not_below = truth(writer, Op::kGreaterEqual, index, bound(0));
+  const ScalarId is_inside = truth(writer, Op::kAnd, is_not_below, truth(writer, Op::kLess, index, bound(extent)));
+  const DType type = at_most(extent, INT32_MAX) ? DType::kI32 : kernel[index].dtype;
+  const ScalarId narrowed = converted(kernel, writer, index, type);
+  const ScalarId other = writer.add({.dtype = type, .constant = {.integer = outside}});
+  return writer.add({.op = Op::kWhere, .dtype = type, .operands = {is_inside, narrowed, other}});
 }
 
 Store scattered_store(const Program& program, NodeId id, std::vector<Index> at, ScalarId index, ScalarId value,
@@ -39,20 +42,31 @@ Store scattered_store(const Program& program, NodeId id, std::vector<Index> at, 
   if (store.order.offset() != 0) throw refuse<"a scatter would meet its indices in reverse">();
   for (const Index& coordinate : at) store.axes |= axes_of(coordinate);
 
+  // A CPU's vectors of 64-bit integers are slow.
+  if (kernel[index].dtype == DType::kI64 && at_most(extent, INT32_MAX))
+    index = confined(kernel, writer, index, extent, -1);
   const ScalarId place = is_trusted ? confined(kernel, writer, index, extent)
                                     : writer.add({.op = Op::kCheckedIndex,
                                                   .dtype = kernel[index].dtype,
                                                   .operands = {index},
                                                   .index = extent,
                                                   .source = id});
-  const ScalarId is_valid = converted(kernel, writer, truth(writer, Op::kEqual, place, index), DType::kI32);
   at[node.axis()] = KernelWriter::as_index(place, extent);
   store.offset = dot(at, program.homes.at(id).strides);
-  store.mask = {{KernelWriter::as_index(is_valid, 2), 1, false}};
-  // By a choice between the value and itself, whoever asks what a store needs finds its place too.
-  store.value = writer.add({.op = Op::kWhere,
-                            .dtype = kernel[value].dtype,
-                            .operands = {converted(kernel, writer, is_valid, DType::kBool), value, value}});
+
+  // Through this choice, whoever asks what a store needs finds its place too. A walk may add nothing where it has no
+  // place, which needs no branch.
+  const DType type = kernel[value].dtype;
+  ScalarId is_valid = truth(writer, Op::kEqual, place, index);
+  ScalarId otherwise = value;
+  if (store.adds && !is_trusted) {
+    otherwise = writer.add({.dtype = type, .constant = is_float(type) ? Element{.real = -0.0} : Element{.integer = 0}});
+  } else {
+    const ScalarId flag = converted(kernel, writer, is_valid, DType::kI32);
+    store.mask = {{KernelWriter::as_index(flag, 2), 1, false}};
+    is_valid = converted(kernel, writer, flag, DType::kBool);
+  }
+  store.value = writer.add({.op = Op::kWhere, .dtype = type, .operands = {is_valid, value, otherwise}});
   return store;
 }
 

@@ -6,8 +6,8 @@
 
 namespace kerf {
 
-// The index if it is in [0, extent), else 0. Unlike kCheckedIndex it reports nothing.
-ScalarId confined(const Kernel& kernel, KernelWriter& writer, ScalarId index, const Size& extent);
+// The index if it is in [0, extent), else `outside`. Unlike kCheckedIndex it reports nothing.
+ScalarId confined(const Kernel& kernel, KernelWriter& writer, ScalarId index, const Size& extent, int outside = 0);
 
 // The store of the scatter `id`, without its buffer. `index` and `value` are its operands at `at`. Throws Refusal.
 Store scattered_store(const Program& program, NodeId id, std::vector<Index> at, ScalarId index, ScalarId value,

@@ -371,14 +371,14 @@ class BodyLowering {
     place.mask = placed(place.mask);
     place.streams = false;
     VectorAccess access = access_to(place);
-    // Also lanes that all go to one place take their turns.
-    if (varies || (access.form == Form::kSame && lane_ != 0)) {
+    const DType dtype = computed_as(place.dtype);
+    // Also lanes that all go to one place take their turns, and so do those that are added to a wider type.
+    if (varies || dtype != kernel_[id].dtype || (access.form == Form::kSame && lane_ != 0)) {
       if (whole_vectors_ && !place.offset.uses(lane_)) place.mask.push_back({lane_, lanes()});
       access = {Form::kScattered, 1, place.offset, place.mask};
     }
     if (!place.adds) return write(id, place, access);
 
-    const DType dtype = kernel_[id].dtype;
     Expression old{
         .op = Op::kLoad, .dtype = dtype, .stored = place.dtype, .name = place.memory, .index = access.offset};
     if (access.form == Form::kContiguous) {
@@ -396,7 +396,7 @@ class BodyLowering {
   }
 
   void write(ScalarId id, const Place& place) {
-    if (!scalars_of(place).empty()) return scatter(id, place);
+    if (place.adds || !scalars_of(place).empty()) return scatter(id, place);
     if (const std::optional<Reordering> order = reorder(coordinates_, body_.groups, place))
       return write_reordered(id, place, *order);
     write(id, place, access_to(place));

@@ -173,7 +173,10 @@ Schedule across_rows(const Problem& problem, const Rows& rows, int lanes, bool i
   // share.
   const int64_t run = std::min(col.tile(), rows.count) * loaded_bytes(kernel);
   const bool is_cached = rows.count * rows.length * loaded_bytes(kernel) <= kSharedCacheBytes;
-  if (is_cached || (whole_stores(kernel).empty() && (run >= kPageBytes || run <= kMaxUnrolled * lanes * 4)))
+  // Nor would the place of a scatter be found only once for a row.
+  const bool scatters = std::ranges::any_of(kernel.stores, &Store::is_scattered);
+  if (!scatters &&
+      (is_cached || (whole_stores(kernel).empty() && (run >= kPageBytes || run <= kMaxUnrolled * lanes * 4))))
     row.unroll = choose_unroll(kernel, row, 0, decisions);
 
   const int64_t tasks = choose_tasks(kernel, decisions);

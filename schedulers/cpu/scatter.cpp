@@ -67,7 +67,7 @@ Schedule general_scatter(const Kernel& kernel, int lanes, int64_t tasks) {
 }
 
 Scheduler scatter_scheduler() {
-  return {"scatter", schedule_scatter, {"form", "parts", "vector width", "unroll", "tasks"}, true};
+  return {"scatter", schedule_scatter, {"form", "parts", "chunk", "vector width", "unroll", "tasks"}, true};
 }
 
 }  // namespace kerf::cpu

@@ -55,7 +55,7 @@ Schedule general_scatter_on_gpu(const Kernel& kernel) {
 }
 
 Scheduler scatter_scheduler() {
-  return {"scatter", schedule_scatter, {"form", "parts", "vector width", "threads", "unroll"}};
+  return {"scatter", schedule_scatter, {"form", "parts", "chunk", "vector width", "threads", "unroll"}};
 }
 
 }  // namespace kerf

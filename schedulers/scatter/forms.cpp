@@ -22,8 +22,14 @@ constexpr int kStoresForAWait = 8;
 constexpr int kColumnsWorthASort = 16;
 // A part is a task, which needs some microseconds of work; and its sums are cleared and then added up.
 constexpr double kLeastIndicesOfAPart = 1 << 15;
-constexpr double kIndicesForASum = 8;
+constexpr int kIndicesForASum = 8;
 constexpr double kMostParts = 16;
+// A second round has two rows for each chunk, and takes two launches. On an emulated H100, 64 is slower.
+constexpr int kChunk = 32;
+constexpr int kLongestChunk = 4096;
+constexpr int kLeastChunks = 16;
+// With fewer, a thread's loads would fill no sector.
+constexpr int kLeastChunkedColumns = 16;
 
 struct Facts {
   bool adds = false;
@@ -64,13 +70,29 @@ int parts_for(const Facts& facts) {
 
 Advice advice_for_cpu(const Facts& facts) {
   if (facts.has_long_sums() || facts.has_narrow_sums()) {
-    if (facts.sharing >= kColumnsWorthASort) return {"sorted", because<"there are few indices for the data">()};
+    if (facts.sharing >= kColumnsWorthASort && !at_most(facts.extent * kIndicesForASum, facts.count))
+      return {"sorted", because<"there are few indices for the data">()};
     if (facts.dtype == DType::kF64 || (facts.is_in_place && !at_most(facts.extent, facts.count)))
       return {"sorted", because<"the sums cannot move to a wider copy">()};
     if (facts.has_long_sums()) return {"widened", because<"over {} terms may meet in one place">(loops::kMaxChain)};
   }
   if (facts.adds && parts_for(facts) > 1) return {"widened", because<"many indices meet in few places">()};
   return {"in_order", because<"nothing is lost by going through the indices one by one">()};
+}
+
+int choose_chunk(const Facts& facts, const Target& target, Decisions& decisions) {
+  const bool pays =
+      !facts.count.is_dynamic() && at_most(kLeastChunks * kChunk, facts.count) && facts.sharing >= kLeastChunkedColumns;
+  const auto of_a_task = static_cast<int64_t>(std::bit_floor<uint64_t>(facts.count.value() / kLeastChunks));
+  const int chunk =
+      !pays ? decisions.choose("chunk", 1, because<"a second round would cost more than it saves">())
+      : target.cpu
+          ? decisions.choose("chunk", std::min<int64_t>(of_a_task, kLongestChunk),
+                             because<"tasks can then take whole rows">())
+          : decisions.choose("chunk", kChunk, because<"a few threads walk a chunk, and wait for no other block">());
+  if (chunk > 1 && at_most(facts.count, chunk))
+    fail("'chunk' cannot be {}; there are only {} indices", chunk, facts.count.value());
+  return chunk;
 }
 
 ScatterForm choose_form(const Facts& facts, const Program& program, const Target& target, Decisions& decisions) {
@@ -86,9 +108,10 @@ ScatterForm choose_form(const Facts& facts, const Program& program, const Target
       fail("'form' cannot be select for {} indices; the limit is {}", facts.count.value(), kMostSelectedByOverride);
     return {ScatterForm::kSelect};
   }
-  // One index is sorted as it is, and only a sum gains by a wider type.
-  if (form == "sorted" && facts.count != 1) return {ScatterForm::kSorted};
-  if (form != "widened" || !facts.adds) return {ScatterForm::kInOrder};
+  // One index is sorted as it is, and only a sum of several gains by a wider type.
+  if (form == "sorted" && facts.count != 1)
+    return {.kind = ScatterForm::kSorted, .chunk = facts.adds ? choose_chunk(facts, target, decisions) : 1};
+  if (form != "widened" || !facts.adds || facts.count == 1) return {ScatterForm::kInOrder};
   const int parts =
       decisions.choose("parts", parts_for(facts), because<"each should have {} indices for a place">(kIndicesForASum));
   if (parts > 1 && !at_most(2 * parts, facts.count))

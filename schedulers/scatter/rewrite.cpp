@@ -16,6 +16,36 @@ constexpr int kNowhere = -1;
 Value converted(Value x, DType type) { return x.dtype() == type ? x : cast(x, type); }
 Value differs(Value a, Value b) { return pointwise(Op::kNotEqual, {a, b}); }
 
+Value split(Value x, int axis, const Size& outer, const Size& inner) {
+  Shape shape = x.shape();
+  shape[axis] = inner;
+  shape.insert(shape.begin() + axis, outer);
+  return reshape(x, shape);
+}
+
+// With the next axis.
+Value joined(Value x, int axis) {
+  Shape shape = x.shape();
+  shape[axis + 1] = shape[axis] * shape[axis + 1];
+  shape.erase(shape.begin() + axis);
+  return reshape(x, shape);
+}
+
+// `places` at the last of each run of equal keys, and elsewhere none.
+Value at_ends(Value keys, int axis, Value places) {
+  return where(differs(keys, pad(keys, axis, -1, 1, kNowhere)), places, kNowhere);
+}
+
+// Within each run of equal keys.
+Value running_sums(Value keys, int axis, Value terms) {
+  const Value starts = expand(differs(keys, pad(keys, axis, 1, -1, kNowhere)), terms.shape());
+  return {terms.graph, terms.graph->append({.op = Op::kSegmentedSum,
+                                            .dtype = terms.dtype(),
+                                            .shape = terms.shape(),
+                                            .operands = {terms.id, starts.id},
+                                            .attributes = attr::Axis{axis}})};
+}
+
 class Rewriter {
  public:
   Rewriter(const Program& old, const std::map<NodeId, ScatterForm>& forms, Program& program)
@@ -70,6 +100,12 @@ class Rewriter {
     Op op;
     int axis;
     Value x, index, source;
+  };
+
+  // Memory to scatter into, and the node that it holds so far.
+  struct Destination {
+    Value value;
+    Buffer home;
   };
 
   const Size& count_of(const Node& node) const { return old_.graph[node.operands[1]].shape[node.axis()]; }
@@ -140,25 +176,43 @@ class Rewriter {
     switch (form.kind) {
       case ScatterForm::kSelect: return select(s);
       case ScatterForm::kWidened: return widened(s, form.parts);
-      case ScatterForm::kSorted: return sorted(s);
+      case ScatterForm::kSorted: return sorted(s, form.chunk);
       default: return primitive(s);
     }
   }
 
-  Value primitive(const Scatter& s) {
+  Destination copy_of(Value x, const std::string& name, const std::optional<Buffer>& home = std::nullopt) {
+    const Value copy = materialize(x);
+    graph_.nodes.back().name = name + " at first";
+    const Buffer own{Buffer::Role::kIntermediate, copy.id, name, x.dtype(), x.shape(), dense_strides(x.shape())};
+    return {copy, program_.homes[copy.id] = home.value_or(own)};
+  }
+
+  Destination destination_of(const Scatter& s) {
+    if (is_in_place(s.old)) return {s.x, homes_.at(s.old)};
     const std::string name = name_of(old_.graph, s.old);
-    const Value start = is_in_place(s.old) ? s.x : materialize(s.x);
-    if (start.id != s.x.id) graph_.nodes.back().name = name + " at first";
-    const Shape shape = s.x.shape();
-    const NodeId id = graph_.append({.op = s.op,
-                                     .dtype = s.x.dtype(),
-                                     .shape = shape,
-                                     .operands = {start.id, s.index.id, s.source.id},
-                                     .attributes = attr::Axis{s.axis}});
-    const Buffer own{Buffer::Role::kIntermediate, id, name, s.x.dtype(), shape, dense_strides(shape)};
-    program_.homes[id] = homes_.contains(s.old) ? homes_.at(s.old) : own;
-    if (start.id != s.x.id) program_.homes[start.id] = program_.homes[id];
-    return {&graph_, id};
+    return homes_.contains(s.old) ? copy_of(s.x, name, homes_.at(s.old)) : copy_of(s.x, name);
+  }
+
+  Value put(Destination& to, Op op, int axis, Value index, Value source) {
+    index = expand(index, source.shape());
+    to.value.id = graph_.append({.op = op,
+                                 .dtype = to.value.dtype(),
+                                 .shape = to.value.shape(),
+                                 .operands = {to.value.id, index.id, source.id},
+                                 .attributes = attr::Axis{axis}});
+    program_.homes[to.value.id] = to.home;
+    return to.value;
+  }
+
+  Value trusted(Value value) {
+    program_.trusted.insert(value.id);
+    return value;
+  }
+
+  Value primitive(const Scatter& s) {
+    Destination to = destination_of(s);
+    return put(to, s.op, s.axis, s.index, s.source);
   }
 
   // The index without its repetitions along the other axes, checked, in the narrowest type that serves.
@@ -195,20 +249,19 @@ class Rewriter {
 
   Value widened(Scatter s, int parts) {
     if (is_float(s.x.dtype())) s.x = converted(s.x, DType::kF64);
-    s.source = converted(s.source, s.x.dtype());
+    // Terms that are added one by one stay narrow until then, so that a vector has twice as many.
+    const bool are_slices = s.axis + 1 < s.x.rank() && broadcasts_[old_.graph[s.old].operands[1]][s.x.rank() - 1];
+    if (are_slices) s.source = converted(s.source, s.x.dtype());
     if (parts == 1) return primitive(s);
     const Size count = s.index.shape()[s.axis];
     const Size covered = count / parts * parts;
-    const auto with_parts = [&](Shape shape, const Size& extent) {
-      shape[s.axis] = extent;
-      shape.insert(shape.begin() + s.axis, parts);
-      return shape;
+    const auto in_parts = [&](Value all) {
+      return split(slice(all, s.axis, 0, covered), s.axis, parts, count / parts);
     };
-    const auto split = [&](Value all) {
-      return reshape(slice(all, s.axis, 0, covered), with_parts(all.shape(), count / parts));
-    };
-    const Value zeros = full(graph_, with_parts(s.x.shape(), s.x.shape()[s.axis]), 0, s.x.dtype());
-    const Value sums = primitive({s.old, s.op, s.axis + 1, zeros, split(s.index), split(s.source)});
+    Shape shape = s.x.shape();
+    shape.insert(shape.begin() + s.axis, parts);
+    const Value zeros = full(graph_, shape, 0, s.x.dtype());
+    const Value sums = primitive({s.old, s.op, s.axis + 1, zeros, in_parts(s.index), in_parts(s.source)});
     s.x = s.x + converted(reduce(Op::kSum, sums, {s.axis}), s.x.dtype());
     if (same(covered, count)) return s.x;
     const auto rest = [&](Value all) { return unit_if_single(slice(all, s.axis, covered, count), s.axis); };
@@ -221,36 +274,56 @@ class Rewriter {
     return x;
   }
 
-  Value sorted(Scatter s) {
+  // The indices in ascending order, and where each came from.
+  std::pair<Value, Value> sorted_indices(const Scatter& s) {
     const auto [entry, is_new] = sorted_.try_emplace({s.index.id, s.axis, s.x.shape()[s.axis].text()});
-    auto& [keys, order] = entry->second;
-    if (is_new) {
-      const Value index = checked_index(s);
-      keys = sort(Op::kSort, index, s.axis);
-      order = sort(Op::kArgSort, index, s.axis);
+    if (!is_new) return entry->second;
+    const Value index = checked_index(s);
+    const Value keys = sort(Op::kSort, index, s.axis);
+    const Value order = sort(Op::kArgSort, index, s.axis);
+    // A sort has fewer than 2^31 elements.
+    return entry->second = {keys, materialize(cast(order, DType::kI32))};
+  }
+
+  Value sorted(const Scatter& s, int chunk) {
+    auto [keys, order] = sorted_indices(s);
+    Shape shape = s.source.shape();
+    if (!divides(chunk, shape[s.axis])) {
+      const Size spare = ceil_div(shape[s.axis], Size(chunk)) * chunk - shape[s.axis];
+      keys = pad(keys, s.axis, 0, spare, kNowhere);
+      order = pad(order, s.axis, 0, spare);
+      shape[s.axis] = keys.shape()[s.axis];
     }
-    const Shape shape = s.source.shape();
-    if (!broadcasts_[old_.graph[s.old].operands[2]][s.axis]) {
-      s.source = gather(s.source, s.axis, expand(order, shape));
-      program_.trusted.insert(s.source.id);
+    Value terms = broadcasts_[old_.graph[s.old].operands[2]][s.axis]
+                      ? expand(slice(s.source, s.axis, 0, 1), shape)
+                      : trusted(gather(s.source, s.axis, expand(order, shape)));
+    Destination to = destination_of(s);
+    if (s.op == Op::kScatter) return trusted(put(to, s.op, s.axis, at_ends(keys, s.axis, keys), terms));
+
+    // A gradient starts as zeros, which need not be read back.
+    const bool is_blank = broadcasts_[old_.graph[s.old].operands[0]][s.axis] && !is_in_place(s.old);
+    const auto add = [&](Value places, Value sums) {
+      if (is_blank) sums = converted(slice(s.x, s.axis, 0, 1), sums.dtype()) + sums;
+      return trusted(put(to, is_blank ? Op::kScatter : s.op, s.axis, places, sums));
+    };
+    if (chunk > 1) {
+      // A run within a chunk is done at once. The first and the last may go on, so they are left for the second round.
+      const int inner = s.axis + 1;
+      const Value own = split(keys, s.axis, shape[s.axis] / chunk, chunk);
+      const Value sums = running_sums(own, inner, split(terms, s.axis, shape[s.axis] / chunk, chunk));
+      const Value first = slice(own, inner, 0, 1);
+      const Value last = slice(own, inner, chunk - 1, chunk);
+      const Value is_inside = pointwise(Op::kAnd, {differs(own, first), differs(own, last)});
+      add(joined(at_ends(own, inner, where(is_inside, own, kNowhere)), s.axis), joined(sums, s.axis));
+
+      Shape pairs = sums.shape();
+      pairs[inner] = 2;
+      Destination edges = copy_of(full(graph_, pairs, 0, sums.dtype()), "edges");
+      const Value edge = where(is_inside, kNowhere, cast(pointwise(Op::kEqual, {own, last}), DType::kI32));
+      terms = joined(trusted(put(edges, Op::kScatter, inner, at_ends(own, inner, edge), sums)), s.axis);
+      keys = joined(concat({first, last}, inner), s.axis);
     }
-    if (s.op == Op::kScatterAdd) {
-      const Value starts = expand(differs(keys, pad(keys, s.axis, 1, -1, kNowhere)), shape);
-      s.source.id = graph_.append({.op = Op::kSegmentedSum,
-                                   .dtype = s.source.dtype(),
-                                   .shape = shape,
-                                   .operands = {s.source.id, starts.id},
-                                   .attributes = attr::Axis{s.axis}});
-      // A gradient starts as zeros, which need not be read back.
-      if (broadcasts_[old_.graph[s.old].operands[0]][s.axis] && !is_in_place(s.old)) {
-        s.source = converted(slice(s.x, s.axis, 0, 1), s.source.dtype()) + s.source;
-        s.op = Op::kScatter;
-      }
-    }
-    s.index = expand(where(differs(keys, pad(keys, s.axis, -1, 1, kNowhere)), keys, kNowhere), shape);
-    const Value result = primitive(s);
-    program_.trusted.insert(result.id);
-    return result;
+    return add(at_ends(keys, s.axis, keys), running_sums(keys, s.axis, terms));
   }
 
   const Program& old_;

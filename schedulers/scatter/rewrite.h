@@ -21,6 +21,8 @@ struct ScatterForm {
   Kind kind = kInOrder;
   // Of kWidened: so many runs of the indices are added up apart.
   int parts = 1;
+  // Of kSorted: so many of the sorted terms are first added by themselves.
+  int chunk = 1;
 };
 
 // For each node, axes along which it is known not to vary.

@@ -44,6 +44,7 @@ TEST(Scatter, EveryFormGivesTheSameValues) {
     check(along_rows("bf16"), "M=3 N=1 K=5 x.offset=1 v.strides=1,3", form);
     check(table_text("f16", "output y"), "N=6 D=24 K=13", form);
     check(table_text("i32", "update x = y"), "N=6 D=3 K=13", form);
+    check(table_text("f32", "update x = y"), "N=6 D=16 K=9 x.strides=16,-1 x.offset=15", form);
   }
 }
 
@@ -117,8 +118,21 @@ TEST(Scatter, TheLastWriterWinsInAnyLayout) {
 TEST(Scatter, LongSumsIntoOnePlaceStayAccurate) {
   const std::string equal = "# values: at = 1\n# values: v = 0.1\n";
   EXPECT_NE(check(equal + along_rows("f32"), "M=1 N=2 K=70001").decision("form"), "select");
-  EXPECT_EQ(check(equal + table_text("f32", "update x = y"), "N=5 D=16 K=5000").decision("form"), "sorted");
+  EXPECT_EQ(check(equal + table_text("f32", "update x = y"), "N=900 D=16 K=5000").decision("form"), "sorted");
+  EXPECT_EQ(check(equal + table_text("f64", "update x = y"), "N=2 D=1 K=300001").decision("form"), "sorted");
   EXPECT_EQ(check(equal + table_text("bf16", "update x = y"), "N=500 D=2 K=100").decision("form"), "sorted");
+}
+
+TEST(Scatter, RunsOfEqualIndicesCrossChunks) {
+  for (const char* at : {"sample", "1", "position // 8", "position // 20", "position % 41"}) {
+    const std::string values = fmt::format("# values: at = {}\n", at);
+    check(values + table_text("bf16", "update x = y"), "N=41 D=20 K=61", "form=sorted,chunk=8");
+  }
+  const Outcome outcome = check(
+      "input x: f32[N, D]\ninput at: i64[K]\ninput v: f32[K, D]\ny = index_add(full([N, D], 2, f32), 0, at, v)\noutput "
+      "y",
+      "N=300 D=16 K=1024");
+  EXPECT_GT(std::stoi(outcome.decision("chunk")), 1);
 }
 
 TEST(Scatter, ManyIndicesAreSortedUnlessThereAreManyColumns) {

@@ -16,7 +16,7 @@ static void write_at(T* to, long at, T x) {
   reinterpret_cast<Unaligned<T>*>(to)[at].value = x;
 }
 
-template <class T>
-static void add_at(T* to, long at, T x) {
+template <class T, class Term>
+static void add_at(T* to, long at, Term x) {
   write_at(to, at, read_at(to, at) + x);
 }

@@ -144,7 +144,11 @@ static void transpose(T* __restrict to, long to_stride, const T* __restrict from
 
 template <class V>
 static V checked_index(V index, long extent, bools used, int* fault, int op) {
-  const bools outside = mask_of(Vec<unsigned long>(convert<long>(index)) >= (unsigned long)extent);
+  bools outside;
+  if constexpr (sizeof(V) == sizeof(ints))
+    outside = words(index) >= unsigned(lesser(extent, 1l << 31));
+  else
+    outside = mask_of(Vec<unsigned long>(index) >= (unsigned long)extent);
   if (any(outside & used)) {
     // The greatest op is named, whichever thread comes first.
     for (int seen = 0;
