@@ -214,7 +214,7 @@ void Coordinates::count_elements(const Kernel& kernel, int at, const Index& thre
   digits.from_tile_start = sum_of_inner_digits(digits, digits.extents);
 
   if (group.unroll() > 1 && group.reach() == group.tile() && !group.is_open() && group.is_whole() &&
-      group.digits[0].extent == group.unroll() && group.digits[0].binding == kUnroll) {
+      !digits.extent.is_dynamic() && group.digits[0].extent == group.unroll() && group.digits[0].binding == kUnroll) {
     const int64_t extent = digits.extent.value();
     const int64_t shortest = group.shortest > 0 ? std::min(group.shortest, extent) : extent;
     if (const int64_t whole = shortest / (group.tile() / group.unroll()); whole > 0) {

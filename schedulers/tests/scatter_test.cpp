@@ -176,7 +176,8 @@ TEST(Scatter, HasGeneralKernels) {
     for (const char* words : {"M=3 N=5 K=40", "M=1 N=1 K=1", "M=2 N=3 K=0", "M=9 N=4 K=3 x.strides=1,9"}) {
       const HostCall call = call_from_host(executor, parse_call_words(executor.graph(), words));
       EXPECT_THAT(kerf::check::against_reference(executor.graph(), call, std::nullopt), testing::IsEmpty()) << words;
-      for (const PlannedKernel& kernel : call.plan->kernels) EXPECT_TRUE(ahead.contains(kernel.source.key)) << words;
+      for (const PlannedKernel& kernel : call.plan->kernels)
+        EXPECT_TRUE(ahead.contains(kernel.source.key)) << kernel.source.text;
     }
   }
 }
