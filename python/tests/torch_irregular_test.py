@@ -79,7 +79,7 @@ def test_index_put(accumulate, order):
             ([None, j, None, i[0]], v[:, None]),
         ]
         results = [torch.ops.aten.index_put(x, indices, values, accumulate) for indices, values in spellings]
-        return *results, x.index_put([x[..., 0, 0] > 0], v[0], accumulate)
+        return *results, *(x.index_put([x[..., 0, 0] > 0], same, accumulate) for same in (v, v[0]))
 
     i, j = torch.tensor([[-1], [0], [3]]), torch.tensor([1, -4, 1, 2])
     check_taken(puts, (torch.randn(4, 4, 4, 4), i, j, torch.randn(4)))

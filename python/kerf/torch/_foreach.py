@@ -35,12 +35,16 @@ def _add_scaled(op: Any, x: torch.Tensor, a: torch.Tensor, b: torch.Tensor, valu
 def _for_each(op: Any, for_one: Callable[..., torch.Tensor]) -> Callable[..., Any]:
     is_listed = [isinstance(one.type, torch.ListType) or one.name == "scalars" for one in op._schema.arguments]
 
-    def decompose(*arguments: Any, **keywords: Any) -> list[torch.Tensor]:
+    def decompose(*arguments: Any, **keywords: Any) -> Any:
+        tensors = arguments[is_listed.index(True)]
+        # Tracing gives some ops on one bool another type than they have.
+        if any(tensor.dtype == torch.bool for tensor in tensors):
+            return NotImplemented
         return [
             for_one(
                 *(one[at] if listed else one for one, listed in zip(arguments, is_listed, strict=False)), **keywords
             )
-            for at in range(len(arguments[is_listed.index(True)]))
+            for at in range(len(tensors))
         ]
 
     return decompose

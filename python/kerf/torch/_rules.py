@@ -16,13 +16,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .._native import OpClass
 from . import _pairs
-from ._values import TYPE_NAMES, Size, hint, is_tensor, value_of
+from ._values import BYTE_FLOATS, TYPE_NAMES, Size, hint, is_tensor, value_of
 
 aten = torch.ops.aten
 prims = torch.ops.prims
 
 _HALVES = (torch.float16, torch.bfloat16)
-BYTE_FLOATS = (torch.float8_e4m3fn, torch.float8_e5m2)
 _SMALL_INTEGERS = (torch.uint8, torch.int8, torch.int16)
 # A region can be split between ops but not within one, so each must stay well within a fusion's limits.
 _MAX_PARTS = 1024

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ._layouts import like_the_operand
-from ._values import hint, inverse, is_plain, memory_order
+from ._values import BYTE_FLOATS, hint, inverse, is_plain, memory_order
 
 aten = torch.ops.aten
 
@@ -48,7 +48,11 @@ def _scatter_reduce(*arguments: Any, include_self: bool = True) -> Any:
 
 
 def _put_under_mask(x: torch.Tensor, axis: int, mask: torch.Tensor, value: torch.Tensor, accumulate: bool) -> Any:
-    mask = mask.reshape(*mask.shape, *[1] * (x.ndim - axis - mask.ndim))
+    """Only if each chosen place gets the same."""
+    inner = x.ndim - axis - mask.ndim
+    if mask.dtype != torch.bool or x.dtype in BYTE_FLOATS or (value.ndim > inner and value.numel() != 1):
+        return NotImplemented
+    mask, value = mask.reshape(*mask.shape, *[1] * inner), value.reshape(()) if value.ndim > inner else value
     return like_the_operand(torch.where(mask, x + value if accumulate else value, x), x)
 
 
@@ -83,8 +87,7 @@ def _index_put(
         return NotImplemented
     first = min(given)
     if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
-        is_fill = len(given) == 1 and given[first].dtype == torch.bool and values.numel() == 1 and x.itemsize > 1
-        return _put_under_mask(x, first, given[first], values.reshape(()), accumulate) if is_fill else NotImplemented
+        return _put_under_mask(x, first, given[first], values, accumulate) if len(given) == 1 else NotImplemented
     order = memory_order(torch.empty_like(x))
     low, high = min(map(order.index, given)), max(map(order.index, given)) + 1
     if not _can_merge(x, order[low:high]):

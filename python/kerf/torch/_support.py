@@ -7,8 +7,9 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._native import OpClass
-from ._rules import BYTE_FLOATS, RULES, Op, Rule, Scope, UnsupportedError
+from ._rules import RULES, Op, Rule, Scope, UnsupportedError
 from ._values import (
+    BYTE_FLOATS,
     NUMBER_TYPES,
     TYPE_NAMES,
     Size,

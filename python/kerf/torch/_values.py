@@ -13,6 +13,7 @@ from .._types import LONG_NAMES
 Size = int | torch.SymInt
 
 TYPE_NAMES: dict[torch.dtype, str] = {getattr(torch, long): short for short, long in LONG_NAMES.items()}
+BYTE_FLOATS = (torch.float8_e4m3fn, torch.float8_e5m2)
 NUMBER_TYPES = {torch.SymInt: "i64", torch.SymFloat: "f64", torch.SymBool: "bool"}
 
 # Stands for a size that depends on data, where only its order of magnitude matters.
