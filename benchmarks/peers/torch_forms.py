@@ -76,6 +76,22 @@ def _expert_combine(hidden: Tensor, tokens: Tensor, results: Tensor, weights: Te
     return ()
 
 
+def _expert_routing(logits: Tensor, scale: Tensor) -> Tensors:
+    best, chosen = logits.softmax(1, dtype=torch.float32).topk(len(scale))
+    return chosen, best / best.sum(1, keepdim=True) * scale
+
+
+def _top_k(logits: Tensor) -> Tensors:
+    best, tokens = logits.topk(50)
+    return tokens, best.softmax(1, dtype=torch.float32)
+
+
+def _top_p(logits: Tensor) -> Tensors:
+    ordered, tokens = logits.sort(descending=True, stable=True)
+    probability = ordered.softmax(1, dtype=torch.float32)
+    return tokens, probability.minimum((0.9 - probability.cumsum(1) + probability).relu_())
+
+
 def _normalise_image(image: Tensor, centre: Tensor, scale: Tensor, *, dtype: torch.dtype) -> Tensors:
     return (((image / 255 - centre) * scale).permute(0, 3, 1, 2).to(dtype, memory_format=torch.contiguous_format),)
 
@@ -93,6 +109,11 @@ def _quantise_rows(x: Tensor) -> Tensors:
 def _quantise_blocks(x: Tensor) -> Tensors:
     q, scale = _quantised(x, 448)
     return q.to(torch.float8_e4m3fn), scale
+
+
+def _few(elements: int) -> int:
+    """A sort does not wait for memory, and more would take PyTorch seconds for each call."""
+    return min(elements, 2**23)
 
 
 def _below(symbol: str) -> Callable[[Sizes, tuple[int, ...]], Tensor]:
@@ -149,6 +170,10 @@ IRREGULAR_FORMS = {
     "histogram": Form(
         lambda bins, at, w: (bins.index_add(0, at, w),), lambda n: {"N": 1024, "K": n // 2}, integers=_below("N")
     ),
+    "expert_routing": Form(_expert_routing, lambda n: {"T": _few(n) // 128, "E": 128, "K": 8}, has_ties=True),
+    "top_k_vocabulary": Form(_top_k, _rows("B", "V", 128256), has_ties=True),
+    "top_p_sampling": Form(_top_p, lambda n: _rows("B", "V", 32000)(_few(n))),
+    "sort": Form(lambda x: tuple(x.sort(stable=True)), lambda n: _rows("K", "R")(_few(n))),
     "normalise_image": Form(
         _normalise_image,
         lambda n: {"B": n // (3 * 224 * 224), "H": 224, "W": 224},

@@ -25,6 +25,8 @@ TOLERANCE = {"f16": 2**-10, "bf16": 2**-7, "f8e4m3": 2**-3, "f8e5m2": 2**-2}
 F32_TOLERANCE = 4e-5
 # What a peer may assume of an input, beyond the workload's formula.
 VALID_INPUTS = {"softmax_inner_backward": {"y": functools.partial(torch.softmax, dim=1)}}
+# As peaked as a model's. Among flat ones, the last kept probability is the difference of two far larger sums.
+VALID_INPUTS["top_p_sampling"] = {"logits": functools.partial(torch.mul, other=4)}
 
 
 def translation(graph: Graph, case: Case, device: str, rand: Rand) -> Function:
