@@ -177,8 +177,9 @@ class Planner {
     };
     if (std::ranges::any_of(plan_.kernels, taken)) return;
     const Scheduled& first = plan_.kernels[0].scheduled;
-    fail("the scheduler {} refuses: {}; {} would accept", controls_.scheduler, first.refusals[0].why,
-         first.schedule.scheduler);
+    const bool was_asked = !first.refusals.empty() && first.refusals[0].scheduler == controls_.scheduler;
+    fail("the scheduler {} refuses: {}; {} would accept", controls_.scheduler,
+         was_asked ? first.refusals[0].why : "it is for another kind of kernel", first.schedule.scheduler);
   }
 
   Plan& plan_;

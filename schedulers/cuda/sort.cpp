@@ -21,6 +21,7 @@ constexpr int64_t kRowsOfWindows = 8;
 constexpr int64_t kLongestUnselected = 512;
 constexpr int kLeastThreads = 128;
 constexpr int kMostThreads = 512;
+constexpr int kLargestTile = kSortedShare * kMostThreads;
 // What keeps a multiprocessor's schedulers busy with a network.
 constexpr int kBusyThreads = 512;
 // From ptxas, for the shares above.
@@ -68,13 +69,18 @@ class SortScheduler {
         : length <= kLongestNetwork ? "network"
                                     : "radix",
         because<"the first {} of {} elements are used">(window_, length));
-    if (method == "radix" && sorts_.size() > 1)
-      return refuse<"{} long sorts would gain nothing from sharing a kernel">(sorts_.size());
+    if (method != "network" && sorts_.size() > 1)
+      return refuse<"{} long sorts gain little from sharing a kernel">(sorts_.size());
     if (kernel_.has(OpKind::kScan) && (method != "network" || !rows_.inner))
       return refuse<"a scan shares a kernel only with the sort of a short, contiguous row">();
     rows_.kept.blocks = kOpen;
     choose_vector();
-    return method == "network" ? by_network() : method == "selection" ? by_selection() : by_radix();
+    if (method == "network") return by_network();
+    Schedule schedule = method == "selection" ? by_selection() : by_radix();
+    const bool is_selected = window_ < length && window_ <= cuda::widest_long_window(rows_.reduced.threads);
+    if (is_selected != (method == "selection"))
+      fail("'method' cannot be {} for a window of {} and {} threads", method, window_, rows_.reduced.threads);
+    return schedule;
   }
 
  private:
@@ -148,20 +154,21 @@ class SortScheduler {
   }
 
   Schedule by_selection() {
-    const int threads = std::clamp(ceil_power(4 * window_), kLeastThreads, kMaxBlockThreads);
+    const int threads =
+        decisions_.choose("threads", std::clamp(ceil_power(4 * window_), kLeastThreads, kMaxBlockThreads),
+                          because<"they hold candidates for a window of {}">(window_));
     const bool fills =
         rows_.count * rows_.length >= int64_t{target_.multiprocessors} * kMaxBlockThreads * kSelectedShare;
-    loop(decisions_.choose("threads", threads, because<"they hold candidates for a window of {}">(window_)),
-         std::bit_floor<unsigned>(
-             std::clamp(kBytesInFlight / loaded_bytes(), 1, fills ? kSelectedShare : kSortedShare)) >>
-             halvings_);
+    const int share =
+        std::min({kBytesInFlight / loaded_bytes(), fills ? kSelectedShare : kSortedShare, kLargestTile / threads});
+    loop(threads, static_cast<int>(std::bit_floor<unsigned>(share)) >> halvings_);
     return share_rows(kLoopRegisters);
   }
 
   // Larger tiles write longer runs, but a short row is done sooner by many blocks.
   Schedule by_radix() {
     const int64_t each = rows_.count * rows_.length / target_.multiprocessors;
-    const int most = (kSortedShare >> halvings_) * kMostThreads;
+    const int most = kLargestTile >> halvings_;
     const int tile = std::clamp(ceil_power(std::min(each, rows_.length)), 4 * cuda::kRadix, most);
     const int threads = decisions_.choose("threads", tile < most ? cuda::kRadix : kMostThreads,
                                           because<"a multiprocessor gets {} elements">(each));

@@ -61,7 +61,7 @@ TEST(Sorts, OfEveryType) {
     SCOPED_TRACE(type);
     check(values + sort_text(1, type), sizes(3, 100));
     check(values + sort_text(1, type, /*descending=*/true), sizes(1, 2500));
-    check(values + top_text(20, 1, type), sizes(1, 2500));
+    check(values + top_text(21, 1, type), sizes(1, 2500));
   }
 }
 
@@ -150,6 +150,11 @@ TEST(Sorts, SchedulesByHand) {
               HasSubstr("a power of two of threads"));
   EXPECT_THAT(error("tile row[$0] = block(*)\ntile col[$1] = serial(*) thread(64)\nsweep col"),
               HasSubstr("a radix sort needs 256 threads"));
+}
+
+TEST(Sorts, OtherSchedulersAreNotForThem) {
+  EXPECT_THAT(error_of([] { plan(sort_text(1), sizes(3, 9), "scheduler=pointwise"); }),
+              HasSubstr("another kind of kernel"));
 }
 
 TEST(Sorts, ARowWhosePositionsOverflowIsAnError) {

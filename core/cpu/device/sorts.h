@@ -58,6 +58,20 @@ static void sort_by_counting(Entries<Key> from, Entries<Key> to, long count) {
   }
 }
 
+// Counts N digits, and if it Moves, their entries go where the counts were. All places are found before the first is
+// written, since a load may wait for the addresses of earlier stores.
+template <int N, bool Moves, class Key>
+static void distribute(Entries<Key> from, Entries<Key> to, long first, unsigned shift, unsigned* next) {
+  unsigned digits[N], places[N];
+#pragma GCC unroll 8
+  for (int i = 0; i < N; ++i) digits[i] = (from.keys[first + i] >> shift) % 256;
+#pragma GCC unroll 8
+  for (int i = 0; i < N; ++i) places[i] = next[digits[i]]++;
+#pragma GCC unroll 8
+  for (int i = 0; i < N && Moves; ++i)
+    to.keys[places[i]] = from.keys[first + i], to.positions[places[i]] = from.positions[first + i];
+}
+
 // Gives the one of the two that ends up sorted. Longer rows go byte by byte, but for those in which all keys agree.
 template <class Key>
 static Entries<Key> sort_entries(Entries<Key> from, Entries<Key> to, long count) {
@@ -69,17 +83,15 @@ static Entries<Key> sort_entries(Entries<Key> from, Entries<Key> to, long count)
   for (unsigned shift = 0; shift < 8 * sizeof(Key); shift += 8) {
     if ((differing >> shift) % 256 == 0) continue;
     unsigned next[256] = {};
-    for (long at = 0; at < count; ++at) ++next[(from.keys[at] >> shift) % 256];
+    long at = 0;
+    for (; at + 8 <= count; at += 8) distribute<8, false>(from, to, at, shift, next);
+    for (; at < count; ++at) distribute<1, false>(from, to, at, shift, next);
     for (unsigned digit = 0, sum = 0; digit < 256; ++digit) {
       sum += next[digit];
       next[digit] = sum - next[digit];
     }
-    for (long at = 0; at < count; ++at) {
-      const Key key = from.keys[at];
-      const unsigned place = next[(key >> shift) % 256]++;
-      to.keys[place] = key;
-      to.positions[place] = from.positions[at];
-    }
+    for (at = 0; at + 8 <= count; at += 8) distribute<8, true>(from, to, at, shift, next);
+    for (; at < count; ++at) distribute<1, true>(from, to, at, shift, next);
     const Entries<Key> sorted = to;
     to = from, from = sorted;
   }

@@ -221,6 +221,7 @@ struct Selection {
   // Its position is doubled, and the lowest bit remembers the sign of a zero.
   using Item = Ranked<sizeof(typename Order::Key)>;
   Item candidates[Threads], scratch[2 * Threads];
+  // The slot after the kept ones stays empty, since a load of the last of them may be widened into it.
   int count;
 
   // Each thread brings N items. The first `kept` of all become the candidates.
@@ -232,7 +233,7 @@ struct Selection {
     for (int i = 0; i < N; ++i) {
       if (first < Threads) candidates[first + i] = first + i < kept ? items[i] : Item::last();
     }
-    if (first == 0) count = kept;
+    if (first == 0) count = kept + 1;
     __syncthreads();
   }
 
@@ -272,7 +273,7 @@ __device__ void start_selection(void* state, int kept) {
   auto& selection = *static_cast<Selection<Order, Threads>*>(state);
   __syncthreads();
   selection.candidates[threadIdx.x] = Selection<Order, Threads>::Item::last();
-  if (threadIdx.x == 0) selection.count = kept;
+  if (threadIdx.x == 0) selection.count = kept + 1;
 }
 
 // The tile has Threads * Share slots, and holds the row from `start` on.
