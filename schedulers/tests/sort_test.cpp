@@ -81,6 +81,15 @@ TEST(Sorts, SelectFromRowsThatDefeatAThreshold) {
   }
 }
 
+// A thread with many elements first selects by the leading bits alone.
+TEST(Sorts, SelectAmongKeysThatDifferOnlyInTheirLastBits) {
+  for (const char* values : {"1 + round(uniform * 300) * 2.0 ** -23", "round(normal * 4) / 4", "round(normal * 4) / 3",
+                             "where(position % 50 == 3, nan, normal * 2.0 ** -145)"}) {
+    Fusion fusion(fmt::format("# values: x = {}\n{}", values, top_text(4)), target().cpu ? "" : "threads=4");
+    for (const int length : {128, 77}) fusion.check(sizes(70, length));
+  }
+}
+
 TEST(Sorts, WindowsOfAnyWidth) {
   Fusion fusion("input x: f32[M, N]\ninput like: f32[K]\ny = topk(x, K) * like\noutput y");
   for (const int k : {0, 1, 5, 40, 299, 300})

@@ -67,10 +67,7 @@ struct RadixBlock {
     const Key first = byte == 0 && begin < end ? Order::key_of(*from) : 0;
     if (threadIdx.x < kRadix) offsets[threadIdx.x] = 0;
     __syncthreads();
-    // Backward, so that L2 still holds the first tiles when they are read again.
-    for (unsigned tile = (end - begin + kTile - 1) / kTile; tile-- > 0;) {
-      const unsigned at = begin + tile * kTile + first_in_tile();
-      if (left_for_warp(end - at) <= 0) continue;
+    for (unsigned at = begin + first_in_tile(); left_for_warp(end - at) > 0; at += kTile) {
       Key own[Share];
       fetch(own, from + at, end - at, byte, first, differing);
 #pragma unroll

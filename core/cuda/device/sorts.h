@@ -153,60 +153,119 @@ __device__ void sort_in_team(Item (&items)[N], Item* scratch) {
   }
 }
 
-// Both are sorted.
+// Both are sorted. `next` becomes the least of those that were ever dropped.
 template <class Item, int N>
-__device__ void keep_least(Item (&items)[N], const Item (&others)[N]) {
+__device__ void keep_least(Item (&items)[N], const Item (&others)[N], Item& next) {
 #pragma unroll
-  for (int i = 0; i < N; ++i) items[i] = others[N - 1 - i] < items[i] ? others[N - 1 - i] : items[i];
+  for (int i = 0; i < N; ++i) {
+    Item dropped = others[N - 1 - i];
+    put_in_order(items[i], dropped);
+    next = dropped < next ? dropped : next;
+  }
   sort_bitonic(items);
 }
 
-// Sorts a team's row in place, if `rows_left` is positive. Its length is from Shortest to Team * Share, in whole
-// vectors. Unless Kept is 0, only so many are sorted and the others dropped.
-template <class Order, int Team, int Share, int Vector, int Shortest, int Kept>
-__device__ void sort_short_row(void* row, int* positions, long long rows_left, int length) {
+// A team's row in shared memory. Its length is from Shortest to Team * Share, in whole vectors.
+template <class Order, int Team, int Share, int Vector, int Shortest>
+struct ShortRow {
   using Bits = typename Order::Bits;
   using Item = Ranked<sizeof(Bits)>;
   struct alignas(Vector * sizeof(Bits)) Lanes {
     Bits lane[Vector];
   };
-  constexpr int N = Kept > 0 ? Kept : Share;
-  const int member = threadIdx.x % Team;
-  __syncthreads();
-  Item items[N], more[N];
+  Bits* bits;
+  bool exists;
+  int length;
+
+  __device__ static Item item_of(Bits x, unsigned position) { return Item::of(Order::key_of(x), position); }
+
+  // Makes N items of a thread's elements, from its `first` on.
+  template <class AnyItem, int N, class Make>
+  __device__ void fetch(AnyItem (&items)[N], int first, Make make) const {
+    Lanes lanes;
 #pragma unroll
-  for (int step = 0; step < Share / Vector; ++step) {
-    const int vector = step * Team + member;
-    const bool is_inside = (step + 1) * Team * Vector <= Shortest || vector * Vector < length;
-    const Lanes lanes = is_inside && rows_left > 0 ? static_cast<Lanes*>(row)[vector] : Lanes();
-#pragma unroll
-    for (int v = 0; v < Vector; ++v) {
-      const int slot = step * Vector + v;
-      (slot < N ? items : more)[slot % N] =
-          is_inside ? Item::of(Order::key_of(lanes.lane[v]), vector * Vector + v) : Item::last();
-      if (Kept == 0 || slot % N != N - 1) continue;
-      sort_registers(slot < N ? items : more);
-      if (slot >= N) keep_least(items, more);
+    for (int i = 0; i < N; ++i) {
+      const int step = (first + i) / Vector, v = (first + i) % Vector, vector = step * Team + threadIdx.x % Team;
+      const bool is_inside = (step + 1) * Team * Vector <= Shortest || vector * Vector < length;
+      if (i == 0 || v == 0) lanes = is_inside && exists ? reinterpret_cast<const Lanes*>(bits)[vector] : Lanes();
+      items[i] = is_inside ? make(lanes.lane[v], vector * Vector + v) : AnyItem::last();
     }
   }
-  if constexpr (Kept == 0) sort_in_team<Team>(items, reinterpret_cast<Item*>(positions));
+
+  // Each thread of the team gets the least N items, and is given the one after them.
+  template <class AnyItem, int N, class Make>
+  __device__ AnyItem least(AnyItem (&items)[N], Make make) const {
+    AnyItem more[N], next = AnyItem::last();
+    fetch(items, 0, make);
+    sort_registers(items);
 #pragma unroll
-  for (int partner = Kept > 0 ? Team / 2 : 0; partner > 0; partner /= 2) {
+    for (int first = N; first < Share; first += N) {
+      fetch(more, first, make);
+      sort_registers(more);
+      keep_least(items, more, next);
+    }
 #pragma unroll
-    for (int i = 0; i < N; ++i) more[i] = from_partner(items[i], partner);
-    keep_least(items, more);
+    for (int partner = Team / 2; partner > 0; partner /= 2) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) more[i] = from_partner(items[i], partner);
+      const AnyItem other = from_partner(next, partner);
+      next = other < next ? other : next;
+      keep_least(items, more, next);
+    }
+    return next;
   }
 
-  const int first = member * N;
-  const bool writes = rows_left > 0 && (Kept == 0 || member == 0);
-  Bits values[N];
+  // An f32 gives the last bits of its key to its position, so that ordering two takes 2 instructions instead of 6.
+  // That fails only if the rest cannot tell the last item from the next. The warp then starts again.
+  template <int N>
+  __device__ void select(Item (&items)[N]) const {
+    if constexpr (Order::kIsReal && sizeof(Bits) == 4 && Share >= 4 * N) {
+      constexpr unsigned kLost = Team * Share - 1;
+      unsigned all_bits = 0;
+      Ranked<2> rough[N];
+      const Ranked<2> next = least(rough, [&](Bits x, unsigned position) {
+        all_bits |= x;
+        return Ranked<2>{(Order::key_of(x) & ~kLost) | position};
+      });
+      if (__ballot_sync(~0u, (rough[N - 1].word ^ next.word) <= kLost) == 0 ||
+          __ballot_sync(~0u, all_bits & kLost) == 0) {
 #pragma unroll
-  for (int i = 0; i < N; ++i)
-    values[i] = writes && first + i < length ? static_cast<Bits*>(row)[items[i].position()] : 0;
+        for (int i = 0; i < N; ++i) {
+          const unsigned position = rough[i].word & kLost;
+          items[i] = exists && i < length ? item_of(bits[position], position) : Item::last();
+        }
+        return sort_registers(items);
+      }
+    }
+    least(items, item_of);
+  }
+};
+
+// Sorts a team's row in place, if `rows_left` is positive. Unless Kept is 0, only so many are sorted.
+template <class Order, int Team, int Share, int Vector, int Shortest, int Kept>
+__device__ void sort_short_row(void* values, int* positions, long long rows_left, int length) {
+  using Row = ShortRow<Order, Team, Share, Vector, Shortest>;
+  using Bits = typename Row::Bits;
+  constexpr int N = Kept > 0 ? Kept : Share;
+  const Row row{static_cast<Bits*>(values), rows_left > 0, length};
+  typename Row::Item items[N];
+  __syncthreads();
+  if constexpr (Kept > 0) {
+    row.select(items);
+  } else {
+    row.fetch(items, 0, Row::item_of);
+    sort_in_team<Team>(items, reinterpret_cast<typename Row::Item*>(positions));
+  }
+
+  const int first = threadIdx.x % Team * N;
+  const bool writes = row.exists && (Kept == 0 || first == 0);
+  Bits sorted[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) sorted[i] = writes && first + i < length ? row.bits[items[i].position()] : 0;
   __syncthreads();
   if (writes) {
 #pragma unroll
-    for (int i = 0; i < N; ++i) static_cast<Bits*>(row)[first + i] = values[i];
+    for (int i = 0; i < N; ++i) row.bits[first + i] = sorted[i];
 #pragma unroll
     for (int i = 0; i < N; ++i) positions[first + i] = items[i].position();
   }

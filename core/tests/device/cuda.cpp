@@ -22,6 +22,7 @@ extern const uint4 threadIdx;
 float __uint_as_float(unsigned);
 float __int_as_float(int);
 unsigned __float_as_uint(float);
+unsigned __ballot_sync(unsigned, int);
 unsigned __byte_perm(unsigned, unsigned, unsigned);
 int __float2int_rz(float);
 int __double2int_rz(double);
