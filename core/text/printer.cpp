@@ -12,7 +12,8 @@ constexpr size_t kMaxNestedLength = 56;
 // An update casts and expands by itself.
 NodeId before_update(const Graph& graph, NodeId id) {
   if (graph[id].op == Op::kExpand) id = graph[id].operands[0];
-  return graph[id].operands[0];
+  // An 8-bit float is not cast to its own type.
+  return graph[id].op == Op::kCast ? graph[id].operands[0] : id;
 }
 
 // A symbol or a scalar that is an output casts by itself too.

@@ -104,6 +104,28 @@ TEST(Scatter, OldValuesAreReadBeforeTheUpdate) {
     check(std::string(kCaches) + rest, "B=2 S=9 D=9 T=3");
 }
 
+TEST(Scatter, SaysWhatCannotShareItsKernel) {
+  const auto reasons = [](const std::string& rest) {
+    const Outcome outcome = check("input x: f32[N]\ninput at: i64[N]\ninput v: f32[N]\n" + rest, "N=12");
+    std::string text;
+    for (const Cut& cut : outcome.call.plan->cuts) text += cut.why + "\n";
+    return text;
+  };
+  EXPECT_THAT(reasons("y = scatter(x, 0, at, v)\noutput y"), HasSubstr("nothing else can touch it"));
+  EXPECT_THAT(reasons("new = scatter(x, 0, at, v)\nupdate x = new\ny = new * v\noutput y"),
+              HasSubstr("is complete only"));
+  EXPECT_THAT(reasons("update x = scatter(x, 0, at, softmax(v))"), HasSubstr("are walked in order"));
+  EXPECT_THAT(reasons("update x = scatter(x, 0, at, flip(cumsum(v, 0), 0))"), HasSubstr("in reverse"));
+}
+
+TEST(Scatter, IntoACacheOfEightBitFloats) {
+  const std::string text =
+      "input x: f8e4m3[N, D]\ninput at: i64[K, 1]\ninput v: f32[K, D]\n"
+      "update x = scatter(x, 0, expand(at, [K, D]), cast(v, f8e4m3))";
+  EXPECT_TRUE(touches_little(check(text, "N=9 D=32 K=3")));
+  EXPECT_THAT(to_formulas(parse_fusion(text)), HasSubstr("scatter("));
+}
+
 TEST(Scatter, TheLastWriterWinsInAnyLayout) {
   const std::string text =
       "input x: f32[N, D]\ninput i: i64[A, B]\ninput v: f32[A, B, D]\n"
@@ -195,6 +217,14 @@ TEST(CpuScatter, TasksTakeRowsOrRunsOfColumns) {
   const std::string text = table_text("f32", "update x = y");
   EXPECT_EQ(check(text, "N=5 D=777 K=9", "tasks=16").kernel().launch.blocks, 2);
   EXPECT_EQ(check(text, "N=5 D=3 K=29", "tasks=16").kernel().launch.blocks, 1);
+}
+
+TEST(CpuScatter, OnlySumsThatWouldLoseDigitsLeaveTheWalk) {
+  const std::string rows = table_text("f32", "update x = y");
+  EXPECT_EQ(plan(rows, "N=900 D=64 K=256").decision("form"), "in_order");
+  EXPECT_EQ(plan(rows, "N=900 D=64 K=257").decision("form"), "sorted");
+  EXPECT_EQ(plan(rows, "N=9 D=64 K=257").decision("form"), "widened");
+  EXPECT_EQ(check(rows, "N=900 D=20 K=1100").decision("chunk"), "64");
 }
 
 TEST(CpuScatter, AHistogramHasSumsForEachTask) {
