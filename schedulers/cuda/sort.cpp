@@ -232,9 +232,8 @@ std::vector<GeneralChoice> general_sorts_on_gpu(const Rows& rows, const Target& 
     kept.blocks = kept.any_blocks ? kOpen : 1;
     return Schedule{.tiling = on_gpu({kept, swept}), .swept = 1, .blocks_per_sm = 1};
   };
-  Factors team{.name = "col", .axes = rows.reduced.axes, .unroll = kGeneralShare, .threads = kGeneralTeam};
+  const Factors team{.name = "col", .axes = rows.reduced.axes, .unroll = kGeneralShare, .threads = kGeneralTeam};
   Factors loop = team;
-  team.shortest = 1;
   loop.serial = true;
   loop.threads = cuda::kRadix;
   Factors split = loop;
