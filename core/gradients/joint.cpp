@@ -5,7 +5,6 @@
 
 #include "core/gradients/cancellation.h"
 #include "core/gradients/rules.h"
-#include "core/graph/evaluation.h"
 #include "core/graph/program.h"
 
 namespace kerf {

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "core/graph/builder_checks.h"
-#include "core/graph/evaluation.h"
 #include "core/support/names.h"
 #include "core/text/text.h"
 

@@ -23,7 +23,9 @@ inline bool is_float(DType type) { return kind_of(type) == Kind::kFloat; }
 inline bool is_half(DType type) { return type == DType::kF16 || type == DType::kBF16; }
 inline bool is_f8(DType type) { return type == DType::kF8E4M3 || type == DType::kF8E5M2; }
 
-// The type in which values of `type` are computed and held between ops.
+// The type to which an op converts its operands and its result. Only halves are not rounded between ops.
+inline DType evaluated_as(DType type) { return is_half(type) ? DType::kF32 : type; }
+// The type of the registers that hold it. In those, a narrow integer wraps as if they had its width.
 DType computed_as(DType type);
 // Whether it exists only in memory.
 inline bool is_narrow(DType type) { return computed_as(type) != type; }

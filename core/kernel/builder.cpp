@@ -5,7 +5,6 @@
 #include <deque>
 #include <set>
 
-#include "core/graph/evaluation.h"
 #include "core/kernel/axis_order.h"
 #include "core/kernel/branches.h"
 #include "core/kernel/in_place.h"

@@ -108,11 +108,13 @@ void Kernel::for_each_index(const std::function<void(Index&)>& visit) {
 
 int64_t Kernel::index_bound() const {
   int64_t bound = elements(all_axes());
-  for (const Scalar& scalar : scalars) {
-    visit_indices(scalar, [&](const Index& index) { bound = std::max(bound, index.magnitude()); });
-    for (const Condition& condition : scalar.mask) bound = std::max(bound, std::abs(condition.bound.value()));
-  }
-  for (const Store& store : stores) bound = std::max(bound, store.offset.magnitude());
+  const auto include = [&](const Index& index, const Mask& mask) {
+    bound = std::max(bound, index.magnitude());
+    for (const Condition& condition : mask)
+      bound = std::max({bound, condition.index.magnitude(), std::abs(condition.bound.value())});
+  };
+  for (const Scalar& scalar : scalars) include(scalar.index, scalar.mask);
+  for (const Store& store : stores) include(store.offset, store.mask);
   return bound;
 }
 

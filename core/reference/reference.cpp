@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "core/graph/call.h"
-#include "core/graph/evaluation.h"
 #include "core/reference/compensated_sum.h"
 #include "core/reference/philox.h"
 

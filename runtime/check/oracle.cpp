@@ -5,7 +5,6 @@
 
 #include "core/graph/builder.h"
 #include "core/graph/call.h"
-#include "core/graph/evaluation.h"
 #include "core/reference/reference.h"
 #include "runtime/check/sorted_ranges.h"
 

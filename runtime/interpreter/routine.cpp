@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <utility>
 
-#include "core/graph/evaluation.h"
 #include "runtime/interpreter/kernel.h"
 
 namespace kerf::interpreter {

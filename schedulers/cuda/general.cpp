@@ -167,7 +167,8 @@ std::vector<GeneralChoice> with_scans(const GeneralProblem& problem) {
                          problem.length <= kLongestShortRow});
     }
   }
-  if (found.sweeps.list.size() == 1 && can_look_back(problem.kernel, found)) {
+  // An empty row would have no block to write its reductions.
+  if (!problem.kernel.has(OpKind::kReduction) && can_look_back(problem.kernel, found)) {
     choices.push_back({"long rows, split", dealt(1, kThreads, kWarp, /*looks_back=*/true),
                        problem.rows < int64_t{kBlocksPerSm} * problem.target.multiprocessors});
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/graph/evaluation.h"
 #include "core/graph/index_checks.h"
 #include "schedulers/scatter/homes.h"
 
