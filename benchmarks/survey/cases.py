@@ -93,6 +93,8 @@ def _draw(workloads: list[Workload], shapes_of: ShapesOf, seed: str) -> Case:
 
 def random_cases(workloads: list[Workload], shapes_of: ShapesOf, count: int, seed: int) -> list[Case]:
     """The families take turns. Each has draws of its own, which a new family does not change."""
+    # One that lists only calls has no sizes to draw near.
+    workloads = [workload for workload in workloads if workload.sizes()]
     families = sorted({workload.family for workload in workloads})
     turns = ((family, turn) for turn in itertools.count() for family in families)
     return [

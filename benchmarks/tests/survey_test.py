@@ -61,7 +61,7 @@ class Survey(unittest.TestCase):
 
     def test_random_sizes_are_seeded_large_and_legal(self) -> None:
         workloads = load_workloads()
-        families = {workload.family for workload in workloads}
+        families = {workload.family for workload in workloads if workload.sizes()}
         cases = random_cases(workloads, self.bench.shapes, len(families), seed=7)
         self.assertEqual({case.workload.family for case in cases}, families)
         self.assertEqual(cases[:5], random_cases(workloads, self.bench.shapes, 5, seed=7))
