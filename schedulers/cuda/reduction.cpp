@@ -40,8 +40,9 @@ void tile_outer(const Kernel& kernel, Rows& rows, Decisions& decisions) {
   const int deep = power_of_two_near(rows.length / kMinVectorsPerThread, 1, kBlockThreads);
   int wide = power_of_two_near(vectors, 1, std::max(line, kBlockThreads / deep));
   // Threads beside a few tall columns would idle, and single elements leave the others too little in flight.
+  // A block of three columns would be too small for the partial results that the last one can merge.
   const bool is_exact =
-      rows.kept.vector == 1 && deep == kBlockThreads && vectors < kWarp / 2 && 4 * vectors <= 3 * wide;
+      rows.kept.vector == 1 && deep == kBlockThreads && vectors > 4 && vectors < kWarp / 2 && 4 * vectors <= 3 * wide;
   if (is_exact) wide = static_cast<int>(vectors);
   rows.kept.threads = decisions.choose("column threads", wide,
                                        because<"{} vectors lie side by side, and {} fill a cache line">(vectors, line));
