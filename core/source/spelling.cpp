@@ -108,7 +108,8 @@ std::vector<DeclaredArgument> Spelling::size_arguments() const {
 // `role` tells apart parameters for the same size.
 std::string Spelling::size_parameter(const Size& size, std::string_view type, std::string_view role,
                                      std::array<uint32_t, 3> bits) {
-  const std::string wish = std::string(role) + size.text();
+  // Or the stride of a flipped axis would be named as its opposite.
+  const std::string wish = std::string(role) + (size.text().starts_with('-') ? "minus" : "") + size.text();
   const auto [entry, is_new] = sizes_.try_emplace({wish, size.value()});
   DeclaredArgument& parameter = entry->second;
   if (is_new) {

@@ -3,7 +3,17 @@
 
 #include "core/cpu/device/accumulators.h"
 
-// What all earlier elements come to. A sum is a double, or its error would grow with the length of the row.
+template <class V>
+struct KahanSum {
+  V sum = V(), excess = V();
+  void add(V x) {
+    const V term = x - excess, next = sum + term;
+    if constexpr (kIsReal<V>) excess = where(isfinite(next), next - sum - term, V());
+    sum = next;
+  }
+};
+
+// What all earlier elements come to. A sum has extra digits, or its error would grow with the length of the row.
 template <class Accumulator, bool OfOneRow>
 struct Carry {
   Accumulator all;
@@ -12,9 +22,9 @@ struct Carry {
 };
 template <>
 struct Carry<Sum<floats>, false> {
-  doubles all = doubles();
-  void merge(const Sum<floats>& later) { all += convert<double>(later.value); }
-  Sum<floats> state() const { return {convert<float>(all)}; }
+  KahanSum<floats> all;
+  void merge(const Sum<floats>& later) { all.add(later.value); }
+  Sum<floats> state() const { return {all.sum}; }
 };
 template <>
 struct Carry<Sum<floats>, true> {
@@ -74,22 +84,21 @@ struct RowScan {
   auto result() const { return lanes.result(); }
 };
 
-// Kahan's sum, which starts afresh in the lanes that say so.
+// A sum that starts afresh in the lanes that say so.
 template <class V>
 struct SegmentedSum {};
 template <class V>
 struct ColumnScan<SegmentedSum<V>> {
-  V sum = V(), excess = V();
+  KahanSum<V> all;
   void add(V x, bools starts) {
-    const V term = x - excess, next = sum + term;
-    if constexpr (kIsReal<V>) excess = where(isfinite(next) & ~starts, next - sum - term, V());
-    sum = where(starts, x, next);
+    all.add(x);
+    all = {where(starts, x, all.sum), where(starts, V(), all.excess)};
   }
   template <class F>
   void combine(const ColumnScan& other, F) {
     *this = other;
   }
-  V result() const { return sum; }
+  V result() const { return all.sum; }
 };
 template <class V>
 struct RowScan<SegmentedSum<V>> {
@@ -98,7 +107,7 @@ struct RowScan<SegmentedSum<V>> {
   void add(V x, bools starts) {
     for (int v = 0; v < kLanes; ++v) {
       carry.add(x[v] - V(), starts[v] - bools());
-      lanes[v] = carry.sum[0];
+      lanes[v] = carry.all.sum[0];
     }
   }
   template <class F>
