@@ -75,7 +75,7 @@ wide_indices_everywhere() {
 }
 
 sum_is_recomputable() {
-  edit schedulers/recompute/training.cpp 's/if \(is_reduction\(node.op\)/& \&\& node.op != Op::kSum/'
+  edit schedulers/recompute/training.cpp 's/if \((spans_rows\(node.op\))/if ((\1 \&\& node.op != Op::kSum)/'
   slows '^training/(gelu_layer_norm|batch_norm_relu)/bf16/.*/min-cut' '(DRAM bytes|instructions)'
 }
 
@@ -148,7 +148,7 @@ barrier_dropped() {
 }
 
 carry_loses_its_tile() {
-  edit core/cuda/scan.cpp 's/\{at\(carries.at\(scan.id\)\), at\(scan.total\)\}/{at(carries.at(scan.id)), at(scan.before)}/'
+  edit core/cuda/scan.cpp 's/\{carried, at\(scan.total\)\}/{carried, at(scan.before)}/'
   breaks '^running_sum/f32/R=4096/' 'wrong values'
 }
 
