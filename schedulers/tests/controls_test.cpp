@@ -24,7 +24,7 @@ TEST(Controls, AnIllegalChoiceSaysWhatIsLegal) {
     return error_of([&] { plan(layer_norm_text(), sizes(8, 100), settings); });
   };
   EXPECT_THAT(error("scheduler=pointwise"), HasSubstr("the kernel has a reduction; inner_persistent would accept"));
-  EXPECT_THAT(error("scheduler=fast"), HasSubstr("there are transpose, pointwise, grouped, reduction"));
+  EXPECT_THAT(error("scheduler=fast"), HasSubstr("there are scatter, transpose, pointwise, grouped, reduction"));
   EXPECT_THAT(error("speed=9"), HasSubstr("vector_width"));
   EXPECT_THAT(error("pointwise.placement=shared"), HasSubstr("there is no parameter"));
   EXPECT_THAT(error("placement=disk"), HasSubstr("register or shared or reload"));

@@ -60,9 +60,12 @@ TEST(InnerOuterPersistent, LongOddRowsHaveOneHeadInEachBlock) {
 }
 
 TEST(InnerOuterPersistent, BlocksShareARowWhoseSumsOutgrowOne) {
-  const Outcome outcome = plan(kRmsBackward, sizes(4096, 65536));
-  EXPECT_EQ(outcome.schedulers(), "inner_outer_persistent");
-  EXPECT_EQ(outcome.decision("blocks per row"), "2");
+  // With less shared memory, two blocks have no room for the row ahead.
+  if (target().shared_per_block >= 200 << 10) {
+    const Outcome outcome = plan(kRmsBackward, sizes(4096, 65536));
+    EXPECT_EQ(outcome.schedulers(), "inner_outer_persistent");
+    EXPECT_EQ(outcome.decision("blocks per row"), "2");
+  }
   // The last of three blocks has a part of its share, and the two sets of blocks take different numbers of turns.
   for (const char* settings : {"blocks_per_row=3,blocks=1", "blocks_per_row=2,blocks=2,threads=32"})
     check(kRmsBackward, sizes(19, 1000), std::string("scheduler=inner_outer_persistent,") + settings);

@@ -18,8 +18,8 @@ TEST(InnerPersistent, ShortRowsNeedNoBarrier) {
 
 TEST(InnerPersistent, RowsInSharedMemory) {
   const int64_t length = (target().shared_per_block - 4096) / 16 * 4;
-  const Outcome outcome = check(softmax_text(1), sizes(2, length), "blocks_per_row=1");
-  EXPECT_EQ(outcome.decision("placement"), "shared");
+  EXPECT_EQ(plan(softmax_text(1), sizes(1000, length)).decision("placement"), "shared");
+  const Outcome outcome = check(softmax_text(1), sizes(2, length), "placement=shared,blocks_per_row=1");
   EXPECT_GE(outcome.kernel().launch.shared_bytes, 4 * length);
 }
 

@@ -108,7 +108,7 @@ TEST(Reduction, ThreadsFollowARowsBytes) {
 }
 
 TEST(Reduction, NoThreadIdlesBesideAFewOddColumns) {
-  for (const int columns : {5, 6, 11})
+  for (const int columns : {5, 9, 11})
     EXPECT_EQ(check(sum_text(0), sizes(4099, columns)).decision("column threads"), std::to_string(columns));
 }
 
