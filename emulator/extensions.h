@@ -16,9 +16,9 @@
 // - "// kerf.wait" precedes the 32-bit volatile, relaxed or acquire load of a spin loop, which must end when the top
 //   bit differs from that of the value which the warp's latest atomic returned. The wait ends at once, and the word is
 //   put back to that value.
-// - "// kerf.message" precedes a 64-bit volatile or relaxed store that other blocks wait for, and the load with which
-// they
-//   do. The store changes nothing, and the load gives all ones, which must end the wait.
+// - "// kerf.message" precedes a 64-bit volatile or relaxed store that other blocks wait for, and the load with
+//   which they do. The store changes nothing, and the load gives all ones, which must end the wait. Before an
+//   atom.inc.u32 that numbers the blocks as they start, it does both.
 //
 // "// kerf.parts N;" in the kernel's own body says that its grid is N unlike parts, whose first blocks are the first N
 // 64-bit words of its parameters, ascending from 0. A profile then samples each part as a launch of its own.

@@ -39,8 +39,12 @@ class Lowering {
 
   Block lower() {
     const AxisSet swept = swept_axes(kernel_, schedule_);
+    Index& place = function_.grids.front().block;
+    const Index launched = place;
+    Block block = context_.memory.turn ? take_turn(context_, place) : Block();
     const Coordinates coordinates(kernel_, schedule_.tiling, function_, swept);
-    Block block = coordinates.prologue();
+    place = launched;
+    append(block, coordinates.prologue());
     append(block, swept == 0 ? without_reductions(coordinates) : with_reductions(coordinates, swept));
     return block;
   }

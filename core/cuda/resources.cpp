@@ -128,6 +128,7 @@ SharedMemory allocate_shared_memory(const Kernel& kernel, const Schedule& schedu
   const AxisSet swept = swept_axes(kernel, schedule);
 
   // Fixed sizes first, so that their offsets are constants.
+  if (kernel.has(OpKind::kScan) && tiling[schedule.swept].is_on_grid()) memory.turn = allocate(size_of(DType::kI32));
   for (ScalarId id = 0; id < kernel.size(); ++id) {
     if (is_scan(kernel[id].op) && tiling[schedule.swept].has(Binding::kWarp)) {
       const int64_t bytes = tile_elements(tiling, groups_across(tiling, swept)) * accumulator_bytes(kernel, kernel[id]);

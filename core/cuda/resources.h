@@ -61,6 +61,8 @@ struct SharedMemory {
   // Of the tiles of values that change their layout, and of stores.
   std::map<ScalarId, Size> tiles;
   std::map<int, Size> stores;
+  // Of the number that a block of a look-back draws.
+  std::optional<Size> turn;
   Size bytes;
 };
 SharedMemory allocate_shared_memory(const Kernel& kernel, const Schedule& schedule);

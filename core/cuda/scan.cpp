@@ -1,6 +1,7 @@
 #include "core/cuda/scan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/cuda/combine.h"
 #include "core/kernel/scans.h"
@@ -235,6 +236,17 @@ class ScanLowering {
 };
 
 }  // namespace
+
+Block take_turn(ExchangeContext& context, Index& block) {
+  loops::Function& function = context.function;
+  const Size& blocks = function.grids.front().blocks;
+  const Index launched = std::exchange(block, new_variable(function.names, "turn", blocks));
+  const loops::Pointer counter{add_counters(function, "turns", 1)};
+  const loops::Pointer slot{context.add_shared("turn_drawn", {DType::kI32}, context.memory.turn.value())};
+  return {
+      {loops::Declare{block.text(), {function.wide_index ? DType::kI64 : DType::kI32}}},
+      {Call{"take_turn", {}, {counter, slot, launched, Index(blocks)}, Call::kBarrier, loops::Variable{block.text()}}}};
+}
 
 ScanCode lower_scans(ExchangeContext& context, const Coordinates& coordinates, const Body& body, Scope& scope) {
   return context.kernel.has(OpKind::kScan) ? ScanLowering(context, coordinates, scope).lower(body) : ScanCode();

@@ -14,6 +14,9 @@ struct ScanCode {
   std::vector<ScalarId> lent;
 };
 
+// Replaces `block` by its place in the order in which the blocks start.
+loops::Block take_turn(ExchangeContext& context, Index& block);
+
 ScanCode lower_scans(ExchangeContext& context, const Coordinates& coordinates, const Body& body, Scope& scope);
 
 // Throws Refusal unless the schedule is one that these can be lowered under.

@@ -47,14 +47,17 @@ struct Increment {
 };
 
 // When the other blocks do not run, the observer says which ticket a block gets, and the counter stays as it is.
+template <ptx::Marker kMarker>
 void draw_ticket(Warp& warp, const Step& step, LaneMask mask) {
   Observer* const observer = warp.block.grid.options.observer;
   if (observer == nullptr || !observer->stands_in()) return atomic<uint32_t, Increment>(warp, step, mask);
   for_each_footprint(warp, step, mask, [&](const Footprint& footprint) {
     for (const int lane : lanes_of(footprint.lanes)) {
       warp.row<uint32_t>(step.slots[0])[lane] =
-          observer->draw_ticket(warp.block.position, footprint.region->base + footprint.offsets[lane],
-                                warp.row<uint32_t>(step.input(1))[lane]);
+          kMarker == ptx::Marker::kMessage
+              ? ~0U
+              : observer->draw_ticket(warp.block.position, footprint.region->base + footprint.offsets[lane],
+                                      warp.row<uint32_t>(step.input(1))[lane]);
     }
   });
 }
@@ -166,7 +169,9 @@ Handler take_operation(Builder& b, Type type, Access& access) {
   const Reduction reduction = take_memory_reduction(b);
   const Handler handler = reduction_of<AsHandler>(reduction, type);
   if (handler == nullptr) b.unsupported();
-  return reduction == Reduction::kIncrement && b.statement().marker == ptx::Marker::kTicket ? draw_ticket : handler;
+  using enum ptx::Marker;
+  const ptx::Marker marker = reduction == Reduction::kIncrement ? b.statement().marker : kNone;
+  return marker == kTicket ? draw_ticket<kTicket> : marker == kMessage ? draw_ticket<kMessage> : handler;
 }
 
 void lower_pair_swap(Builder& b) {

@@ -91,9 +91,21 @@ __device__ void receive(const unsigned long long* from, Accumulator& value, unsi
   memcpy(&value, words, sizeof value);
 }
 
+// Numbers the blocks as they start, which a GPU may do in any order. So none waits for one that has yet to find room.
+// The counter wraps to 0 with the last. In a profile's sample there are no turns, and a block keeps its number.
+__device__ inline unsigned take_turn(int* counter, int* slot, unsigned block, unsigned blocks) {
+  if (threadIdx.x == 0) {
+    unsigned turn;
+    asm volatile("// kerf.message\n\tatom.global.inc.u32 %0, [%1], %2;" : "=r"(turn) : "l"(counter), "r"(blocks - 1));
+    *slot = turn < blocks ? turn : block;
+  }
+  __syncthreads();
+  return *slot;
+}
+
 // Turns a tile's total into that of all earlier tiles. These form a tree with `Lanes` children to a node, and a node's
 // last tile sends its total. So no chain of waits is longer than the tree is high, and unlike in a decoupled look-back,
-// the order of the merges does not depend on timing. Like that, it relies on blocks starting in order.
+// the order of the merges does not depend on timing.
 template <int Lanes, class Accumulator>
 __device__ void look_back(Accumulator& own, int* counters, int tile, int tiles) {
   constexpr int kStride = 32 / Lanes, kPitch = sizeof own / 4 * kStride;
