@@ -101,8 +101,12 @@ OrRefusal<Schedule> schedule_grouped(const Problem& problem, Decisions& decision
 
   const Sharing sharing = share_out(problem, rows);
   const Reason why = because<"a tile of rows takes {} bytes">(sharing.bytes);
-  const bool holds = rows.sweeps.list.size() > 1 && decisions.choose_among<"placement", "shared", "reload">(
-                                                        sharing.blocks > 0 ? "shared" : "reload", why) == "shared";
+  // Beside an outer reduction, blocks can meet only in a cluster.
+  const bool rereads = outer != 0 && sharing.blocks > problem.target.blocks_per_cluster() &&
+                       clusters_reread_from_l2(kernel, rows, problem.target);
+  const bool holds =
+      rows.sweeps.list.size() > 1 && decisions.choose_among<"placement", "shared", "reload">(
+                                         sharing.blocks > 0 && !rereads ? "shared" : "reload", why) == "shared";
   return loop_over_rows(problem, rows, holds ? Space::kShared : Space::kRecompute, why, decisions);
 }
 

@@ -117,6 +117,13 @@ Sharing share_out(const Problem& problem, const Rows& rows) {
   return share_out(problem.form(true), rows, problem.target);
 }
 
+bool clusters_reread_from_l2(const Kernel& kernel, const Rows& rows, const Target& target) {
+  const int64_t bytes = bytes_loaded_per_element(kernel) * rows.length * rows.elements_across();
+  // The rest of L2 is for the results on their way out.
+  return target.blocks_per_cluster() > 1 && bytes >= target.blocks_per_cluster() * kLeastShareBytes &&
+         bytes * (target.multiprocessors / target.blocks_per_cluster()) <= target.l2_bytes * 3 / 4;
+}
+
 // Online statistics take over twice the instructions, which pays only where a sweep costs a trip through memory.
 static bool choose_online(const Problem& problem, const Rows& rows, Space space, Decisions& decisions) {
   if (problem.online == nullptr) return false;
@@ -153,6 +160,10 @@ Schedule loop_over_rows(const Problem& problem, Rows rows, Space space, const Re
   if (space == Space::kShared) {
     spread_over_blocks(rows, std::max<int64_t>(sharing.blocks, 1),
                        because<"each of {} tiles holds {} bytes">(rows.tiles(), sharing.bytes),
+                       target.blocks_per_cluster(), decisions);
+  } else if (rows.sweeps.outer != 0 && clusters_reread_from_l2(kernel, rows, target)) {
+    sharing = {sharing.bytes, target.blocks_per_cluster(), 1};
+    spread_over_blocks(rows, sharing.blocks, because<"so few rows are in hand at once that L2 keeps them">(),
                        target.blocks_per_cluster(), decisions);
   } else {
     // These blocks run for the whole launch, so one cluster that found no room would double its time.

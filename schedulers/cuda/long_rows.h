@@ -18,6 +18,8 @@ struct Sharing {
 };
 // The vector and the threads across the rows must be decided.
 Sharing share_out(const Problem& problem, const Rows& rows);
+// Whether the rows that the device's clusters have in hand stay in L2 from one sweep to the next.
+bool clusters_reread_from_l2(const Kernel& kernel, const Rows& rows, const Target& target);
 
 // Fetches the loads that are kept in shared memory asynchronously, if the schedule allows it.
 void choose_prefetch(const Kernel& kernel, const Rows& rows, const Target& target, Schedule& schedule,

@@ -34,6 +34,15 @@ TEST(Grouped, ABlockTakesWholeSectors) {
   }
 }
 
+TEST(Grouped, AClusterReadsAGroupAgainThatOnlyL2Holds) {
+  check(kGroupNormBackward, "N=2 G=2 C=2 P=17000", "scheduler=grouped,placement=reload");
+  if (device()->name() != "emu:h100") return;
+  const Outcome outcome = plan(kGroupNormBackward, "N=4 G=32 C=4 P=131072");
+  EXPECT_EQ(outcome.schedulers(), "grouped");
+  EXPECT_EQ(outcome.decision("placement"), "reload");
+  EXPECT_EQ(outcome.decision("exchange"), "cluster");
+}
+
 TEST(Grouped, ImagesOnSeveralBlocks) {
   check(kGroupNormChannelsLast, "N=2 P=1500 C=80", kForced);
   check(kGroupNormChannelsLast, "N=2 P=300 C=80", "scheduler=grouped,blocks_per_row=2,exchange=grid");

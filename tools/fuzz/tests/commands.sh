@@ -19,7 +19,7 @@ faulty 1 fuzz "${found[0]}"
 faulty 0 reduce "${found[0]}" --out "$work/small.fusion"
 faulty 1 fuzz "$work/small.fusion"
 cat "$work/small.fusion"
-(($(grep -vc '^#' "$work/small.fusion") <= 4))
+(($(grep -Evc '^(#|input|output)' "$work/small.fusion") <= 2))
 "$kerfc" fuzz "${found[0]}" "$work/small.fusion"
 
 # A stream without an end is refused, as in the other commands.
