@@ -21,6 +21,10 @@ Json = dict[str, Any]
 
 COPY = Workload("copy", "f32", "input x: f32[N]\ny = x + 1\noutput y\n")
 COUNTERS = ("dram_bytes", "spill_bytes", "bank_conflicts", "shared_passes")
+# The ideal overstates a lookup that picks a row twice.
+LEAST_SHARE = 0.9
+# Ten times the emulator's own, for a case whose sample seems to move less than it must.
+LARGER_SAMPLE = {"KERF_EMU_SAMPLE": "10000000"}
 
 
 def _digest(*parts: str | bytes) -> str:
@@ -98,6 +102,9 @@ class Bench:
 
     def _profile(self, case: Case, device: str, reloads: bool) -> Json:
         call = json.loads(self._run("profile", case, device, "--json"))["calls"][0]
+        moved = sum(kernel.get("dram_bytes", 0) for kernel in call["kernels"])
+        if 0 < moved < LEAST_SHARE * call["ideal_bytes"]:
+            call = json.loads(self._run("profile", case, device, "--json", **LARGER_SAMPLE))["calls"][0]
         kernels = call["kernels"]
         schedulers = [kernel["scheduler"] for kernel in kernels]
         return {
@@ -109,13 +116,13 @@ class Bench:
             "is_too_long_to_hold": reloads or schedulers[:2] == ["reduction", "pointwise"],
         }
 
-    def _run(self, command: str, case: Case, device: str, *flags: str) -> str:
+    def _run(self, command: str, case: Case, device: str, *flags: str, **defaults: str) -> str:
         sizes = [f"--size={symbol}={value}" for symbol, value in case.sizes.items()]
         scalars = case.workload.scalars.items() if command in ("profile", "tune") else []
         inputs = [f"--input={name}={value}" for name, value in scalars]
-        return self._call(command, case.workload, [*sizes, *inputs, f"--device={device}", *flags])
+        return self._call(command, case.workload, [*sizes, *inputs, f"--device={device}", *flags], **defaults)
 
-    def _call(self, command: str, workload: Workload, flags: list[str]) -> str:
+    def _call(self, command: str, workload: Workload, flags: list[str], **defaults: str) -> str:
         file = f"{workload.family}_{workload.dtype}.fusion"
         with self._writing:
             if not (self._scratch / file).exists():
@@ -123,7 +130,7 @@ class Bench:
         # What steers the cases must not move their yardstick.
         variables = {name: value for name, value in os.environ.items() if name != "KERF_SET" or workload != COPY}
         words = [str(self._kerfc), command, str(self._scratch / file), *flags]
-        done = subprocess.run(words, env=variables, capture_output=True, text=True, check=False)
+        done = subprocess.run(words, env=defaults | variables, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             raise PeerError(f"kerfc {command} ended with {done.returncode}: {done.stderr.strip()}")
         return done.stdout

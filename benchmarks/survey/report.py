@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from peers.workloads import Case
 
-from .bench import Json
+from .bench import LEAST_SHARE, Json
 
 # Of the geometric mean, and of the worst case.
 COPY_TARGETS = 1.10, 1.5
@@ -16,8 +16,6 @@ TUNED_TARGETS = 1.03, 1.15
 DRAM_TARGETS = 1.05, 1.15
 ARITHMETIC = ("issue", "special_function", "f64", "tensor")
 SECOND_READ = "second read"
-# The ideal overstates a lookup that picks a row twice.
-LEAST_SHARE = 0.9
 
 
 @dataclass

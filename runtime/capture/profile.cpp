@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "runtime/call/compiled_fusion.h"
 #include "runtime/capture/capture.h"
@@ -162,11 +163,18 @@ void estimate(Executor& executor, const std::vector<Tensor>& inputs, std::span<c
   }
 }
 
-// A lookup or a slice reads no more elements than it yields, and a scatter into an input writes no more than it has.
+// How many places so many elements are expected to reach, if their indices are random as a profile's are.
+int64_t places_reached(int64_t elements, int64_t places) {
+  const auto all = static_cast<double>(places);
+  return std::llround(-all * std::expm1(static_cast<double>(-elements) / all));
+}
+
+// A lookup or a slice reads no more elements than it yields, and a scatter into an input touches only its places.
 int64_t ideal_bytes(const Plan& plan) {
   int64_t bytes = 0;
   std::vector<int64_t> loaded(plan.program.inputs.size());
   std::map<int, int64_t> scattered;
+  std::set<int> added_to;
   for (const PlannedKernel& planned : plan.kernels) {
     const Kernel& kernel = planned.scheduled.kernel;
     for (const Scalar& load : kernel.scalars) {
@@ -176,13 +184,14 @@ int64_t ideal_bytes(const Plan& plan) {
     for (const Store& store : kernel.stores) {
       if (!store.is_scattered || !kernel.overwrites_input(store)) continue;
       scattered[kernel.buffers[store.buffer].id] += kernel.elements(store.axes);
-      loaded[kernel.buffers[store.buffer].id] += store.adds ? kernel.elements(store.axes) : 0;
+      if (store.adds) added_to.insert(kernel.buffers[store.buffer].id);
     }
   }
   for (const Output& output : plan.program.graph.outputs) {
     const int64_t all = plan.program.elements(output.value);
-    bytes += (scattered.contains(output.updates) ? std::min(scattered[output.updates], all) : all) *
-             size_of(plan.program.graph[output.value].dtype);
+    const int64_t written = scattered.contains(output.updates) ? places_reached(scattered[output.updates], all) : all;
+    if (added_to.contains(output.updates)) loaded[output.updates] += written;
+    bytes += written * size_of(plan.program.graph[output.value].dtype);
   }
   for (const Buffer& input : plan.program.inputs) {
     const Layout layout{values_of(input.shape), values_of(input.strides)};
