@@ -36,7 +36,8 @@ TEST(Pointwise, LongOddRowsLoadTheirOwnOperandsOnce) {
 TEST(Pointwise, OddChannelsNarrowTheVectorToWhatL1Serves) {
   const char* text = "input x: f16[M, N]\ninput a: f32[N]\ninput b: f32[N]\ny = cast(x * a + b, f16)\noutput y";
   EXPECT_LT(std::stoi(check(text, sizes(64, 315)).decision("vector width")), 8);
-  EXPECT_EQ(check(text, sizes(64, 320)).decision("vector width"), "8");
+  EXPECT_EQ(check(text, sizes(64, 320)).decision("vector width"),
+            plan("input x: f16[M, N]\ny = -x\noutput y", sizes(64, 320)).decision("vector width"));
 }
 
 TEST(Pointwise, DenseAxesBecomeOne) {

@@ -69,6 +69,7 @@ struct Ranked<8> {
   __device__ unsigned long long key() const { return (unsigned long long)high << 32 | low; }
   __device__ unsigned position() const { return at; }
   __device__ bool operator<(Ranked other) const {
+    // NOLINTNEXTLINE(clang-diagnostic-bitwise-instead-of-logical): a branch would cost more than it skips.
     return (key() < other.key()) | ((key() == other.key()) & (at < other.at));
   }
 };
