@@ -149,7 +149,7 @@ barrier_dropped() {
 
 carry_loses_its_tile() {
   edit core/cuda/scan.cpp 's/\{carried, at\(scan.total\)\}/{carried, at(scan.before)}/'
-  breaks '^running_sum/f32/R=4096/' 'wrong values'
+  breaks '^running_sum/f32/R=50257/' 'wrong values'
 }
 
 scatter_races() {
