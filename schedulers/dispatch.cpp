@@ -26,7 +26,7 @@ void complete(const Kernel& kernel, const Target& target, Schedule& schedule, De
 }
 
 bool is_asked(const Scheduler& scheduler, const Kernel& kernel) {
-  if (kernel.has(OpKind::kSort)) return scheduler.takes_sorts && (scheduler.takes_scans || !kernel.has(OpKind::kScan));
+  if (kernel.has(OpKind::kSort)) return scheduler.takes_sorts;
   return !scheduler.takes_sorts && scheduler.takes_scans == kernel.has(OpKind::kScan);
 }
 

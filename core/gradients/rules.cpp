@@ -130,6 +130,16 @@ Shares extreme_rule(const Site& site) {
   return {{x, spread(y, g / in_type_of(y, reduced_like(y, kSum, wins))) * wins}};
 }
 
+// The position along the axis of each element of `x`, as a tensor that broadcasts with it.
+Value positions_in(Value x, int axis) {
+  Shape column(x.rank() - axis, 1);
+  column[0] = x.node().shape[axis];
+  const Value positions = iota(*x.graph, column[0]);
+  return column.size() == 1 ? positions : reshape(positions, column);
+}
+
+Value zeros_like(Value g, const Shape& shape) { return full(*g.graph, shape, 0, computed_as(g.dtype())); }
+
 // For each element of the scan `y`, the sum from there to the end.
 Value sums_to_end(Value y, Value terms) {
   const int axis = y.node().axis();
@@ -151,11 +161,9 @@ Shares cumprod_rule(const Site& site) {
 Shares running_extreme_rule(const Site& site) {
   const auto [g, y, x, same] = site;
   const int axis = y.node().axis();
-  Shape column(y.rank() - axis, 1);
-  column[0] = y.shape()[axis];
-  const Value positions = reshape(iota(*y.graph, column[0]), column);
+  const Value positions = positions_in(y, axis);
   const Value leader = scan(kCumMax, where(call(kOr, call(kEqual, x, y), call(kIsNan, x)), positions, 0), axis);
-  return {{x, scatter(kScatterAdd, full(*y.graph, y.shape(), 0, g.dtype()), axis, leader, g)}};
+  return {{x, scatter(kScatterAdd, zeros_like(g, y.shape()), axis, leader, g)}};
 }
 
 Shares permute_rule(const Site& site) {
@@ -163,16 +171,6 @@ Shares permute_rule(const Site& site) {
   for (const int axis : all_axes(site.y)) inverse[site.y.node().permutation()[axis]] = axis;
   return {{site.a, permute(site.g, inverse)}};
 }
-
-// The position along the axis of each element of `x`, as a tensor that broadcasts with it.
-Value positions_in(Value x, int axis) {
-  Shape column(x.rank() - axis, 1);
-  column[0] = x.node().shape[axis];
-  const Value positions = iota(*x.graph, column[0]);
-  return column.size() == 1 ? positions : reshape(positions, column);
-}
-
-Value zeros_like(Value g, const Shape& shape) { return full(*g.graph, shape, 0, computed_as(g.dtype())); }
 
 Shares gather_rule(const Site& site) {
   const auto [g, y, x, index] = site;

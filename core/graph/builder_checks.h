@@ -7,8 +7,9 @@ namespace kerf {
 
 Value add_node(Graph& graph, Node node);
 
-// Comes before any arithmetic on a shape that the user gave, whose cost grows with the square of its length.
 void check_computes_with(Op op, DType type);
+
+// Comes before any arithmetic on a shape that the user gave, whose cost grows with the square of its length.
 void check_rank(const Shape& shape);
 
 // Fail now if the relation cannot hold, and leave it to the call if that depends on symbols.

@@ -536,7 +536,7 @@ class KernelBuilder {
     scalar.reduced = axes_of(scalar.index);
     for (const Index& coordinate : domain) scalar.axes |= axes_of(coordinate);
     if (is_sort(node.op)) return sort(instance, std::move(scalar), operands[0]);
-    if (is_scan(node.op)) operands[0] = cast_to(scalar.dtype, operands[0]);
+    operands[0] = cast_to(scalar.dtype, operands[0]);
     scalar.operands = std::move(operands);
     return writer_.add(std::move(scalar));
   }

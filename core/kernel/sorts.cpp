@@ -45,11 +45,10 @@ std::vector<Sort> sorts_of(const Kernel& kernel) {
     const Scalar& scalar = kernel[id];
     if (!is_sort(scalar.op)) continue;
     const Scalar& operand = kernel[scalar.operands[0]];
-    const bool is_tiny_float = is_float(operand.storage_type()) && size_of(operand.storage_type()) == 1;
     const Sort own{scalar.operands[0],
                    scalar.constant.integer != 0,
                    {id},
-                   is_tiny_float ? operand.dtype : operand.storage_type(),
+                   is_f8(operand.storage_type()) ? operand.dtype : operand.storage_type(),
                    window_of(kernel, scalar, scalar.mask)};
     const auto known = std::ranges::find_if(
         sorts, [&](const Sort& other) { return other.operand == own.operand && other.descending == own.descending; });

@@ -15,6 +15,16 @@ __device__ void warp_merge(Accumulator& own) {
   }
 }
 
+template <class T, class Shuffle>
+__device__ T shuffled_by(T own, Shuffle shuffle) {
+  unsigned words[sizeof own / 4];
+  memcpy(words, &own, sizeof own);
+#pragma unroll
+  for (unsigned& word : words) word = shuffle(word);
+  memcpy(&own, words, sizeof own);
+  return own;
+}
+
 template <class T>
 __device__ T from_lane(T value, int lane) {
   return __shfl_sync(~0u, value, lane);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cuda/device/accumulators.h"
+#include "core/cuda/device/exchanges.h"
 
 // Unlike a reduction's state, it merges only with that of what follows it.
 template <class T>
@@ -26,16 +27,6 @@ template <class Accumulator>
 __device__ void put_behind(Accumulator earlier, Accumulator& own) {
   earlier.merge(own);
   own = earlier;
-}
-
-template <class Accumulator, class Shuffle>
-__device__ Accumulator shuffled_by(Accumulator own, Shuffle shuffle) {
-  unsigned words[sizeof own / 4];
-  memcpy(words, &own, sizeof own);
-#pragma unroll
-  for (unsigned& word : words) word = shuffle(word);
-  memcpy(&own, words, sizeof own);
-  return own;
 }
 
 // Afterwards `own` is `total` and the lanes before this one, and `total` has gained all the lanes.

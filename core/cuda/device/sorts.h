@@ -110,12 +110,7 @@ __device__ void sort_bitonic(Item (&items)[N]) {
 
 template <class Item>
 __device__ Item from_partner(Item item, int partner) {
-  unsigned words[sizeof item / 4];
-  memcpy(words, &item, sizeof item);
-#pragma unroll
-  for (unsigned& word : words) word = __shfl_xor_sync(~0u, word, partner);
-  memcpy(&item, words, sizeof item);
-  return item;
+  return shuffled_by(item, [=](unsigned word) { return __shfl_xor_sync(~0u, word, partner); });
 }
 
 // Of each pair of items, the earlier of two threads gets the lesser. Their numbers differ in the bits of `partner`.
