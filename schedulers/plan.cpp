@@ -12,6 +12,7 @@
 #include "schedulers/migration/first_schedulers.h"
 #include "schedulers/migration/migration.h"
 #include "schedulers/scatter/forms.h"
+#include "schedulers/segment/scores.h"
 
 namespace kerf {
 namespace {
@@ -27,7 +28,9 @@ class Planner {
 
   void run() {
     if (!controls_.segments.empty()) return adopt_segments();
-    const Pieces pieces(program_);
+    const Pieces pieces = pieces_without_scores(program_, [&](const Segment& piece) {
+      return std::holds_alternative<Scheduled>(schedule_segment(piece, untuned_, Purpose::kTrial));
+    });
     if (pieces.all().empty()) return;
     // Most programs are one kernel that repeats little, and then nothing needs to be searched.
     std::vector<int> everything(pieces.all().size());

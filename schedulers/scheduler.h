@@ -28,9 +28,10 @@ struct Scheduler {
   // The decisions that can be overridden.
   std::vector<std::string_view> parameters;
   bool is_for_cpu = false;
-  // Whether it is asked about kernels with scans, and with sorts. It is then asked about no others.
+  // Whether it is asked about kernels with scans, with sorts, and with dots. It is then asked about no others.
   bool takes_scans = false;
   bool takes_sorts = false;
+  bool takes_dots = false;
 };
 
 Scheduler scatter_scheduler();
@@ -42,6 +43,7 @@ Scheduler inner_persistent_scheduler();
 Scheduler outer_persistent_scheduler();
 Scheduler inner_outer_persistent_scheduler();
 Scheduler scan_scheduler();
+Scheduler matmul_scheduler();
 
 // In the order in which they are asked. Of those for the device, the first to accept takes the kernel.
 std::span<const Scheduler> all_schedulers();

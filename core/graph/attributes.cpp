@@ -28,7 +28,7 @@ bool attributes_suit(const Attributes& attributes, Op op, int rank) {
   return std::visit(
       Match{
           [&](None) {
-            return kind == OpKind::kSource || kind == OpKind::kPointwise ||
+            return kind == OpKind::kSource || kind == OpKind::kPointwise || kind == OpKind::kMatmul ||
                    (kind == OpKind::kView && op != Op::kPermute && op != Op::kSlice && op != Op::kFlip);
           },
           [&](Position a) { return (op == Op::kInput || op == Op::kScalar) && a.position >= 0; },

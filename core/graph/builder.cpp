@@ -56,18 +56,6 @@ void add_output(Graph& graph, Output output) {
   graph.outputs.push_back(std::move(output));
 }
 
-Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
-  if (a == b) return a;
-  if (a.size() < b.size()) return broadcast_shape(graph, b, a);
-  const std::string complaint = fmt::format("the shapes {} and {} do not broadcast", to_string(a), to_string(b));
-  Shape shape = a;
-  for (size_t axis = 0; axis < b.size(); ++axis) {
-    Size& extent = shape[a.size() - b.size() + axis];
-    if (b[axis] != 1) extent = extent == 1 ? b[axis] : common_extent(graph, extent, b[axis], complaint);
-  }
-  return shape;
-}
-
 // A node over the operands, broadcast to their common shape. Its type is still to be set.
 Node elementwise(Op op, const std::vector<Operand>& operands, Graph& graph) {
   Node node{.op = op, .is_number = !info(op).symbol.empty()};

@@ -71,6 +71,11 @@ Value reduce(Op op, Value x, const Axes& axes, bool keepdim = false);
 Value mean(Value x, const Axes& axes, bool keepdim = false);
 Value var(Value x, const Axes& axes, bool keepdim = false, const Operand& correction = 1);
 
+// NumPy's, for rank 2 and up.
+Value matmul(Value a, Value b);
+// Swaps the last two axes.
+Value transposed(Value x);
+
 // Any scan of the language.
 Value scan(Op op, Value x, int axis);
 // A kSort or a kArgSort.

@@ -18,7 +18,7 @@ void require(Graph& graph, ExtentCheck check) {
 
 Value add_node(Graph& graph, Node node) {
   check_rank(node.shape);
-  if (node.op != Op::kCast && node.op != Op::kScatter && !moves_elements(node.op)) {
+  if (node.op != Op::kCast && node.op != Op::kScatter && node.op != Op::kMatmul && !moves_elements(node.op)) {
     for (const NodeId operand : node.operands) check_computes_with(node.op, graph[operand].dtype);
   }
   if (graph.nodes.size() == kMaxOps) fail("a fusion has at most {} ops, literals and broadcasts", kMaxOps);
@@ -46,6 +46,18 @@ void require_at_most(Graph& graph, const Size& left, const Size& right, const st
 Size common_extent(Graph& graph, const Size& a, const Size& b, const std::string& complaint) {
   require_equal(graph, a, b, complaint);
   return a.is_constant() || a.is_symbol() || !(b.is_constant() || b.is_symbol()) ? a : b;
+}
+
+Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
+  if (a == b) return a;
+  if (a.size() < b.size()) return broadcast_shape(graph, b, a);
+  const std::string complaint = fmt::format("the shapes {} and {} do not broadcast", to_string(a), to_string(b));
+  Shape shape = a;
+  for (size_t axis = 0; axis < b.size(); ++axis) {
+    Size& extent = shape[a.size() - b.size() + axis];
+    if (b[axis] != 1) extent = extent == 1 ? b[axis] : common_extent(graph, extent, b[axis], complaint);
+  }
+  return shape;
 }
 
 int checked_axis(int axis, int rank) {

@@ -20,6 +20,7 @@ void require_at_most(Graph& graph, const Size& left, const Size& right, const st
 Size common_extent(Graph& graph, const Size& a, const Size& b, const std::string& complaint);
 
 // The axis counted from the front.
+Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b);
 int checked_axis(int axis, int rank);
 
 // A number becomes a tensor without axes.

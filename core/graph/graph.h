@@ -86,8 +86,8 @@ struct Graph {
   NodeId append(Node node);
 };
 
-// The type to which a pointwise node converts its operands (but for the condition of a `where`). A comparison
-// takes a wider one than its tensor's if that may not hold its integer.
+// The type to which a pointwise node or a matmul converts its operands (but for the condition of a `where`). A
+// comparison takes a wider one than its tensor's if that may not hold its integer.
 DType operand_type(const Graph& graph, const Node& node);
 
 // Whether each node contributes to an output or an effect.

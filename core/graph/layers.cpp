@@ -1,5 +1,6 @@
 #include "core/graph/layers.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "core/graph/builder_checks.h"
@@ -65,6 +66,21 @@ Value dropout(Value x, const Operand& p, const Operand& seed) {
   const Value dropped = as_number(p.in(*x.graph), "the probability");
   const Value kept = pointwise(Op::kGreaterEqual, {rand(*x.graph, x.shape(), seed), dropped});
   return where(kept, x * (1 / (1 - dropped)), 0);
+}
+
+Value linear(Value x, Value weight, const std::optional<Value>& bias) {
+  const Value product = matmul(x, transposed(weight));
+  return bias ? product + *bias : product;
+}
+
+Value attention(Value q, Value k, Value v, const Operand& scale, bool causal) {
+  Value scores = matmul(q, transposed(k)) * scale;
+  if (causal) {
+    const Shape shape = scores.shape();
+    const Value query = unsqueeze(iota(*q.graph, shape.end()[-2]), 1);
+    scores = where(pointwise(Op::kLessEqual, {iota(*q.graph, shape.back()), query}), scores, -HUGE_VAL);
+  }
+  return matmul(softmax(scores, -1), v);
 }
 
 Value layer_norm(Value x, const Affine& affine, const Operand& eps) {

@@ -15,6 +15,9 @@ Value gelu(Value x, bool approximate = false);
 Value silu(Value x);
 // Zeroes each element with probability p, and scales the others by 1 / (1 - p).
 Value dropout(Value x, const Operand& p, const Operand& seed);
+Value linear(Value x, Value weight, const std::optional<Value>& bias = {});
+// With `causal`, query i sees the keys 0 to i.
+Value attention(Value q, Value k, Value v, const Operand& scale, bool causal = false);
 
 // What a norm multiplies by and then adds. Either may be absent.
 struct Affine {

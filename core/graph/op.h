@@ -21,6 +21,7 @@ enum class OpKind : uint8_t {
   kSource,     // makes a tensor from numbers
   kPointwise,  // an element comes from those at the same position
   kReduction,
+  kMatmul,   // a program has it as a kDot
   kScan,     // reduces each element with those before it along an axis
   kSort,     // orders each row along an axis
   kScatter,  // a copy of operand 0, with operand 2 put where operand 1 says

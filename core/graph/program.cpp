@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/graph/dynamic_symbols.h"
 #include "core/graph/index_checks.h"
@@ -143,6 +144,7 @@ class Specializer {
       // What is left of other ops has no element, or is an error of the call.
       return add_as(node, Op::kExpand, {literal(identity_of(node.op, node.dtype), node.dtype)});
     }
+    if (node.op == Op::kMatmul) return simplify_matmul(std::move(node));
     if (is_scatter(node.op) && is_empty(node.operands[1])) return add_as(node, Op::kReshape, {first});
     const auto is_unit = [&](int axis) { return graph_[first].shape[axis] == 1; };
     if (is_reduction(node.op) && std::ranges::all_of(node.reduced_axes(), is_unit)) {
@@ -155,6 +157,50 @@ class Specializer {
     }
     if (node.op == Op::kPow) return simplify_power(std::move(node));
     return add(std::move(node));
+  }
+
+  // Beneath the views, so that a kernel boundary can come after it and before a broadcast.
+  NodeId rounded(NodeId id, DType type) {
+    if (graph_[id].dtype == type && program_.storage_type(id) == type) return id;
+    std::vector<Node> views;
+    for (; info(graph_[id].op).kind == OpKind::kView && graph_[id].op != Op::kMaterialize; id = graph_[id].operands[0])
+      views.push_back(graph_[id]);
+    id = add({.op = Op::kCast, .dtype = type, .shape = graph_[id].shape, .operands = {id}});
+    for (Node& view : std::views::reverse(views)) {
+      view.dtype = type;
+      view.operands = {id};
+      view.name.clear();
+      id = add(std::move(view));
+    }
+    return id;
+  }
+
+  // Both operands are broadcast to [..., M, K, N], which a kernel then takes for its axes.
+  NodeId simplify_matmul(Node node) {
+    const DType type = operand_type(graph_, node);
+    const int rank = static_cast<int>(node.shape.size());
+    Shape domain = graph_[node.operands[0]].shape;
+    domain.push_back(node.shape.back());
+    std::vector<NodeId> factors;
+    for (const int lacking : {rank, rank - 2}) {
+      Shape own = domain;
+      own[lacking] = 1;
+      const NodeId operand = rounded(node.operands[factors.size()], type);
+      const NodeId turned = add({.op = Op::kReshape, .dtype = type, .shape = own, .operands = {operand}});
+      factors.push_back(add({.op = Op::kExpand, .dtype = type, .shape = domain, .operands = {turned}}));
+    }
+    const DType summed = is_half(type) ? type : computed_as(type);
+    Node sum{.op = Op::kDot, .dtype = summed, .shape = node.shape, .operands = std::move(factors)};
+    sum.attributes = attr::Reduced{{rank - 1}};
+    sum.name = node.name;
+    sum.location = node.location;
+    if (domain[rank - 1] == 1)
+      sum = {.op = Op::kReshape,
+             .dtype = summed,
+             .shape = node.shape,
+             .operands = {add({.op = Op::kMul, .dtype = summed, .shape = domain, .operands = sum.operands})}};
+    const NodeId id = add(std::move(sum));
+    return summed == node.dtype ? id : add_as(std::move(node), Op::kCast, {id});
   }
 
   NodeId simplify_concat(Node node) {

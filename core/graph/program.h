@@ -1,6 +1,7 @@
 // A graph specialised to one call. Later stages rely on what this one removes:
 //
 //  - No op reads an empty tensor, and no reduction, scan or sort is over a single element.
+//  - A matmul is a dot of two broadcast operands.
 //  - Every extent has a value, and an extent of 1 is the constant 1.
 //  - Equal ops are one node, whatever the order of commutative operands, and
 //    numbers that are known are literals.

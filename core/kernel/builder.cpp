@@ -7,6 +7,7 @@
 
 #include "core/kernel/axis_order.h"
 #include "core/kernel/branches.h"
+#include "core/kernel/dots.h"
 #include "core/kernel/in_place.h"
 #include "core/kernel/parameters.h"
 #include "core/kernel/scatter.h"
@@ -578,6 +579,7 @@ OrRefusal<Kernel> build_kernel(const Program& program, const Segment& segment) {
   if (const auto* refusal = std::get_if<Refusal>(&space)) return *refusal;
   try {
     Kernel kernel = KernelBuilder(program, segment, std::get<Space>(std::move(space))).build();
+    settle_dots(kernel, program.is_general);
     // Strides that are not known say nothing of the order.
     program.is_general ? merge_axes(kernel) : order_and_merge_axes(kernel);
     if (const int64_t bytes = parameter_bytes_bound(kernel); bytes > kMaxParameterBytes)

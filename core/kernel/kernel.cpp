@@ -42,7 +42,8 @@ std::string definition(const Kernel& kernel, const Scalar& scalar) {
       return fmt::format("{}({}, {}){}", info(scalar.op).name, operands[0], scalar.index.text(), where);
     case Op::kCast: return fmt::format("cast({}, {})", operands[0], name_of(scalar.storage_type()));
     default:
-      return fmt::format("{}({}){}", info(scalar.op).name, fmt::join(operands, scalar.op == Op::kSum ? " * " : ", "),
+      return fmt::format("{}({}){}", info(scalar.op).name,
+                         fmt::join(operands, scalar.op == Op::kSum || scalar.op == Op::kDot ? " * " : ", "),
                          scalar.reduced == 0 ? "" : " over " + axis_names(scalar.reduced));
   }
 }
@@ -56,7 +57,7 @@ bool is_same_value(const Scalar& a, const Scalar& b) {
          (a.op == Op::kLoad ? a.index == b.index : is_identical(a.index, b.index));
 }
 
-Index renumbered(const Index& index, const std::vector<ScalarId>& ids) {
+Index with_ids(const Index& index, const std::vector<ScalarId>& ids) {
   return index.substitute([&](const Variable& variable) -> std::optional<Index> {
     if (variable.role != Variable::Role::kScalar) return std::nullopt;
     return KernelWriter::as_index(ids[variable.id], variable.extent);
@@ -96,6 +97,8 @@ int64_t Kernel::elements(AxisSet set) const {
 bool Kernel::has(OpKind kind) const {
   return std::ranges::any_of(scalars, [&](const Scalar& scalar) { return info(scalar.op).kind == kind; });
 }
+
+bool Kernel::has(Op op) const { return std::ranges::count(scalars, op, &Scalar::op) > 0; }
 
 void Kernel::for_each_index(const std::function<void(Index&)>& visit) {
   for (Scalar& scalar : scalars) visit_indices(scalar, visit);
@@ -172,28 +175,35 @@ Index KernelWriter::as_index(ScalarId id, const Size& extent) {
   return same(extent, 1) ? Index() : Index(Variable{Variable::Role::kScalar, id, fmt::format("%{}", id), extent});
 }
 
+Kernel renumbered(const Kernel& kernel, const std::vector<ScalarId>& order) {
+  Kernel result{.axes = kernel.axes, .buffers = kernel.buffers, .stores = kernel.stores};
+  std::vector<ScalarId> ids(kernel.scalars.size());
+  for (const ScalarId id : order) {
+    ids[id] = result.size();
+    Scalar& scalar = result.scalars.emplace_back(kernel[id]);
+    for (ScalarId& operand : scalar.operands) operand = ids[operand];
+    if (!scalar.operands.empty()) visit_indices(scalar, [&](Index& index) { index = with_ids(index, ids); });
+  }
+  for (Store& store : result.stores) {
+    store.value = ids[store.value];
+    if (!store.is_scattered) continue;
+    store.offset = with_ids(store.offset, ids);
+    for (Condition& condition : store.mask) condition.index = with_ids(condition.index, ids);
+  }
+  return result;
+}
+
 Kernel pruned(const Kernel& kernel) {
   std::vector<bool> live(kernel.scalars.size());
   for (const Store& store : kernel.stores) live[store.value] = true;
   for (ScalarId id = kernel.size() - 1; id >= 0; --id) {
     for (const ScalarId operand : kernel[id].operands) live[operand] = live[operand] || live[id];
   }
-  Kernel result{.axes = kernel.axes, .buffers = kernel.buffers, .stores = kernel.stores};
-  std::vector<ScalarId> ids(kernel.scalars.size());
+  std::vector<ScalarId> order;
   for (ScalarId id = 0; id < kernel.size(); ++id) {
-    if (!live[id]) continue;
-    ids[id] = result.size();
-    Scalar& scalar = result.scalars.emplace_back(kernel[id]);
-    for (ScalarId& operand : scalar.operands) operand = ids[operand];
-    if (!scalar.operands.empty()) visit_indices(scalar, [&](Index& index) { index = renumbered(index, ids); });
+    if (live[id]) order.push_back(id);
   }
-  for (Store& store : result.stores) {
-    store.value = ids[store.value];
-    if (!store.is_scattered) continue;
-    store.offset = renumbered(store.offset, ids);
-    for (Condition& condition : store.mask) condition.index = renumbered(condition.index, ids);
-  }
-  return result;
+  return renumbered(kernel, order);
 }
 
 }  // namespace kerf

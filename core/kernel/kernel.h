@@ -26,6 +26,7 @@ AxisSet axes_of(const Index& index);
 //   kCheckedIndex   operand 0 if it is in [0, index), else 0; under mask, it then reports the node `source`
 //   kCast           operand 0, rounded to `stored`
 //   kSum            of operand 0, or of the product of two operands
+//   kDot            of the products of its two operands, tile by tile (dots.h)
 //   kArgMax         operand 1 where operand 0 is greatest
 //   a scan          of its operands along `reduced`, in the order of index
 //   a sort          likewise; descending if constant is 1
@@ -79,6 +80,7 @@ struct Kernel {
   Size extent(const std::vector<int>& some_axes) const;
   int64_t elements(AxisSet set) const;
   bool has(OpKind kind) const;
+  bool has(Op op) const;
   bool overwrites_input(const Store& store) const { return buffers[store.buffer].role == Buffer::Role::kInput; }
 
   void for_each_index(const std::function<void(Index&)>& visit);
@@ -105,6 +107,8 @@ class KernelWriter {
   std::unordered_multimap<uint64_t, ScalarId> known_;
 };
 
+// The kernel with only these scalars, in this order.
+Kernel renumbered(const Kernel& kernel, const std::vector<ScalarId>& order);
 // The kernel without the scalars that no store needs.
 Kernel pruned(const Kernel& kernel);
 

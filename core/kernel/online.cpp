@@ -37,6 +37,8 @@ std::optional<std::pair<Op, ScalarId>> online_form(const Kernel& kernel, const S
 }  // namespace
 
 std::optional<Kernel> with_online_statistics(const Kernel& kernel) {
+  // Beside dots, statistics are always online (dots.h).
+  if (kernel.has(Op::kDot)) return std::nullopt;
   std::optional<Kernel> online;
   for (ScalarId id = 0; id < kernel.size(); ++id) {
     if (kernel[id].op != Op::kSum || !is_float(kernel[id].dtype)) continue;

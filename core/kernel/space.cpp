@@ -24,6 +24,7 @@ struct Run {
 class SpaceFinder {
  public:
   SpaceFinder(const Program& program, const Segment& segment) : graph_(program.graph) {
+    find_dots(segment);
     for (const NodeId id : segment.nodes) {
       link_operands(id);
       has_sort_ = has_sort_ || is_sort(graph_[id].op);
@@ -69,6 +70,18 @@ class SpaceFinder {
     std::vector<std::pair<Run, Run>> links;  // its own run first
   };
 
+  void find_dots(const Segment& segment) {
+    for (const NodeId id : segment.nodes) {
+      const Node& node = graph_[id];
+      const bool follows = std::ranges::any_of(node.operands, [&](NodeId from) { return after_dots_.contains(from); });
+      if (node.op == Op::kDot) {
+        dots_.push_back(id);
+        has_nested_dots_ = has_nested_dots_ || follows;
+      }
+      if (follows || node.op == Op::kDot) after_dots_.insert(id);
+    }
+  }
+
   Tensor& tensor(NodeId id) {
     const auto [entry, is_new] = tensors_.try_emplace(id);
     if (is_new) {
@@ -90,9 +103,15 @@ class SpaceFinder {
         link({node.operands[1], axis, axis + 1}, {node.operands[2], axis, axis + 1});
       return;
     }
+    if (node.op == Op::kDot) {
+      const int axis = node.reduced_axes()[0];
+      link({node.operands[0], axis, axis + 1}, {node.operands[1], axis, axis + 1});
+    }
     for (size_t position = 0; position < node.operands.size(); ++position) {
       const NodeId operand = node.operands[position];
       const Shape& shape = graph_[operand].shape;
+      // Queries, keys and values may be parts of one tensor, whose axes would then be taken for all three.
+      if (dots_.size() > 1 && !spans_rows(node.op) && !after_dots_.contains(operand)) continue;
       if (node.op == Op::kReshape) {
         for (const AxisRuns& runs : match_reshape(shape, node.shape)) {
           link({operand, runs.first_begin, runs.first_end}, {id, runs.second_begin, runs.second_end});
@@ -209,12 +228,30 @@ class SpaceFinder {
     bool news = false;
     for (size_t axis = anchor.labels.size(); axis-- > 0;) {
       if (anchor.labels[axis]) continue;
-      anchor.labels[axis] = spare_axes(graph_[id].shape[axis], axes_in_use(anchor));
+      anchor.labels[axis] = has_nested_dots_ ? axes_of_nested(id, static_cast<int>(axis))
+                                             : spare_axes(graph_[id].shape[axis], axes_in_use(anchor));
       if (!anchor.labels[axis]) return false;
       news = true;
     }
     if (news) spread_from(id);
     return true;
+  }
+
+  // No tensor has all the axes of nested dots, so each adds what it lacks. What one of them sums over is its own.
+  std::optional<Label> axes_of_nested(NodeId id, int axis) {
+    Label taken = axes_in_use(tensor(id));
+    bool is_operand = false;
+    bool is_summed = false;
+    for (const NodeId dot : dots_) {
+      const NodeId operand = graph_[dot].operands[0];
+      const int summed = graph_[dot].reduced_axes()[0];
+      std::ranges::copy(leaves_of(tensor(operand), summed, summed + 1), std::back_inserter(taken));
+      is_operand = is_operand || operand == id;
+      is_summed = is_summed || (operand == id && summed == axis);
+    }
+    std::optional<Label> spare = is_summed ? std::nullopt : spare_axes(graph_[id].shape[axis], taken);
+    if (spare || !is_operand) return spare;
+    return Label{roots_.emplace_back(new_axis(graph_[id].shape[axis]))};
   }
 
   std::optional<Label> spare_axes(const Size& extent, const Label& used) const {
@@ -258,6 +295,10 @@ class SpaceFinder {
   NodeId lender_ = 0;
   // The builder may then find a reduction its place within a window.
   bool has_sort_ = false;
+  std::vector<NodeId> dots_;
+  // They, and all that is made of them.
+  std::set<NodeId> after_dots_;
+  bool has_nested_dots_ = false;
   std::unordered_map<NodeId, Tensor> tensors_;
   std::vector<Axis> axes_;
   Label roots_;

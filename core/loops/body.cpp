@@ -58,7 +58,7 @@ class BodyLowering {
                                              operands_of(kernel_[id], kernel_[id].operands.size())}});
     }
     for (const auto& [id, place] : body_.writes) write(id, place);
-    if (body_.fill) fill(*body_.fill);
+    for (const Fill& into : body_.fills) fill(into);
 
     append(first_, std::move(before_));
     append(first_,
@@ -89,7 +89,7 @@ class BodyLowering {
     }
     std::ranges::for_each(body_.reductions, use_operands);
     for (const auto& write : body_.writes) ++locals_[write.first].uses;
-    if (body_.fill) ++locals_[body_.fill->value].uses;
+    for (const Fill& fill : body_.fills) ++locals_[fill.value].uses;
     for (const ScalarId id : body_.holds) locals_[id].held = true;
   }
 
@@ -466,7 +466,7 @@ std::vector<ScalarId> cone_of(const Kernel& kernel, const Scope& scope, const Bo
     for (const ScalarId id : scalars_of(place)) needed[id] = true;
   }
   for (const ScalarId id : body.holds) needed[id] = true;
-  if (body.fill) needed[body.fill->value] = true;
+  for (const Fill& fill : body.fills) needed[fill.value] = true;
   std::vector<ScalarId> cone;
   for (ScalarId id = kernel.size() - 1; id >= 0; --id) {
     if (!needed[id]) continue;

@@ -66,7 +66,7 @@ struct Body {
   bool packs_holds = false;
   // Whether the large loads of each step get registers of their own, so that all can be in flight at once.
   bool has_spare_registers = true;
-  std::optional<Fill> fill;
+  std::vector<Fill> fills;
 };
 
 // The scalars that a body reads, ascending. Those at hand are included, but not what they were made of, nor what is

@@ -109,7 +109,7 @@ class BranchLowering {
       const Body part{.groups = body_.groups,
                       .guard = body_.guard,
                       .has_spare_registers = is_around_steps_ && body_.has_spare_registers,
-                      .fill = Fill{id, result_, std::move(lanes)}};
+                      .fills = {{id, result_, std::move(lanes)}}};
       BodyCode code = lower_body(kernel_, coordinates_, part, scope_, names_);
       append(code.declarations, in_each_step(std::move(code.step)));
       return std::move(code.declarations);

@@ -164,6 +164,15 @@ Coordinates Coordinates::up_to(int group, const Size& end) const {
   return shorter;
 }
 
+Coordinates Coordinates::unguarded() const {
+  Coordinates inside = *this;
+  for (Digits& digits : inside.digits_) {
+    digits.guard.clear();
+    digits.group.is_peeled = false;
+  }
+  return inside;
+}
+
 void Coordinates::count_tiles(Digits& digits, Index& blocks_left, bool is_outermost, Names& names) const {
   const Group& group = digits.group;
   const std::vector<Size>& extents = digits.extents;

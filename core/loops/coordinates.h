@@ -55,6 +55,9 @@ class Coordinates {
   // The same, but for walks of a group that end early. On a GPU its last vector may reach further.
   Coordinates up_to(int group, const Size& end) const;
 
+  // The same for a tile that is known to lie within the extents.
+  Coordinates unguarded() const;
+
   const Digits& operator[](int group) const { return digits_[group]; }
   const Tiling& tiling() const { return tiling_; }
   Joint joint(const Groups& groups) const;

@@ -68,6 +68,16 @@ struct Pointer {
 struct Statement;
 using Block = std::vector<Statement>;
 
+// Of a loop whose first statement only starts copies into the slot `stage` of shared memory. pipeline_loops() runs it
+// for later turns.
+struct Pipeline {
+  Index stage;
+  // The turns after its own for which a slot is still being read.
+  int lag = 0;
+  // If set, the copies are tensor copies, and each slot has one of these barriers in shared memory to arrive at.
+  std::string arrivals;
+};
+
 struct For {
   // Where every variable is a whole vector, as on a CPU, the lanes take one turn together.
   enum Kind : uint8_t { kSerial, kUnrolled, kLanes };
@@ -79,6 +89,7 @@ struct For {
   Block body;
   // Bounds the turns, where the range of `begin` and `end` would overstate them.
   std::optional<Size> trips;
+  std::optional<Pipeline> pipeline;
 };
 
 struct If {
@@ -149,6 +160,7 @@ struct Argument {
     kFault,      // a word that receives the node whose index was out of range
     kNumber,     // the value of `node`, or `constant` if that is -1
     kConstant,
+    kTensorMap,  // as kBuffer, but the launch puts one of its maps in the place of the address
   };
   Kind kind = Kind::kConstant;
   Buffer buffer;
@@ -171,9 +183,23 @@ struct SharedArray {
   std::string name;
   Type type;
   Size offset;
-  // Whether a thread reads what another wrote.
+  // Whether a thread reads what another wrote, and place_barriers() is to see to that.
   bool crosses_threads = true;
 };
+
+// A tensor as the unit that copies tiles sees it, the contiguous axis first and in elements.
+struct TensorMap {
+  size_t argument = 0;
+  int element_bytes = 0;
+  int64_t offset = 0;
+  std::vector<int64_t> extents;
+  std::vector<int64_t> strides;
+  std::vector<int> tile;
+  int swizzle = 0;  // as in SharedLayout
+};
+
+constexpr size_t kMaxTensorMaps = 8;
+constexpr size_t kMaxTensorMapRank = 5;
 
 struct Launch {
   int64_t blocks = 1;
@@ -182,6 +208,7 @@ struct Launch {
   bool cooperative = false;
   int64_t workspace_bytes = 0;
   int64_t counters = 0;
+  std::vector<TensorMap> maps;
 };
 
 struct Function {

@@ -13,6 +13,7 @@ inline std::optional<Size> trips_of_merge(const Size& count) {
   return count.is_dynamic() ? std::optional<Size>(kMaxChain) : std::nullopt;
 }
 
+void pipeline_loops(Function& function);
 void place_barriers(Function& function);
 void batch_loads(Function& function);
 void peel_vectors(Function& function);

@@ -11,6 +11,11 @@ std::string_view name_of(Space space) {
   return kNames[static_cast<int>(space)];
 }
 
+std::string_view name_of(Instruction instruction) {
+  constexpr std::array<std::string_view, 3> kNames = {"fma", "mma", "wgmma"};
+  return kNames[static_cast<int>(instruction)];
+}
+
 AxisSet swept_axes(const Kernel& kernel, const Schedule& schedule) {
   if (schedule.swept < 0) return 0;
   // Of two that share the group, such as an image's pixels and those of the batch, the later has the fewer outer axes.

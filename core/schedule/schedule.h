@@ -22,6 +22,9 @@ struct SharedLayout {
   int64_t period = 0;
   // Each row is rotated by this many slots more than the one before.
   int skew = 0;
+  // Of a dot's operand: the tile is cut into panels whose rows have so many bytes, and each row permutes its 16-byte
+  // chunks in a way of its own.
+  int swizzle = 0;
   bool operator==(const SharedLayout&) const = default;
 };
 
@@ -54,6 +57,10 @@ struct TiledStore {
   bool operator==(const TiledStore&) const = default;
 };
 
+// What multiplies the tiles of a GPU's dots.
+enum class Instruction : uint8_t { kFma, kMma, kWgmma };
+std::string_view name_of(Instruction instruction);
+
 struct Schedule {
   std::string scheduler;
   // Whether it is for the kernel with online statistics.
@@ -72,6 +79,13 @@ struct Schedule {
   std::vector<ThreadLayout> layouts;
   // The layout under which the whole grid finishes the outer reductions, or -1.
   int finish = -1;
+  Instruction instruction = Instruction::kFma;
+  // The turns of the swept loop whose operands have room in shared memory at once.
+  int stages = 1;
+  // The blocks go down so many tiles of rows before they take the next tile of columns.
+  int band = 1;
+  // Whether a tile is copied by one instruction, and not by all threads.
+  bool has_tensor_copies = false;
 
   // Only on a CPU.
 

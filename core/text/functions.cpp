@@ -97,6 +97,7 @@ std::map<std::string_view, Function> make_functions() {
     {"var", {{"x", "axes", "keepdim", "correction"}, 1,
              [](A a) { return var(a.value(0), a.axes(1), a.flag(2), a.value_or(3, 1)); }}},
 
+    {"matmul", {{"a", "b"}, 2, [](A a) { return matmul(a.value(0), a.value(1)); }}},
     {"topk", {{"x", "k", "axis"}, 2, [](A a) { return top(Op::kSort, a.value(0), a.size(1), a.axis(2, -1)); }}},
     {"argtopk", {{"x", "k", "axis"}, 2, [](A a) { return top(Op::kArgSort, a.value(0), a.size(1), a.axis(2, -1)); }}},
     {"index_add", {{"x", "axis", "index", "source"}, 4,
@@ -126,6 +127,9 @@ std::map<std::string_view, Function> make_functions() {
     {"gelu", {{"x", "approximate"}, 1, [](A a) { return gelu(a.value(0), a.flag(1)); }}},
     {"silu", {{"x"}, 1, [](A a) { return silu(a.value(0)); }}},
     {"dropout", {{"x", "p", "seed"}, 3, [](A a) { return dropout(a.value(0), a.value(1), a.value(2)); }}},
+    {"linear", {{"x", "weight", "bias"}, 2, [](A a) { return linear(a.value(0), a.value(1), a.affine(1, 2).bias); }}},
+    {"attention", {{"q", "k", "v", "scale", "causal"}, 4,
+                   [](A a) { return attention(a.value(0), a.value(1), a.value(2), a.value(3), a.flag(4)); }}},
     {"layer_norm", {{"x", "weight", "bias", "eps"}, 1,
                     [=](A a) { return layer_norm(a.value(0), a.affine(1, 2), a.value_or(3, kEps)); }}},
     {"rms_norm", {{"x", "weight", "eps"}, 1, [=](A a) { return rms_norm(a.value(0), a.affine(1), a.value_or(2, kEps)); }}},

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "runtime/backends/backends.h"
+#include "runtime/backends/tensor_maps.h"
 #include "runtime/compile/nvrtc.h"
 #include "runtime/device/cuda_context.h"
 #include "runtime/environment.h"
@@ -72,6 +73,7 @@ class CudaKernel : public DeviceKernel {
     const auto blocks = static_cast<unsigned>(launch.blocks);
     const auto shared = static_cast<int>(launch.shared_bytes);
     if (shared > shared_limit_) raise_shared_limit(shared);
+    const TensorMaps maps(driver_, launch.maps, arguments);
     const CUresult result = launch.cooperative
                                 ? driver_.cuLaunchCooperativeKernel(function_, blocks, 1, 1, launch.threads, 1, 1,
                                                                     shared, stream_of(queue), arguments)

@@ -69,7 +69,7 @@ json kernel_record(const Plan& plan, const PlannedLaunch& kernel, const Rehearse
                  {"language", source_language(target)},
                  {"source", kernel.source.text},
                  {"schedule", ""},
-                 {"options", options_for(target)},
+                 {"options", options_for(target, kernel.source.text)},
                  {"toolkit", toolkit_for(device).identity},
                  {"compiler", toolkit_for(device).library},
                  {"launch",

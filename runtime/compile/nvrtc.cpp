@@ -109,8 +109,10 @@ bool takes_large_parameters(const Device& device) {
   return (context == nullptr || context->driver().version() >= 12010) && nvrtc(device).version() >= std::pair(12, 1);
 }
 
-std::vector<std::string> compile_options(const Target& target) {
-  std::vector<std::string> options = {fmt::format("{}{}", kArchitectureOption, target.compute_capability),
+std::vector<std::string> compile_options(const Target& target, std::string_view source) {
+  // Later architectures lack that instruction, so it has to be asked for.
+  const std::string_view suffix = source.find("wgmma.") != std::string_view::npos ? "a" : "";
+  std::vector<std::string> options = {fmt::format("{}{}{}", kArchitectureOption, target.compute_capability, suffix),
                                       "--std=c++17", "--fmad=false"};
   std::ranges::copy(environment::nvrtc_options(), std::back_inserter(options));
   return options;
@@ -119,7 +121,7 @@ std::vector<std::string> compile_options(const Target& target) {
 Compiled compile(const std::string& name, const std::string& source, const Device& device, Image image,
                  const std::vector<std::string>& further_options) {
   const Nvrtc& api = nvrtc(device);
-  std::vector<std::string> options = compile_options(device.target());
+  std::vector<std::string> options = compile_options(device.target(), source);
   options.insert(options.end(), further_options.begin(), further_options.end());
   for (std::string& option : options) {
     // A virtual architecture stops after the PTX, which halves the time.
@@ -152,7 +154,7 @@ Resources resources_of(const std::string& name, const std::string& source, const
 }
 
 std::string cached_image(const std::string& name, const std::string& source, const Device& device, Image image) {
-  const std::vector<std::string> options = compile_options(device.target());
+  const std::vector<std::string> options = compile_options(device.target(), source);
   const CacheEntry entry(fmt::format("{}\n{}\n{}\n{}", nvrtc_toolkit(device).identity, static_cast<int>(image),
                                      fmt::join(options, " "), source));
   if (std::optional<std::string> found = entry.read()) return std::move(*found);

@@ -16,7 +16,7 @@ const Toolkit& nvrtc_toolkit(const Device& device);
 bool takes_large_parameters(const Device& device);
 
 // The options that decide a kernel's machine code.
-std::vector<std::string> compile_options(const Target& target);
+std::vector<std::string> compile_options(const Target& target, std::string_view source);
 
 enum class Image : uint8_t {
   kCubin,

@@ -17,7 +17,7 @@ struct Toolkit {
 
 const Toolkit& toolkit_for(const Device& device);
 // The options that decide a kernel's machine code.
-std::vector<std::string> options_for(const Target& target);
+std::vector<std::string> options_for(const Target& target, std::string_view source);
 
 inline const char* source_language(const Target& target) { return target.cpu ? "cpp" : "cuda"; }
 inline const char* source_extension(const Target& target) { return target.cpu ? "cpp" : "cu"; }

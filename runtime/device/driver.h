@@ -57,6 +57,7 @@ struct Driver {
   KERF_IMPORT(cuModuleGetFunction);
   KERF_IMPORT(cuFuncSetAttribute);
   KERF_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
+  KERF_IMPORT(cuTensorMapEncodeTiled);
   KERF_IMPORT(cuLaunchKernel);
   KERF_IMPORT(cuLaunchCooperativeKernel);
 

@@ -90,6 +90,7 @@ Routine compiled_routine(const std::shared_ptr<const Plan>& plan, std::span<cons
       using Kind = loops::Argument::Kind;
       const size_t word = builder.add_argument(argument.constant.data(), argument.bytes);
       switch (argument.kind) {
+        case Kind::kTensorMap:
         case Kind::kBuffer: builder.set_address(word, place_of(argument.buffer)); break;
         case Kind::kWorkspace: builder.set_address(word, {workspace.base, argument.offset}); break;
         case Kind::kCounters: builder.set_address(word, {counters.base, counters.offset + argument.offset}); break;

@@ -50,6 +50,24 @@ bool is_scattered_into(const Program& program, int position) {
   return std::ranges::any_of(program.homes, [&](const auto& home) { return home.second.is(result); });
 }
 
+// What a node is to a dot: the values of an operand, or a view of those.
+enum class Feeds : uint8_t { kNothing, kValues, kView };
+
+std::vector<Feeds> find_dot_operands(const Program& program) {
+  const Graph& graph = program.graph;
+  std::vector<Feeds> feeds(graph.nodes.size());
+  for (NodeId dot = 0; dot < graph.size(); ++dot) {
+    if (graph[dot].op != Op::kDot || program.uses[dot] == 0) continue;
+    for (NodeId id : graph[dot].operands) {
+      for (; graph[id].op == Op::kExpand || graph[id].op == Op::kReshape || graph[id].op == Op::kPermute;
+           id = graph[id].operands[0])
+        feeds[id] = Feeds::kView;
+      feeds[id] = Feeds::kValues;
+    }
+  }
+  return feeds;
+}
+
 // What computing a node takes, back to the nearest boundaries.
 struct Cone {
   int ops = 1;
@@ -60,7 +78,7 @@ struct Cone {
 
 }  // namespace
 
-Pieces::Pieces(const Program& program)
+Pieces::Pieces(const Program& program, const std::vector<bool>& scores)
     : program_(program),
       producers_(program.uses.size(), -1),
       readers_(program.uses.size()),
@@ -70,7 +88,7 @@ Pieces::Pieces(const Program& program)
     const NodeId value = graph.outputs[position].value;
     if (!program.is_empty(value) && !is_scattered_into(program, position)) output_positions_[value] = position;
   }
-  const std::vector<bool> boundary = find_boundaries();
+  const std::vector<bool> boundary = find_boundaries(scores);
 
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].op == Op::kInput || !(boundary[id] || is_output(id))) continue;
@@ -110,7 +128,7 @@ bool Pieces::is_scalar(int piece) const {
 }
 
 // The nodes that consumers read from memory, unless the segmenter joins them.
-std::vector<bool> Pieces::find_boundaries() {
+std::vector<bool> Pieces::find_boundaries(const std::vector<bool>& scores) {
   const Graph& graph = program_.graph;
   const auto bytes = [&](NodeId id) { return nominal_product(graph[id].shape) * size_of(program_.storage_type(id)); };
   const auto keeps_size = [&](NodeId id) { return is_pointwise(graph[id].op) || graph[id].op == Op::kReshape; };
@@ -120,6 +138,7 @@ std::vector<bool> Pieces::find_boundaries() {
   }
 
   const std::vector<double> rereads = find_rereads(program_);
+  const std::vector<Feeds> feeds = find_dot_operands(program_);
 
   std::vector<bool> boundary(graph.nodes.size());
   std::vector<Cone> cones(graph.nodes.size());
@@ -156,6 +175,11 @@ std::vector<bool> Pieces::find_boundaries() {
                    node.op == Op::kMaterialize || spans_rows(node.op) || cone.ops > kMaxPieceOps ||
                    (program_.uses[id] > 1 && !cheap && node.op != Op::kExpand) ||
                    (finishes_reduction_[id] && widened[id] && cone.work > 0);
+    // A dot computes an operand again for each tile, and cannot copy it ahead. The price says where that pays.
+    if (feeds[id] == Feeds::kValues) boundary[id] = boundary[id] || cone.work > 0;
+    if (feeds[id] == Feeds::kView || (!scores.empty() && scores[id])) {
+      boundary[id] = repeated_[id] = finishes_reduction_[id] = false;
+    }
   }
   for (const NodeId effect : graph.effects) boundary[effect] = true;
   return boundary;

@@ -16,7 +16,8 @@ struct Piece {
 
 class Pieces {
  public:
-  explicit Pieces(const Program& program);
+  // `scores` marks the nodes that each reader computes again, however much work that is (scores.h).
+  explicit Pieces(const Program& program, const std::vector<bool>& scores = {});
 
   const Program& program() const { return program_; }
   // Producers come before their consumers.
@@ -41,7 +42,7 @@ class Pieces {
   Segment join(const std::vector<int>& members) const;
 
  private:
-  std::vector<bool> find_boundaries();
+  std::vector<bool> find_boundaries(const std::vector<bool>& scores);
   void wait_for_readers(NodeId scatter);
   Buffer dense_buffer(Buffer::Role role, int id, std::string name, DType dtype, NodeId node) const;
 

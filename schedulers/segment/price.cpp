@@ -5,6 +5,7 @@
 
 #include "core/kernel/axis_order.h"
 #include "core/kernel/branches.h"
+#include "core/kernel/dots.h"
 #include "core/kernel/sorts.h"
 #include "schedulers/traffic.h"
 
@@ -37,6 +38,12 @@ constexpr double kSweptElements = 16;
 constexpr double kRoomyLoads = 32;
 // A CPU stores lane by lane where a mask may end within a vector.
 constexpr double kScatterWork = 48;
+// A usual tile of a dot's results, along either side.
+constexpr double kTileExtent = 128;
+// An operand that is not just copied passes through registers, with a load and a store.
+constexpr double kStagingWork = 2;
+// L2 is about so much faster than DRAM.
+constexpr double kCacheSpeedup = 4;
 
 double nominal_elements(const Kernel& kernel, AxisSet axes) {
   Shape extents;
@@ -61,11 +68,57 @@ double computations(const Kernel& kernel, AxisSet axes, const std::vector<AxisSe
   return !is_hoisted ? all : target.cpu ? own : std::max(own, all / kSweptElements);
 }
 
+// Computing overlaps waiting, with the knee of an A100's measured roofline.
+double time_of(double traffic, double instructions, const Rates& rates) {
+  const double computing = instructions * rates.instruction_bytes;
+  return rates.launch_bytes + std::sqrt(std::hypot(traffic * traffic, computing * computing));
+}
+
+// In instructions. A multiprocessor's tensor cores take 1,024 or more in a cycle, and a core 2 vectors.
+double multiply_add_work(DType type, const Target& target) {
+  if (target.cpu) return size_of(computed_as(type)) == 8 ? 1.5 : 0.75;
+  return !is_narrow(type) ? size_of(type) / 2.0 : target.compute_capability >= 90 ? 1.0 / 16 : 1.0 / 8;
+}
+
+// Each tile of results has its operands computed for it, and each tile of columns its scores.
+double time_of_dots(const Kernel& kernel, const Dots& dots, const Target& target) {
+  const auto tiles = [&](AxisSet axes, double tile) { return std::ceil(nominal_elements(kernel, axes) / tile); };
+  const double width = dots.inner.empty() ? kTileExtent / static_cast<double>(dots.outer.size()) : kMaxInnerTerms;
+  const auto computed = [&](AxisSet axes) {
+    const double row_tiles = (axes & dots.rows) == 0 ? tiles(dots.rows, kTileExtent) : 1;
+    const double column_tiles = (axes & dots.columns) == 0 ? tiles(dots.columns, width) : 1;
+    return nominal_elements(kernel, axes | dots.batch) * row_tiles * column_tiles;
+  };
+  double work = 0;
+  for (const Scalar& scalar : kernel.scalars) {
+    if (scalar.op != Op::kLoad && scalar.op != Op::kDot && scalar.axes != 0)
+      work += share_of(scalar) * work_of(scalar) * computed(scalar.axes | scalar.reduced);
+  }
+  for (const std::vector<Dot>* some : {&dots.inner, &dots.outer}) {
+    for (const Dot& dot : *some) {
+      work += multiply_add_work(dot.type, target) * computed(kernel[dot.id].axes | kernel[dot.id].reduced);
+      for (const ScalarId id : {dot.left, dot.right})
+        work += kernel[id].op == Op::kLoad || dots.is_score[id] ? 0 : kStagingWork * computed(kernel[id].axes);
+    }
+  }
+  double traffic = 0;
+  for (const Access& access : accesses_of(kernel)) {
+    traffic += size_of(access.buffer->dtype) *
+               std::max(nominal_elements(kernel, access.axes), computed(access.axes) / kCacheSpeedup);
+  }
+  return time_of(traffic, work, rates_of(target));
+}
+
 }  // namespace
 
 OrRefusal<Price> price_of(const Program& program, const Segment& segment, const Kernel& kernel, const Target& target) {
   if (!program.fuses_by_cost) return Price();
   if (work_of(kernel) > kMaxWork) return refuse<"the kernel would have over {} instructions for an element">(kMaxWork);
+  if (kernel.has(Op::kDot)) {
+    const OrRefusal<Dots> dots = find_dots(kernel);
+    if (const auto* refusal = std::get_if<Refusal>(&dots)) return *refusal;
+    return Price{time_of_dots(kernel, std::get<Dots>(dots), target), /*is_wasteful=*/true};
+  }
   const Rates rates = rates_of(target);
   const auto at_least = [&](double elements) { return std::max(elements, rates.least_elements); };
   const std::vector<AxisSet> reduced = reduced_axis_sets(kernel);
@@ -104,11 +157,7 @@ OrRefusal<Price> price_of(const Program& program, const Segment& segment, const 
   double traffic = 0;
   for (const auto& [buffer, bytes] : reached) traffic += std::min(bytes, buffer->nominal_bytes());
 
-  // Computing overlaps waiting, with the knee of an A100's measured roofline.
-  const auto time = [&](double instructions) {
-    const double computing = instructions * rates.instruction_bytes;
-    return rates.launch_bytes + std::sqrt(std::hypot(traffic * traffic, computing * computing));
-  };
+  const auto time = [&](double instructions) { return time_of(traffic, instructions, rates); };
   Price price{time(work)};
   price.is_wasteful = price.is_dearer_than(time(needed)) && price.bytes > time(needed) + rates.launch_bytes;
   return price;

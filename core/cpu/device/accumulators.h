@@ -31,6 +31,9 @@ struct Sum {
 };
 
 template <class V>
+using Dot = Sum<V>;
+
+template <class V>
 struct Product {
   V value = V() + 1;
   void add(V x) { value *= x; }

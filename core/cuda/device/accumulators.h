@@ -26,6 +26,20 @@ struct Sum {
   __device__ T result() const { return value + 0; }
 };
 
+// The tensor cores add to `value`.
+template <class T>
+struct Dot {
+  T value = 0;
+  __device__ void add(T a, T b) {
+    if constexpr (T(0.5) != 0)
+      value = fma(a, b, value);
+    else
+      value = 1ull * a * b + value;
+  }
+  __device__ void merge(Dot other) { add(other.value, 1); }
+  __device__ T result() const { return value; }
+};
+
 template <class T>
 struct Product {
   T value = 1;

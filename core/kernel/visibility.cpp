@@ -1,0 +1,102 @@
+#include "core/kernel/visibility.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace kerf {
+namespace {
+
+// Far from overflowing, in a margin too.
+constexpr int64_t kLargestOffset = 1 << 30;
+
+// An integer scalar that is a sum of positions and constants.
+std::optional<Index> as_index(const Kernel& kernel, ScalarId id, int depth = 0) {
+  constexpr int kMostDepth = 4;
+  const Scalar& scalar = kernel[id];
+  if (kind_of(scalar.dtype) != Kind::kInteger || is_narrow(scalar.storage_type()) || depth > kMostDepth) return {};
+  std::optional<Index> index;
+  const auto operand = [&](int at) { return as_index(kernel, scalar.operands[at], depth + 1); };
+  if (scalar.op == Op::kIota && scalar.operands.empty() && scalar.index.digit_count() == 0) {
+    index = scalar.index;
+  } else if (scalar.op == Op::kLiteral) {
+    index = std::clamp(scalar.constant.integer, -kLargestOffset, kLargestOffset);
+  } else if (scalar.op == Op::kCast) {
+    index = operand(0);
+  } else if (scalar.op == Op::kAdd || scalar.op == Op::kSub) {
+    if (const auto a = operand(0), b = operand(1); a && b) index = *a + *b * (scalar.op == Op::kAdd ? 1 : -1);
+  }
+  return index && index->min() > -kLargestOffset && index->max() < kLargestOffset ? index : std::nullopt;
+}
+
+// What is 0 or more where a comparison holds.
+std::optional<Index> margin_of(const Kernel& kernel, const Scalar& test) {
+  using enum Op;
+  if (test.op != kLess && test.op != kLessEqual && test.op != kGreater && test.op != kGreaterEqual) return {};
+  const auto a = as_index(kernel, test.operands[0]);
+  const auto b = as_index(kernel, test.operands[1]);
+  if (!a || !b) return {};
+  const Index excess = (*a + *b * -1) * (test.op == kGreater || test.op == kGreaterEqual ? 1 : -1);
+  return test.op == kLess || test.op == kGreater ? excess + -1 : excess;
+}
+
+// The constants that follow from a test's value. What a mask hides counts for nothing, even if it is not finite.
+std::optional<double> folded(const Scalar& scalar, const std::vector<std::optional<double>>& known) {
+  if (scalar.op == Op::kLiteral) return convert(scalar.constant, scalar.dtype, DType::kF64).real;
+  if (!is_pointwise(scalar.op)) return {};
+  const auto is = [&](int at, double value) { return known[scalar.operands[at]] == value; };
+  const std::optional<double> first = known[scalar.operands[0]];
+  const auto only_if = [](bool holds, double value) { return holds ? std::optional(value) : std::nullopt; };
+  switch (scalar.op) {
+    case Op::kWhere:
+      return first ? known[scalar.operands[*first != 0 ? 1 : 2]]
+                   : only_if(known[scalar.operands[1]] && known[scalar.operands[1]] == known[scalar.operands[2]],
+                             known[scalar.operands[1]].value_or(0));
+    case Op::kAnd: return only_if(is(0, 0) || is(1, 0), 0);
+    case Op::kOr: return only_if(scalar.dtype == DType::kBool && (is(0, 1) || is(1, 1)), 1);
+    case Op::kXor: return only_if(scalar.dtype == DType::kBool && first && is(1, 1), 1 - first.value_or(0));
+    case Op::kCast:
+      return only_if(is(0, 0) || (is(0, -HUGE_VAL) && is_float(scalar.dtype) && !is_f8(scalar.storage_type())),
+                     first.value_or(0));
+    case Op::kAdd: return only_if(is(0, -HUGE_VAL) || is(1, -HUGE_VAL), -HUGE_VAL);
+    case Op::kSub: return only_if(is(0, -HUGE_VAL), -HUGE_VAL);
+    case Op::kFma: return only_if(is(2, -HUGE_VAL), -HUGE_VAL);
+    case Op::kExp: return only_if(is(0, -HUGE_VAL), 0);
+    case Op::kMul:
+      return is(0, 0) || is(1, 0) ? 0 : only_if(is(0, -HUGE_VAL) && known[scalar.operands[1]] > 0, -HUGE_VAL);
+    case Op::kDiv: return is(0, 0) ? 0 : only_if(is(0, -HUGE_VAL) && known[scalar.operands[1]] > 0, -HUGE_VAL);
+    default: return {};
+  }
+}
+
+bool empties_the_sweep(const Kernel& kernel, AxisSet swept, ScalarId test, bool value) {
+  std::vector<std::optional<double>> known(kernel.scalars.size());
+  for (ScalarId id = 0; id < kernel.size(); ++id) {
+    const Scalar& scalar = kernel[id];
+    known[id] = id == test ? value : folded(scalar, known);
+    if (scalar.reduced != swept) continue;
+    const auto is_identity = [&](ScalarId term) { return known[term] == info(scalar.op).identity; };
+    if (finds_position(scalar.op) || std::ranges::none_of(scalar.operands, is_identity)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<Visibility> find_visibilities(const Kernel& kernel, AxisSet swept) {
+  std::vector<Visibility> found;
+  for (ScalarId id = 0; id < kernel.size() && std::has_single_bit(swept); ++id) {
+    const std::optional<Index> margin = margin_of(kernel, kernel[id]);
+    if (!margin || std::popcount(axes_of(*margin) & ~swept) > 1 ||
+        std::abs(margin->stride_of(kernel.axis(std::countr_zero(swept)))) != 1)
+      continue;
+    if (empties_the_sweep(kernel, swept, id, false)) {
+      found.push_back({id, true, *margin});
+    } else if (empties_the_sweep(kernel, swept, id, true)) {
+      found.push_back({id, false, *margin * -1 + -1});
+    }
+  }
+  return found;
+}
+
+}  // namespace kerf
