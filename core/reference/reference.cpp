@@ -6,6 +6,7 @@
 
 #include "core/graph/call.h"
 #include "core/reference/compensated_sum.h"
+#include "core/reference/matrix_product.h"
 #include "core/reference/philox.h"
 
 namespace kerf {
@@ -71,6 +72,8 @@ class Evaluator {
       result.values = inputs_[node.position()].values;
     } else if (is_reduction(node.op)) {
       reduce(node, result);
+    } else if (node.op == Op::kMatmul) {
+      multiply(node, result);
     } else if (is_scan(node.op)) {
       scan(node, result);
     } else if (is_sort(node.op)) {
@@ -184,6 +187,29 @@ class Evaluator {
         result.values[slot].integer = at[node.reduced_axes()[0]];
       }
     });
+  }
+
+  // An operand of a matmul. One of a half type is rounded, though it was not so far.
+  std::vector<Element> factors(NodeId id, DType type) const {
+    std::vector<Element> values = tensors_[id].values;
+    for (Element& value : values)
+      value = is_half(type) ? convert(value, graph_[id].dtype, type) : widen(value, graph_[id], type);
+    return values;
+  }
+
+  void multiply(const Node& node, HostTensor& result) const {
+    const DType type = operand_type(graph_, node);
+    const std::vector<Element> left = factors(node.operands[0], type);
+    const std::vector<Element> right = factors(node.operands[1], type);
+    const int64_t rows = result.shape.end()[-2];
+    const int64_t terms = tensors_[node.operands[0]].shape.back();
+    const int64_t columns = result.shape.back();
+    result.values.resize(element_count(result.shape));
+    for (int64_t row = 0; row * columns < std::ssize(result.values); ++row) {
+      multiply_row(node.dtype, std::span(left).subspan(row * terms, terms),
+                   std::span(right).subspan(row / rows * terms * columns, terms * columns),
+                   std::span(result.values).subspan(row * columns, columns));
+    }
   }
 
   void scan(const Node& node, HostTensor& result) const {

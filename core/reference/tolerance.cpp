@@ -38,12 +38,14 @@ std::vector<double> tolerances_of(const Graph& graph) {
     const Node& node = graph[id];
     if (node.is_number || !is_float(node.dtype)) continue;
     for (const NodeId operand : node.operands) error[id] = std::max(error[id], error[operand]);
-    const bool computes = node.op == Op::kCast
-                              ? error[id] > 0
-                              : is_pointwise(node.op) || accumulates(node.op) || node.op == Op::kScatterAdd;
+    const bool multiplies = node.op == Op::kMatmul;
+    const bool computes = node.op == Op::kCast ? error[id] > 0
+                                               : is_pointwise(node.op) || accumulates(node.op) || multiplies ||
+                                                     node.op == Op::kScatterAdd;
     if (!computes) continue;
+    const bool rounds = is_half(node.dtype) && (node.op == Op::kCast || (multiplies && error[id] > 0));
     const double own = node.dtype == DType::kF64 ? kF64Tolerance : kF32Tolerance;
-    error[id] = std::max(error[id], node.op == Op::kCast && is_half(node.dtype) ? step_of(node.dtype) : own);
+    error[id] = std::max(error[id], rounds ? step_of(node.dtype) : own);
   }
   std::vector<double> tolerances(graph.outputs.size());
   std::ranges::transform(graph.outputs, tolerances.begin(), [&](const Output& output) { return error[output.value]; });

@@ -10,7 +10,7 @@
 namespace kerf {
 
 // For each output, the error that its arithmetic may add, as a share of |value| + the output's root mean square.
-// It is that of f64 or f32, or one step of a half type if a cast on the way may round the other way.
+// It is that of f64 or f32, or one step of a half type if a cast or a matmul on the way may round the other way.
 std::vector<double> tolerances_of(const Graph& graph);
 
 // What is wrong with `got`, if anything. Rounding to its type is allowed for on top of the tolerance.

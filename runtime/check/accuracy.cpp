@@ -125,7 +125,7 @@ std::vector<Accuracy> measure_accuracy(const Graph& graph, const Resizer& resize
   } else if (const auto sizes = listed_sizes(graph, fmt::format("{}\t{}:", case_name, number))) {
     sized = resizer.at(*sizes);
   }
-  if (!sized || value_count(sized->plan->program) > kMostMeasuredValues) return {};
+  if (!sized || value_count(sized->plan->program) + work_of_dots(sized->plan->program) > kMostMeasuredValues) return {};
 
   Executor executor = sized->executor(graph, device);
   std::vector<Accuracy> accuracies;

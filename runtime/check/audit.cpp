@@ -24,7 +24,8 @@ constexpr int64_t kMostRunElements = 1 << 26;
 constexpr double kMostRunValues = 1 << 29;
 
 bool can_run_whole(const SizedCall& call) {
-  return largest_tensor(call.plan->program) <= kMostRunElements && value_count(call.plan->program) <= kMostRunValues;
+  const Program& program = call.plan->program;
+  return largest_tensor(program) <= kMostRunElements && value_count(program) + work_of_dots(program) <= kMostRunValues;
 }
 
 // Returns false if the sample data is no legal input, as where it puts an index out of range.

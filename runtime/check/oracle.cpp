@@ -6,6 +6,7 @@
 #include "core/graph/builder.h"
 #include "core/graph/call.h"
 #include "core/reference/reference.h"
+#include "runtime/check/product_ranges.h"
 #include "runtime/check/sorted_ranges.h"
 
 namespace kerf::check {
@@ -48,6 +49,35 @@ std::vector<int> count_uses(const Graph& graph, const SymbolValues& symbols, con
   return uses;
 }
 
+// What kernels may do on the way from a softmax or a mask to a matmul.
+void add_liberties_of_products(const Graph& graph, std::vector<Liberties>& liberties) {
+  const auto passes = [&](NodeId id) { return is_pointwise(graph[id].op) || moves_elements(graph[id].op); };
+  std::vector<bool> feeds_product(graph.nodes.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (graph[id].op != Op::kMatmul && !(feeds_product[id] && passes(id))) continue;
+    for (const NodeId operand : graph[id].operands) feeds_product[operand] = true;
+  }
+  std::vector<bool> is_masked(graph.nodes.size());
+  std::vector<bool> is_exponential(graph.nodes.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const Op op = node.op;
+    const bool scales = op == Op::kMul || op == Op::kDiv;
+    const bool keeps = moves_elements(op) || op == Op::kCast;
+    is_masked[id] = op == Op::kIota;
+    is_exponential[id] = op == Op::kExp;
+    bool weighs = false;
+    for (const NodeId operand : node.operands) {
+      is_masked[id] = is_masked[id] || (is_masked[operand] && (passes(id) || op == Op::kMatmul));
+      is_exponential[id] = is_exponential[id] || (is_exponential[operand] && keeps);
+      weighs = weighs || (scales && is_exponential[operand]) ||
+               (liberties[operand].is_weight && (scales || keeps || op == Op::kWhere));
+    }
+    liberties[id].is_weight = weighs && feeds_product[id];
+    liberties[id].may_skip = is_masked[id] && (feeds_product[id] || op == Op::kMatmul);
+  }
+}
+
 std::vector<Liberties> liberties_of(const Graph& graph, const SymbolValues& symbols,
                                     const std::vector<Element>& numbers) {
   const std::vector<NodeId> twins = first_twins(graph, symbols, numbers);
@@ -69,6 +99,7 @@ std::vector<Liberties> liberties_of(const Graph& graph, const SymbolValues& symb
     if (node.op == Op::kSub) liberties[id].may_drift = is_mean[node.operands[1]];
     if (node.op == Op::kDiv) is_mean[id] = follows_reduction[node.operands[0]];
   }
+  add_liberties_of_products(graph, liberties);
   return liberties;
 }
 
@@ -99,9 +130,15 @@ class Encloser {
     return cast(known_[id].ranges[graph_[id].is_number ? 0 : at], evaluated_as(graph_[id].dtype), type);
   }
 
+  // As a cast or a matmul rounds it.
+  Range rounded_to(DType type, NodeId id, int64_t at, bool is_weight) const {
+    return is_weight && is_half(type) ? rounded_at_any_scale(as(DType::kF32, id, at), type) : as(type, id, at);
+  }
+
   std::vector<Range> compute(NodeId id, const std::vector<int64_t>& shape) const {
     const Node& node = graph_[id];
     if (is_reduction(node.op)) return reduce(node, element_count(shape));
+    if (node.op == Op::kMatmul) return matmul(id, shape);
     if (is_scan(node.op)) return scan(node, shape);
     if (is_scatter(node.op)) return scatter(node, shape);
     if (is_sort(node.op)) return sort(node, shape);
@@ -121,7 +158,7 @@ class Encloser {
   Range element(NodeId id, DType type, int64_t at) const {
     const std::vector<NodeId>& operands = graph_[id].operands;
     const Op op = graph_[id].op;
-    if (op == Op::kCast) return as(type, operands[0], at);
+    if (op == Op::kCast) return rounded_to(type, operands[0], at, liberties_[id].is_weight);
     if (op != Op::kWhere)
       return pointwise(op, type, as(type, operands.front(), at), as(type, operands.back(), at), liberties_[id]);
     const Range condition = as(DType::kBool, operands[0], at);
@@ -174,6 +211,45 @@ class Encloser {
     const HostTensor moved = evaluate_alone(alone, std::move(node), shape, operands);
     std::vector<Range> ranges(moved.values.size());
     std::ranges::transform(moved.values, ranges.begin(), [&](Element label) { return labelled[label.integer]; });
+    return ranges;
+  }
+
+  std::vector<Range> factors(NodeId id, DType type) const {
+    // A cast has rounded it already.
+    NodeId source = id;
+    while (info(graph_[source].op).kind == OpKind::kView) source = graph_[source].operands[0];
+    if (graph_[source].op == Op::kCast && graph_[source].dtype == type) return known_[id].ranges;
+    std::vector<Range> ranges(known_[id].ranges.size());
+    for (int64_t at = 0; at < std::ssize(ranges); ++at) ranges[at] = rounded_to(type, id, at, liberties_[id].is_weight);
+    return ranges;
+  }
+
+  // Whether the node only moves and converts values of a narrow type.
+  bool was_widened(NodeId id) const {
+    while (size_of(graph_[id].dtype) > 2 && (moves_elements(graph_[id].op) || graph_[id].op == Op::kCast))
+      id = graph_[id].operands[0];
+    return size_of(graph_[id].dtype) <= 2;
+  }
+
+  std::vector<Range> matmul(NodeId id, const std::vector<int64_t>& shape) const {
+    const Node& node = graph_[id];
+    const DType type = operand_type(graph_, node);
+    const std::vector<Range> left = factors(node.operands[0], type);
+    const std::vector<Range> right = factors(node.operands[1], type);
+    const MatrixProduct product{
+        .rows = shape.end()[-2],
+        .terms = known_[node.operands[0]].shape.back(),
+        .columns = shape.back(),
+        .type = evaluated_as(node.dtype),
+        .may_truncate = is_narrow(type) || (was_widened(node.operands[0]) && was_widened(node.operands[1])),
+        .may_skip = liberties_[id].may_skip};
+    const int64_t left_size = product.rows * product.terms;
+    const int64_t right_size = product.terms * product.columns;
+    std::vector<Range> ranges;
+    for (int64_t batch = 0; std::ssize(ranges) < element_count(shape); ++batch) {
+      multiply(product, std::span(left).subspan(batch * left_size, left_size),
+               std::span(right).subspan(batch * right_size, right_size), allowance_, ranges);
+    }
     return ranges;
   }
 

@@ -105,7 +105,9 @@ void run_on_blank_inputs(const Graph& graph, const SizedCall& call, const std::s
 }  // namespace
 
 bool probe(const Graph& graph, const SizedCall& call, const std::shared_ptr<Device>& device) {
-  const double size = std::max(footprint_of(*call.plan), static_cast<double>(largest_tensor(call.plan->program)));
+  const Program& program = call.plan->program;
+  const double size =
+      std::max({footprint_of(*call.plan), static_cast<double>(largest_tensor(program)), work_of_dots(program)});
   if (device->is_emulated() ? !can_be_sampled(*call.plan) : size > kMostRealBytes) return false;
 
   try {

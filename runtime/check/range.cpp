@@ -10,23 +10,9 @@
 namespace kerf::check {
 namespace {
 
-struct Precision {
-  double unit;  // the relative error of one rounding
-  double function_relative;
-  double function_absolute;
-  // Magnitudes between its reciprocal and itself neither overflow nor lose digits.
-  double safe;
-};
-
-Precision precision_of(DType type) {
-  return type == DType::kF64 ? Precision{0x1p-53, 1e-14, 1e-300, 1e300} : Precision{0x1p-24, 1e-5, 1e-7, 1e37};
-}
-
 // A sum of n terms is off by at most n roundings of their magnitudes. A long one must do better: in f32 this many are
 // the 2e-5 that `kerfc run --check` allows.
 constexpr double kMostSumRoundings = 335;
-// Of the sum and of the terms' root sum of squares. Far below what `kerfc run --check` allows a sum anyway.
-constexpr double kUsualSumRoundings = 16;
 constexpr double kDriftRoundings = 32;
 // A larger quotient is found by roundings that may miss the integer.
 constexpr double kExactQuotient = 0x1p21;
@@ -126,19 +112,12 @@ bool is_exact_product(Range a, Range b) {
   return !std::isfinite(x) || !std::isfinite(y) || std::fma(x, y, -(x * y)) == 0;
 }
 
-// The value of its last bit that is set.
-double last_bit_of(double value) {
-  int exponent = 0;
-  const auto digits = static_cast<uint64_t>(std::abs(std::frexp(value, &exponent)) * 0x1p53);
-  return value == 0 ? INFINITY : std::ldexp(1, exponent - 53 + std::countr_zero(digits));
-}
-
 // There is one near a root that is not 0, and for a result that may be too small to be normal.
 double absolute_allowance(Op op, DType type, Range argument, Range result) {
   if (type == DType::kF64 || (has(op, Trait::kFarRoots) && magnitude(argument) > 0.5))
     return precision_of(type).function_absolute;
-  constexpr double kLeastNormal = std::numeric_limits<float>::min();
-  return result.low.real < kLeastNormal && result.high.real > -kLeastNormal ? kLeastNormal : 0;
+  const double least = precision_of(type).least_normal;
+  return result.low.real < least && result.high.real > -least ? least : 0;
 }
 
 class RealSum {
@@ -245,6 +224,17 @@ Range best_position(Op op, DType type, std::span<const Range> terms) {
 
 }  // namespace
 
+Precision precision_of(DType type) {
+  return type == DType::kF64 ? Precision{0x1p-53, 1e-14, 1e-300, 1e300, std::numeric_limits<double>::min()}
+                             : Precision{0x1p-24, 1e-5, 1e-7, 1e37, std::numeric_limits<float>::min()};
+}
+
+double last_bit_of(double value) {
+  int exponent = 0;
+  const auto digits = static_cast<uint64_t>(std::abs(std::frexp(value, &exponent)) * 0x1p53);
+  return value == 0 ? INFINITY : std::ldexp(1, exponent - 53 + std::countr_zero(digits));
+}
+
 Range anything(DType type) {
   if (is_float(type)) return reals(-INFINITY, INFINITY);
   return {identity_of(Op::kMax, type), identity_of(Op::kMin, type)};
@@ -283,11 +273,23 @@ Range cast(Range range, DType from, DType to) {
   return wraps || (is_float(from) && is_anything(range, from)) ? anything(to) : ends;
 }
 
+Range rounded_at_any_scale(Range range, DType half) {
+  const Range usual = cast(range, DType::kF32, half);
+  if (magnitude(range) == 0 || !std::isfinite(magnitude(usual))) return usual;
+  // Half a step of a normal value, and of a subnormal one.
+  const Range wide = half == DType::kF16 ? widened(range, 0x1p-11, 0x1p-25) : widened(range, 0x1p-8, 0x1p-134);
+  return rounded_outward(wide, DType::kF32, true);
+}
+
 Range pointwise(Op op, DType type, Range a, Range b, Liberties liberties) {
   const bool is_predicate = info(op).typing == Typing::kPredicate;
   if (!corners_suffice(op, type, a, b)) return anything(is_predicate ? DType::kBool : type);
   Range result = at_corners(op, type, a, b);
   if (is_predicate || !is_float(type)) return result;
+  const auto hides = [&](Range mask) {
+    return op == Op::kMul || op == Op::kDiv ? holds_zero(mask) : mask.low.real == -INFINITY;
+  };
+  if (liberties.may_skip && is_nan(result) && (hides(a) || hides(b))) return anything(type);
 
   const Precision precision = precision_of(type);
   if (op == Op::kSin || op == Op::kCos) result = widened(result, 0, width(a) * width(a) / 8);

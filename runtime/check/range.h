@@ -13,6 +13,19 @@
 
 namespace kerf::check {
 
+struct Precision {
+  double unit;  // the relative error of one rounding
+  double function_relative;
+  double function_absolute;
+  // Magnitudes between its reciprocal and itself neither overflow nor lose digits.
+  double safe;
+  double least_normal;
+};
+Precision precision_of(DType type);
+
+// The value of its last bit that is set. That of 0 is infinite.
+double last_bit_of(double value);
+
 // Both ends are included. NaN is a range of its own, and the two zeros are one value.
 struct Range {
   Element low;
@@ -27,12 +40,16 @@ bool contains(Range range, Element value, DType type);
 Range hull(Range a, Range b, DType type);
 
 Range cast(Range range, DType from, DType to);
+// The same to a half type, if the value may be rounded at another scale, as a softmax's weight before it is normalised.
+Range rounded_at_any_scale(Range range, DType half);
 
 enum class Allowance : uint8_t {
   kPromised,
   // A sum is off by what its roundings usually come to, not by the most that they can.
   kUsual,
 };
+// Of the sum and of the terms' root sum of squares. Far below what `kerfc run --check` allows a sum anyway.
+constexpr double kUsualSumRoundings = 16;
 
 // What the compiler may do to one op beyond rounding its result.
 struct Liberties {
@@ -40,6 +57,10 @@ struct Liberties {
   bool may_fuse = false;
   // A difference may stand for one from a running mean, as in Welford's method.
   bool may_drift = false;
+  // A mask's 0 or -inf may decide the result alone, although the other operand is not finite.
+  bool may_skip = false;
+  // The result is a softmax's weight on its way to a matmul, so it may be rounded before it is normalised.
+  bool is_weight = false;
 };
 
 // A pointwise op of one or two operands of type `type`.

@@ -16,6 +16,8 @@ constexpr int64_t kMostLopsidedElements = 2'000'000'000;
 // The smallest of the built-in GPUs has 42 GB.
 constexpr double kMostSampledBytes = 40e9;
 constexpr int64_t kMostElementsOfBlock = 1 << 22;
+// A term of a dot is one multiply-add among many that run at once. A value is loaded, converted and stored as well.
+constexpr int64_t kTermsPerValue = 64;
 // The first, the last and one between.
 constexpr int64_t kTellingBlocks = 3;
 constexpr int64_t kTellingTurns = 2;
@@ -35,12 +37,28 @@ std::vector<int64_t> shape_of(const Plan& plan) {
   return counts;
 }
 
+int64_t work_of(const Kernel& kernel) {
+  if (!kernel.has(Op::kDot)) return kernel.elements(kernel.all_axes());
+  int64_t terms = 0;
+  for (const Scalar& scalar : kernel.scalars)
+    terms += scalar.op == Op::kDot ? kernel.elements(scalar.axes | scalar.reduced) : 0;
+  return terms / kTermsPerValue;
+}
+
+std::vector<int64_t> tensor_sizes(const Program& program) {
+  std::vector<int64_t> sizes(program.graph.size());
+  for (NodeId id = 0; id < program.graph.size(); ++id) {
+    const Node& node = program.graph[id];
+    sizes[id] = program.elements(id);
+    if (node.op == Op::kDot) sizes[node.operands[0]] = sizes[node.operands[1]] = 0;
+  }
+  return sizes;
+}
+
 int64_t elements_of_block(const Plan& plan) {
   int64_t most = 0;
-  for (const PlannedKernel& planned : plan.kernels) {
-    const Kernel& kernel = planned.scheduled.kernel;
-    most = std::max(most, kernel.elements(kernel.all_axes()) / std::max<int64_t>(planned.launch.blocks, 1));
-  }
+  for (const PlannedKernel& planned : plan.kernels)
+    most = std::max(most, work_of(planned.scheduled.kernel) / std::max<int64_t>(planned.launch.blocks, 1));
   return most;
 }
 
@@ -69,14 +87,21 @@ std::string sizes_text(const SymbolValues& sizes) {
 
 int64_t largest_tensor(const Program& program) {
   int64_t largest = 0;
-  for (NodeId id = 0; id < program.graph.size(); ++id) largest = std::max(largest, program.elements(id));
+  for (const int64_t size : tensor_sizes(program)) largest = std::max(largest, size);
   return largest;
 }
 
 double value_count(const Program& program) {
   double count = 0;
-  for (NodeId id = 0; id < program.graph.size(); ++id) count += static_cast<double>(program.elements(id));
+  for (const int64_t size : tensor_sizes(program)) count += static_cast<double>(size);
   return count;
+}
+
+double work_of_dots(const Program& program) {
+  double terms = 0;
+  for (const Node& node : program.graph.nodes)
+    terms += node.op == Op::kDot ? static_cast<double>(program.elements(node.operands[0])) : 0;
+  return terms / kTermsPerValue;
 }
 
 double footprint_of(const Plan& plan) {

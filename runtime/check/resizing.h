@@ -18,9 +18,11 @@ struct SizedCall {
 
 // "M=64 N=1024"
 std::string sizes_text(const SymbolValues& sizes);
-// The elements of the largest tensor, and of all of them.
+// The elements of the largest tensor, and of all of them. A dot's broadcast operands are none, as nothing holds them.
 int64_t largest_tensor(const Program& program);
 double value_count(const Program& program);
+// The terms of the dots, as the number of values that take as long.
+double work_of_dots(const Program& program);
 
 class Resizer {
  public:

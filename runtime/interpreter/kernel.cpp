@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
+
+#include "core/reference/matrix_product.h"
 
 namespace kerf::interpreter {
 namespace {
@@ -25,6 +28,25 @@ void sort_row(const Step& step, int64_t row) {
   }
 }
 
+// Each operand is read once, so the work on a term is one multiply-add.
+void multiply(const Step& step) {
+  std::vector<Element> matrix(step.row_length);
+  std::vector<Element> factors(step.row_length / step.run_length);
+  std::vector<Element> sums(step.run_length);
+  uint64_t place = step.tensors[0].address;
+  for (int64_t row = 0; row < step.items; ++row) {
+    const int64_t start = row * step.row_length;
+    if (row % step.axis_extent == 0) {
+      Cursor from(step, start);
+      for (int64_t at = 0; at < step.row_length; ++at, from.advance()) matrix[at] = from.read(2, step.type);
+    }
+    for (int64_t at = 0; at < std::ssize(factors); ++at)
+      factors[at] = Cursor(step, start + at * step.run_length).read(1, step.type);
+    multiply_row(step.type, factors, matrix, sums);
+    for (const Element sum : sums) write_result(step, std::exchange(place, place + step.result_bytes), sum);
+  }
+}
+
 class HostKernel : public DeviceKernel {
   void launch(const loops::Launch&, void** arguments, const Queue&) const override {
     const Step& step = *static_cast<const Step*>(arguments[0]);
@@ -36,6 +58,7 @@ class HostKernel : public DeviceKernel {
                   step.row_length * step.result_bytes);
       return;
     }
+    if (step.action == Action::kMultiply) return multiply(step);
     for (int64_t item = 0; item < step.items; ++item) (step.action == Action::kSort ? sort_row : run_item)(step, item);
   }
 };

@@ -48,6 +48,20 @@ struct View {
       wide.strides[to.size() - shape.size() + axis] = shape[axis] == 1 ? 0 : strides[axis];
     return wide;
   }
+
+  // If that needs no copy: the view is dense, or only axes of one element come and go.
+  std::optional<View> reshaped(const std::vector<int64_t>& to) const {
+    View other{place, dtype, to, Layout::dense(to).strides};
+    if (strides == Layout::dense(shape).strides) return other;
+    size_t next = 0;
+    for (size_t axis = 0; axis < to.size(); ++axis) {
+      if (to[axis] == 1) continue;
+      while (shape[next] == 1) ++next;
+      if (shape[next] != to[axis]) return std::nullopt;
+      other.strides[axis] = strides[next++];
+    }
+    return other;
+  }
 };
 
 View dense_view(RelativeAddress place, DType dtype, const std::vector<int64_t>& shape) {
@@ -127,6 +141,7 @@ class Unfuser {
       case Op::kReshape: return reshape(id, first);
       case Op::kPad: return pad(id, first);
       case Op::kConcat: return concatenate(id);
+      case Op::kDot: return multiply(id, first, views_[node.operands[1]]);
       case Op::kIndexSelect:
       case Op::kGather: return look_up(id, first, views_[node.operands[1]]);
       case Op::kScatter:
@@ -142,8 +157,9 @@ class Unfuser {
   View reshape(NodeId id, const View& from) {
     const Node& node = graph_[id];
     // A sum of one element has become a reshape, which widens it.
-    if (from.strides == Layout::dense(from.shape).strides && node.dtype == graph_[node.operands[0]].dtype)
-      return dense_view(from.place, from.dtype, values_of(node.shape));
+    if (node.dtype == graph_[node.operands[0]].dtype) {
+      if (std::optional<View> same = from.reshaped(values_of(node.shape))) return std::move(*same);
+    }
     View home = home_of(id);
     copy(dense_view(home.place, home.dtype, from.shape), from);
     return home;
@@ -223,6 +239,19 @@ class Unfuser {
     step.row_length = step.run_length = element_count(rest.shape) / step.items;
     step.op = info(node.op).combiner.value();
     step.identity = identity_of(node.op, node.dtype);
+    launch(step, tensors);
+    return result;
+  }
+
+  View multiply(NodeId id, const View& left, const View& right) {
+    const Node& node = graph_[id];
+    View result = home_of(id);
+    const std::vector<View> tensors = {{result.place, result.dtype}, left, right};
+    Step step = step_of(left.shape, tensors, Action::kMultiply, is_float(node.dtype) ? DType::kF64 : node.dtype);
+    step.axis_extent = left.shape.end()[-3];
+    step.run_length = left.shape.back();
+    step.row_length = left.shape.end()[-2] * step.run_length;
+    step.items = program_.elements(id) / step.run_length;
     launch(step, tensors);
     return result;
   }

@@ -23,6 +23,7 @@ enum class Action : int {
   kFindBest,  // the first position in a row that `op` prefers to all others
   kScan,      // as kFold, but it writes each step
   kSort,      // each row: its values or their positions, as `op` says; descending if `identity` is 1
+  kMultiply,  // matrices, as operands of [..., M, K, N]; a row has K * N positions, a run N, and `axis_extent` is M
 };
 
 struct Strided {
