@@ -138,7 +138,9 @@ def main() -> int:
     device = os.environ["KERF_EMU_DEVICE"] = options.device.removeprefix("emu:")
     from .inductor import tune_by
 
-    kerfc, cases = Kerfc(options.kerfc), select(suite_cases(), options.filter)
+    # Inductor leaves products to cuBLAS, which cannot run here. scripts/compare_products.sh has them.
+    cases = select([case for case in suite_cases() if not case.workload.has_products], options.filter)
+    kerfc = Kerfc(options.kerfc)
     if not options.all:
         cases = [family[len(family) // 2] for family in families_by_size(kerfc, cases, LARGE_BYTES)]
         if not cases:

@@ -71,6 +71,9 @@ class Sample:
 
     def check(self, results: dict[str, torch.Tensor], slack: float = 0) -> None:
         """`slack` is a further share of a tensor's scale, for a function that rounds on the way."""
+        # Each side may round a softmax's weights before or after it normalises them.
+        products = calls_of(self.graph, "matmul") if calls_of(self.graph, "exp") else []
+        slack += 2 * TOLERANCE.get(products[-1][0].dtype, 0) if len(products) > 1 else 0
         for name, result in results.items():
             if name not in self._expected:
                 continue

@@ -131,6 +131,14 @@ class _Translator(ast.NodeTransformer):
         if op == "where":
             sides_text = ", ".join(self.tensor(side, value.dtype) for side in node.args[1:])
             return f"torch.where({self.text(node.args[0])}, {sides_text})"
+        if op == "matmul":
+            # A GPU multiplies halves as they are, and rounds the result too. It has no product of wide integers.
+            on_gpu = _stored(value.dtype if "f" in value.dtype else "f64")
+            factors = (
+                f"{self.text(one)}.to({_stored(value.dtype)}).to({computed} if device == 'cpu' else {on_gpu})"
+                for one in node.args
+            )
+            return f"torch.matmul({', '.join(factors)}).to({computed})"
         if op in POINTWISE:
             is_test = op.startswith("is")
             operands = [self.text(one) if is_test else self.tensor(one, value.dtype) for one in node.args]

@@ -25,6 +25,10 @@ class Workload:
         return f"{self.family}/{self.dtype}"
 
     @property
+    def has_products(self) -> bool:
+        return bool(re.search(r"\b(matmul|linear|attention)\(", self.text))
+
+    @property
     def scalars(self) -> dict[str, str]:
         return dict(word.split("=") for line in _directives(self.text, "scalars") for word in line.split())
 

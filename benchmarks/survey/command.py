@@ -1,6 +1,7 @@
 """Ranks the suite's cases and random sizes by their time over a copy's and over `kerfc tune`'s best, and names what
 bounds each. Exits with 1 unless all targets are met, and with 2 if a case fails.
 
+A copy is no yardstick for products, which scripts/compare_products.sh compares instead.
 Results are kept, so a run resumes where it stopped, and after an edit times only the cases whose kernels changed.
 """
 
@@ -64,8 +65,10 @@ def _options() -> argparse.Namespace:
 
 def _chosen(bench: Bench, options: argparse.Namespace) -> tuple[list[Case], set[str]]:
     """In sampling order, and the names of the random ones."""
-    drawn = random_cases(load_workloads(), bench.shapes, options.random, options.seed)
-    cases = {case.name: case for case in drawn + ([] if options.no_suite else suite_cases())}
+    workloads = [workload for workload in load_workloads() if not workload.has_products]
+    drawn = random_cases(workloads, bench.shapes, options.random, options.seed)
+    listed = [] if options.no_suite else [case for case in suite_cases() if case.workload in workloads]
+    cases = {case.name: case for case in drawn + listed}
     if not cases:
         raise PeerError("--no-suite leaves no case without --random")
     matching = select(list(cases.values()), options.filter)
