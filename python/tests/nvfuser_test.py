@@ -485,6 +485,69 @@ def test_pasted_scripts(pasted):
     assert import_script(pasted) == import_script(SOFTMAX)
 
 
+def test_products():
+    a, b, v, bias = floats(2, 3, 5), floats(5, 4), floats(5), floats(4)
+    expected = {
+        "ops.matmul(a, b)": a @ b,
+        "ops.matmul(v, b)": v @ b,
+        "ops.matmul(a, v)": a @ v,
+        "ops.matmul(v, v)": v @ v,
+        "ops.matmul(v, ops.permute(a, [0, 2, 1]))": a @ v,
+        "ops.linear(a, ops.permute(b, [1, 0]), bias)": a @ b + bias,
+        "ops.linear(v, ops.permute(b, [1, 0]), bias=None)": v @ b,
+        "ops.linear(a, v)": a @ v,
+    }
+    check(expected, a=a, b=b, v=v, bias=bias)
+
+
+def test_a_product_of_halves_is_rounded_once():
+    x, w, bias = np.array([[2048, 1]], "float16"), np.ones((1, 2), "float16"), np.ones(1, "float16")
+    expected = {
+        "ops.linear(x, w, bias)": np.array([[2050]], "float16"),
+        "ops.add(ops.linear(x, w), bias)": np.array([[2049]], "float32"),
+    }
+    check(expected, x=x, w=w, bias=bias)
+
+
+def attention_in_numpy(q, k, v, scale, bias=0):
+    scores = q @ k.swapaxes(-1, -2) * scale + bias
+    logarithm = np.logaddexp.reduce(scores, -1)
+    return np.exp(scores - logarithm[..., None]) @ v, logarithm.astype("float32")
+
+
+def test_attention():
+    q, k, v = (floats(2, 3, *sizes, dtype="float64") for sizes in ((5, 4), (7, 4), (7, 6)))
+    bias, mask = floats(3, 5, 7, dtype="float64"), floats(2, 1, 5, 7) < 0.5
+    mask[0, 0, 0] = False
+    with np.errstate(invalid="ignore"):
+        masked = np.nan_to_num(attention_in_numpy(q, k, v, 0.5, np.where(mask, bias, -np.inf))[0])
+    plain, causal = (attention_in_numpy(q, k, v, 0.5, one) for one in (0, np.where(np.tri(5, 7), 0, -np.inf)))
+    expected = {
+        "ops.sdpfa_fwd(q, k, v, None, None, None)[0]": plain[0],
+        "ops.sdpfa_fwd(q, k, v, 0.0, True, None)[1]": causal[1],
+        "ops.sdpfa_fwd(q, k, v, is_causal=yes, scale=half)[0]": causal[0],
+        "ops.sdpfa_fwd(q, k, v, is_causal=no)[0]": plain[0],
+        "ops.sdpfa_fwd(q, k, v, bias=bias, mask=mask)[0]": masked,
+    }
+    check(expected, q=q, k=k, v=v, bias=bias, mask=mask, yes=True, no=False, half=0.5)
+
+
+def test_the_gradients_of_attention_drop_the_weights_that_it_dropped():
+    body = "".join(f"{name} = fd.define_tensor([2, 5, 4], dtype=DataType.Double)\n" for name in "qkvg") + (
+        "y, logarithm, *state = fd.ops.sdpfa_fwd(q, k, v, 0.25, True, None)\n"
+        "dq, dk, dv = fd.ops.sdpfa_bwd(g, q, k, v, y, logarithm, 0.25, True, *state, None)\n"
+    )
+    fusion = import_script(script(body + "".join(f"fd.add_output({name})\n" for name in ("y", "dq", "dk", "dv"))))
+    q, k, v, g, step = floats(5, 2, 5, 4, dtype="float64")
+    inputs = {"q": q, "k": k, "v": v, "g": g, "seed": 3}
+    results = run(fusion, **inputs)
+    assert not np.allclose(results["y"], run(fusion, **inputs | {"seed": 4})["y"])
+    for name in "qkv":
+        above, below = (run(fusion, **inputs | {name: inputs[name] + by * step})["y"] for by in (1e-5, -1e-5))
+        # The logarithms pass between the two in f32.
+        assert (results[f"d{name}"] * step).sum() == pytest.approx(((above - below) * g).sum() / 2e-5, rel=1e-5)
+
+
 TWO_TESTS = """
 def test_rows(harness):
     rows = 4
@@ -496,10 +559,10 @@ def test_rows(harness):
 
     harness.exec_nvfuser(fusion_func, tensors)
 
-def test_product():
+def test_gamma():
     with FusionDefinition() as fd:
         t = fd.define_tensor([-1, -1])
-        fd.add_output(fd.ops.matmul(t, t))
+        fd.add_output(fd.ops.lgamma(t))
 
 def test_copy():
     with FusionDefinition() as other:
@@ -511,7 +574,7 @@ def test_copy():
 def test_each_fusion_of_a_script_gets_a_file_and_its_own_inputs(tmp_path, capsys):
     (tmp_path / "t.py").write_text(TWO_TESTS)
     assert main([str(tmp_path / "t.py"), "--out", str(tmp_path / "out")]) == 2
-    assert capsys.readouterr().err == f"{tmp_path}/t.py:15:23: error: Kerf lacks matmul (line 15)\n"
+    assert capsys.readouterr().err == f"{tmp_path}/t.py:15:23: error: Kerf lacks lgamma (line 15)\n"
     files = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
     assert files.keys() == {"t-test_rows.fusion", "t-test_copy.fusion"}
     assert "# call: A=4 B=8\ninput t: f16[A, B]\n" in files["t-test_rows.fusion"]
@@ -522,11 +585,11 @@ def test_each_fusion_of_a_script_gets_a_file_and_its_own_inputs(tmp_path, capsys
 def test_one_error_names_all_that_is_lacking():
     body = """
         T0 = fd.define_tensor(shape=[-1, -1], contiguity=[True, True], dtype=DataType.Float4_e2m1fn)
-        T1 = fd.ops.linear(T0, T0)
-        T2, T3, T4, T5 = fd.ops.sdpfa_fwd(T1, T1, T1, None, None, None)
-        T6 = fd.ops.linear(fd.ops.mul(T2, 2j), T0)
+        T1 = fd.ops.gcd(T0, T0)
+        T2 = fd.ops.grouped_mm(T1, T1, T1)
+        T3 = fd.ops.gcd(fd.ops.mul(T2, 2j), T0)
     """
-    lacking = "DataType.Float4_e2m1fn (line 2), linear (line 3), sdpfa_fwd (line 4), complex numbers (line 5)"
+    lacking = "DataType.Float4_e2m1fn (line 2), gcd (line 3), grouped_mm (line 4), complex numbers (line 5)"
     assert error_of(script(body)) == f"s.py:2:74: error: Kerf lacks {lacking}"
 
 

@@ -17,6 +17,7 @@ _SYNONYMS = {
     "keep_dim": "keepdim",
     "arg": "fill_value",
     "arg1": "arg",
+    "log_sumexp": "logsumexp",
     "mean": "minval",
     "std": "maxval",
 }

@@ -14,9 +14,11 @@ from .fusion import Fusion
 from .inputs_outputs import METHODS
 from .ops import OPS
 from .pointwise import TEMPLATES, pointwise
+from .products import PRODUCTS
 from .source import Definition, assigned
 from .values import Number, Value
 
+_FUNCTIONS = OPS | PRODUCTS
 _TYPES = {"Double": "f64", "Float": "f32", "Half": "f16", "BFloat16": "bf16", "Int32": "i32", "Bool": "bool"}
 _TYPES |= {"Int": "i64", "Index": "i64", "Short": "i16", "Char": "i8", "Byte": "u8", "Null": ""}
 _TYPES |= {"Float8_e4m3fn": "f8e4m3", "Float8_e5m2": "f8e5m2"}
@@ -48,7 +50,7 @@ def _refuse_what_is_lacking(definition: Definition) -> None:
     for node in (node for statement in definition.body for node in ast.walk(statement)):
         match node:
             case ast.Attribute(value=ast.Attribute(attr="ops" | "Ops"), attr=op) if (
-                op not in OPS and op not in TEMPLATES
+                op not in _FUNCTIONS and op not in TEMPLATES
             ):
                 found.append(((node.lineno, node.col_offset), op))
             case ast.Attribute(value=ast.Name(id="DataType") | ast.Attribute(attr="DataType")) if (
@@ -101,11 +103,14 @@ class _Reader:
         if isinstance(target, ast.Name | ast.Attribute):
             named = self._fusion.named(value, _name_of(target)) if isinstance(value, Value) else value
             self._locals[ast.unparse(target)] = named
-        elif isinstance(target, ast.Tuple | ast.List) and isinstance(value, list) and len(target.elts) == len(value):
-            for part, item in zip(target.elts, value, strict=True):
-                self._assign(part, item)
-        else:
+            return
+        parts = list(target.elts) if isinstance(target, ast.Tuple | ast.List) else []
+        if parts and isinstance(rest := parts[-1], ast.Starred) and isinstance(value, list):
+            parts[-1], value = rest.value, [*value[: len(parts) - 1], value[len(parts) - 1 :]]
+        if not isinstance(value, list) or len(parts) != len(value):
             raise UnreadableError("these names do not match the results")
+        for part, item in zip(parts, value, strict=True):
+            self._assign(part, item)
 
     def value(self, node: ast.expr, wish: str = "") -> object:
         with _blaming(node):
@@ -191,7 +196,7 @@ class _Reader:
                 name = "minimum" if positional[1] is None else "maximum"
                 positional.remove(None)
             return pointwise(name, *map(operand, positional))
-        function = (OPS if is_op or name in ("size", "shape") else METHODS).get(name)
+        function = (_FUNCTIONS if is_op or name in ("size", "shape") else METHODS).get(name)
         if function is None:
             raise UnreadableError(f"cannot follow this call of '{name}'")
         self._fusion.wish = wish

@@ -56,6 +56,8 @@ class Value:
     variables: frozenset[Variable] = frozenset()
     sample: Number | None = None
     unpadded: "Value | None" = None
+    # If it is the state of attention's random numbers, the number that it holds.
+    seed: "Value | None" = None
     # The axes from the outermost in memory to the innermost, if the script asks for that of an output.
     memory_order: tuple[int, ...] = ()
 
