@@ -1,0 +1,1 @@
+"""Kerf's products and attention beside Triton's. docs/reference/benchmarks.md has the method and the results."""
