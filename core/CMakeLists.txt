@@ -15,7 +15,7 @@ std::string_view kerf::device_header(std::string_view path) {
 }
 ]])
 
-file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp cuda/dots/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/[^/]*$")
 # File by file, not in batches, so that an edit stays cheap to build, also in `kerf compare`.
 add_library(kerf_core STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/device_headers.cpp")

@@ -62,6 +62,7 @@ std::span<const Scheduler> all_schedulers() {
       inner_outer_persistent_scheduler(),
       scan_scheduler(),
       sort_scheduler(),
+      matmul_scheduler(),
       cpu::scatter_scheduler(),
       cpu::transpose_scheduler(),
       cpu::pointwise_scheduler(),

@@ -25,6 +25,8 @@ struct Demand {
     bool is_cooperative = false;
     bool caps_registers = false;
     int64_t cluster_size = 1;
+    // A kernel with dots fills its registers and its shared memory, so it is a kind of its own.
+    const Kernel* with_dots = nullptr;
     bool operator==(const Kind&) const = default;
   } kind;
   int threads = 0;
@@ -73,7 +75,8 @@ Demand demand_of(const PlannedKernel& kernel, const Target& target) {
   const int registers = target.registers_per_thread(launch.threads, std::max(schedule.blocks_per_sm, 1));
   // A kernel that holds nothing between sweeps needs few registers, and can go without its own bound.
   const bool is_capped = launch.cooperative || (schedule.swept >= 0 && !schedule.keeps.empty());
-  Demand demand{.kind = {launch.cooperative, is_capped, cluster_size(schedule.tiling)},
+  Demand demand{.kind = {launch.cooperative, is_capped, cluster_size(schedule.tiling),
+                         kernel.scheduled.kernel.has(Op::kDot) ? &kernel.scheduled.kernel : nullptr},
                 .threads = launch.threads,
                 .shared_bytes = launch.shared_bytes,
                 .registers = is_capped ? registers : 0,

@@ -22,7 +22,9 @@ struct Pass {
 };
 
 constexpr Pass kPasses[] = {
-    // First, while each statement is one phase. No later pass moves an access to shared memory out of its statement.
+    // It brings waits and barriers of its own, which the others leave in place.
+    {"pipeline_loops", loops::pipeline_loops},
+    // While each statement is one phase. No later pass moves an access to shared memory out of its statement.
     {"place_barriers", loops::place_barriers},
     // Before peeling, so that the loads of a step do not wait behind the branch of the step before.
     {"batch_loads", loops::batch_loads},

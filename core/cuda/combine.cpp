@@ -18,7 +18,8 @@ Registers declare_accumulator(const Coordinates& coordinates, std::string name, 
   if (lane != 0) extents.push_back(static_cast<int>(lane.max()) + 1);
   Registers registers{std::move(name), groups, lane != 0};
   // NVRTC 13.0 may run the member initialisers of only the first row of an array of arrays, and zero the others.
-  const bool needs_reset = extents.size() > 1 && type.reduction != Op::kSum && type.reduction != Op::kSquaredDeviations;
+  const bool needs_reset = extents.size() > 1 && type.reduction != Op::kSum && type.reduction != Op::kDot &&
+                           type.reduction != Op::kSquaredDeviations;
   block.push_back({loops::Declare{registers.name, type, std::move(extents)}});
   if (needs_reset) {
     const Block reset = loops::only({loops::Reset{registers.at(coordinates)}});

@@ -2,13 +2,27 @@
 
 #include <algorithm>
 
+#include "core/cuda/dots/plan.h"
 #include "core/cuda/expressions.h"
 #include "core/cuda/library.h"
+#include "core/loops/walk.h"
 
 namespace kerf::cuda {
 namespace {
 
 using loops::Argument;
+
+// A warpgroup takes an operand's swizzle from the bits of its address.
+int shared_alignment(const loops::Function& function) {
+  bool has_descriptors = false;
+  for (const loops::Statement& outer : function.grids.front().body) {
+    loops::for_each_statement(outer, [&](const loops::Statement& statement) {
+      const auto* call = std::get_if<loops::Call>(&statement.is);
+      has_descriptors = has_descriptors || (call != nullptr && call->helper == "matrix_descriptor");
+    });
+  }
+  return has_descriptors ? kSwizzlePeriod : kMaxAccessBytes;
+}
 
 class Emitter final : Expressions {
  public:
@@ -35,7 +49,7 @@ class Emitter final : Expressions {
     for (const loops::Parameter& parameter : function_.parameters) declare(parameter);
     if (!function_.shared.empty()) {
       const std::string shared = names_.claim("shared");
-      line("extern __shared__ __align__(16) char {}[];", shared);
+      line("extern __shared__ __align__({}) char {}[];", shared_alignment(function_), shared);
       for (const loops::SharedArray& array : function_.shared) {
         line("auto* const {} = reinterpret_cast<{}*>({});", array.name, spelled(array.type),
              plus(shared, array.offset));
@@ -100,13 +114,15 @@ class Emitter final : Expressions {
 
   void declare(const loops::Parameter& parameter) {
     const Argument::Kind kind = parameter.argument.kind;
+    arguments_.push_back(parameter.argument);
+    if (kind == Argument::Kind::kTensorMap)
+      return parameters_.push_back("const __grid_constant__ TensorMap " + parameter.name);
     const char* pointer = kind == Argument::Kind::kNumber   ? " "
                           : kind == Argument::Kind::kBuffer ? "* __restrict__ "
                                                             : "* ";
     const bool constant = kind == Argument::Kind::kBuffer && !parameter.writable;
     parameters_.push_back(
         fmt::format("{}{}{}{}", constant ? "const " : "", spelled(parameter.type), pointer, parameter.name));
-    arguments_.push_back(parameter.argument);
   }
 
   // The emulator holds an access to the arrays that its line names, so no line should name two. A symbolic offset is

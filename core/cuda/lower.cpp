@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/cuda/combine.h"
+#include "core/cuda/dots/lower.h"
 #include "core/cuda/exchange.h"
 #include "core/cuda/prefetch.h"
 #include "core/cuda/scan.h"
@@ -398,6 +399,7 @@ class Lowering {
 }  // namespace
 
 void lower(const Kernel& kernel, const Schedule& schedule, loops::Function& function) {
+  if (kernel.has(Op::kDot)) return lower_dots(kernel, schedule, function);
   Block body = Lowering(kernel, schedule, function).lower();
   function.grids.front().body = std::move(body);
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <set>
 
+#include "core/cuda/dots/verify.h"
 #include "core/cuda/exchange.h"
 #include "core/cuda/prefetch.h"
 #include "core/cuda/scan.h"
@@ -306,10 +307,10 @@ void check_cluster(const Schedule& schedule, const Sweeps& sweeps, const Target&
   }
 }
 
-void check_resources(const Kernel& kernel, const Schedule& schedule, const Sweeps& sweeps, const Target& target) {
+void check_resources(const Kernel& kernel, const Schedule& schedule, const Sweeps& sweeps, int64_t shared,
+                     const Target& target) {
   const int64_t blocks = block_count(kernel, schedule.tiling);
   require(blocks <= INT32_MAX, "the grid has over 2^31 - 1 blocks; give a group serial(*)");
-  const int64_t shared = allocate_shared_memory(kernel, schedule).bytes.value();
   require(shared <= target.shared_per_block, "a block needs {} bytes of shared memory, and may have {}", shared,
           target.shared_per_block);
   const int most = target.resident_blocks(thread_count(schedule.tiling), shared);
@@ -324,8 +325,9 @@ void check_resources(const Kernel& kernel, const Schedule& schedule, const Sweep
 
 void check(const Kernel& kernel, const Schedule& schedule, const Target& target) {
   require(!schedule.streams && schedule.splits.empty(), "split and stores streaming are only for a CPU");
-  check_threads(kernel, schedule.tiling);
+  if (!kernel.has(Op::kDot)) check_threads(kernel, schedule.tiling);
   for (const Group& group : schedule.tiling) check_covers(kernel, group);
+  if (kernel.has(Op::kDot)) return check_resources(kernel, schedule, {}, check_dots(kernel, schedule, target), target);
   const Sweeps sweeps = reduced_axis_sets(kernel).empty() ? Sweeps() : checked_sweeps(kernel, schedule);
   if (kernel.has(OpKind::kSort)) check_sorts(kernel, schedule);
   for (const Group& group : schedule.tiling) {
@@ -341,7 +343,7 @@ void check(const Kernel& kernel, const Schedule& schedule, const Target& target)
   }
   check_placements(kernel, schedule, sweeps);
   if (schedule.prefetch >= 0) check_prefetch(kernel, schedule, sweeps);
-  check_resources(kernel, schedule, sweeps, target);
+  check_resources(kernel, schedule, sweeps, allocate_shared_memory(kernel, schedule).bytes.value(), target);
 }
 
 }  // namespace kerf::cuda

@@ -280,11 +280,11 @@ class DotFinder {
 bool is_worth_tiles(const Kernel& kernel) {
   const std::vector<bool> after = made_of(kernel, [&](ScalarId id) { return kernel[id].op == Op::kDot; });
   return std::ranges::any_of(kernel.scalars, [&](const Scalar& dot) {
+    if (is_reduction(dot.op) && std::ranges::any_of(dot.operands, [&](ScalarId id) { return after[id]; })) return true;
     if (dot.op != Op::kDot) return false;
     const AxisSet rows = own_axes(kernel, dot, 0);
     const AxisSet columns = own_axes(kernel, dot, 1);
-    return after[dot.operands[0]] || after[dot.operands[1]] ||
-           (rows != 0 && columns != 0 && kernel.elements(rows | columns) > kMostUntiledResults);
+    return rows != 0 && columns != 0 && kernel.elements(rows | columns) > kMostUntiledResults;
   });
 }
 

@@ -110,7 +110,8 @@ void Kernel::for_each_index(const std::function<void(Index&)>& visit) {
 }
 
 int64_t Kernel::index_bound() const {
-  int64_t bound = elements(all_axes());
+  // No loop counts through all the axes of a dot.
+  int64_t bound = has(Op::kDot) ? 0 : elements(all_axes());
   const auto include = [&](const Index& index, const Mask& mask) {
     bound = std::max(bound, index.magnitude());
     for (const Condition& condition : mask)

@@ -228,7 +228,7 @@ class SpaceFinder {
     bool news = false;
     for (size_t axis = anchor.labels.size(); axis-- > 0;) {
       if (anchor.labels[axis]) continue;
-      anchor.labels[axis] = has_nested_dots_ ? axes_of_nested(id, static_cast<int>(axis))
+      anchor.labels[axis] = has_nested_dots_ && id != lender_ ? axes_of_nested(id, static_cast<int>(axis))
                                              : spare_axes(graph_[id].shape[axis], axes_in_use(anchor));
       if (!anchor.labels[axis]) return false;
       news = true;

@@ -137,6 +137,14 @@ class ScheduleParser {
       schedule.keeps.push_back({value(), placement(schedule)});
     } else if (accept_new("store")) {
       schedule.tiled_stores.push_back({number(0), placement(schedule)});
+    } else if (accept_new("multiply")) {
+      schedule.instruction = one_of({Instruction::kFma, Instruction::kMma, Instruction::kWgmma}, {});
+    } else if (accept_new("stages")) {
+      schedule.stages = number(1);
+    } else if (accept_new("band")) {
+      schedule.band = number(1);
+    } else if (accept_new("copies")) {
+      schedule.has_tensor_copies = either("thread", "tensor");
     } else if (accept_new("split")) {
       schedule.splits.push_back(value());
     } else if (lexer_.accept("stores")) {
@@ -150,7 +158,8 @@ class ScheduleParser {
       schedule.tiled_stores.push_back({number(0), {Space::kShared}});
     } else {
       lexer_.fail_expecting(
-          "index, statistics, blocks_per_sm, tile, peel, sweep and then shortest, layout, finish, keep, store, split, "
+          "index, statistics, blocks_per_sm, tile, peel, sweep and then shortest, layout, finish, keep, store, "
+          "multiply, stages, band, copies, split, "
           "stores, prefetch or scheduler");
     }
   }
@@ -218,6 +227,11 @@ class ScheduleParser {
     if (accept_new("skew")) {
       lexer_.expect("(");
       shared.skew = number(1);
+      lexer_.expect(")");
+    }
+    if (accept_new("swizzle")) {
+      lexer_.expect("(");
+      shared.swizzle = number(1);
       lexer_.expect(")");
     }
     if (accept_new("by")) placement.layout = declared(schedule.layouts, "a layout");

@@ -35,6 +35,7 @@ std::string text_of(const Placement& placement, const Schedule& schedule) {
     text += shared.period > 0 ? fmt::format(" pad({}, {})", shared.pad, shared.period)
                               : fmt::format(" pad({})", shared.pad);
   if (shared.skew > 0) text += fmt::format(" skew({})", shared.skew);
+  if (shared.swizzle > 0) text += fmt::format(" swizzle({})", shared.swizzle);
   return placement.layout < 0 ? text : text + " by " + schedule.layouts[placement.layout].name;
 }
 
@@ -62,6 +63,10 @@ std::string to_string(const Schedule& schedule, const Kernel& kernel) {
     line("sweep " + swept.name);
     if (swept.shortest > 0) line(fmt::format("shortest {}", swept.shortest));
   }
+  if (schedule.instruction != Instruction::kFma) line(fmt::format("multiply {}", name_of(schedule.instruction)));
+  if (schedule.stages > 1) line(fmt::format("stages {}", schedule.stages));
+  if (schedule.band > 1) line(fmt::format("band {}", schedule.band));
+  if (schedule.has_tensor_copies) line("copies tensor");
   for (const ThreadLayout& layout : schedule.layouts) line(text_of(layout));
   if (schedule.finish >= 0) line("finish by " + schedule.layouts[schedule.finish].name);
   for (const auto& [value, placement] : schedule.keeps)

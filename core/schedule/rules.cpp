@@ -82,6 +82,13 @@ void check_references(const Kernel& kernel, const Schedule& schedule) {
               "the layout '{}' has a group '{}' that the tiling lacks", layout.name, group.name);
     }
   }
+  const bool swizzles =
+      std::ranges::any_of(schedule.keeps, [](const Keep& keep) { return keep.placement.shared.swizzle > 0; }) ||
+      std::ranges::any_of(schedule.tiled_stores,
+                          [](const TiledStore& tiled) { return tiled.placement.shared.swizzle > 0; });
+  require(kernel.has(Op::kDot) || (!swizzles && schedule.instruction == Instruction::kFma && schedule.stages == 1 &&
+                                   schedule.band == 1 && !schedule.has_tensor_copies),
+          "multiply, stages, band, copies and swizzle are only for a kernel with dots");
   require(schedule.swept < 0 || !reduced_axis_sets(kernel).empty(),
           "the kernel has no reduction, so it sweeps no group");
 }
@@ -106,6 +113,12 @@ bool needs_wide_index(const Kernel& kernel, const Schedule& schedule) {
   if (kernel.index_bound() > INT32_MAX || std::ranges::any_of(schedule.tiling, overhangs_far)) return true;
   for (const ThreadLayout& layout : schedule.layouts) {
     if (std::ranges::any_of(layout.tiling, overhangs_far)) return true;
+  }
+  // The blocks that share a dot's terms leave whole tiles.
+  if (kernel.has(Op::kDot) && schedule.swept >= 0) {
+    const Tiling& tiling = schedule.tiling;
+    const auto tile = static_cast<double>(tile_elements(tiling, groups_across(tiling, swept_axes(kernel, schedule))));
+    return tiling[schedule.swept].is_on_grid() && static_cast<double>(block_count(kernel, tiling)) * tile > INT32_MAX;
   }
   // Each block along some axes leaves a partial result for every element of the others.
   const auto has_many_partials = [&](AxisSet axes) {

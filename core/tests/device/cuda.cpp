@@ -55,3 +55,5 @@ unsigned atomicAdd(unsigned*, unsigned);
 #include "core/cuda/device/narrow.h"
 #include "core/cuda/device/radix_sort.h"
 #include "core/cuda/device/random.h"
+#include "core/cuda/device/tensor_cores.h"
+#include "core/cuda/device/tile_copies.h"

@@ -1,0 +1,88 @@
+// What a schedule of dots asks for: the part that each group plays, and where each operand lies in shared memory. The
+// verifier checks it and lowering uses it, so the two cannot disagree.
+#pragma once
+
+#include "core/kernel/dots.h"
+#include "core/loops/loops.h"
+#include "core/schedule/schedule.h"
+#include "core/schedule/target.h"
+
+namespace kerf::cuda {
+
+// Of each 8 x 8 sums, a quad of threads has a row, and each of them a pair.
+constexpr int kQuads = 8;
+constexpr int kQuad = 4;
+constexpr int kPair = 2;
+// A fragment has so many rows or columns, and so many bytes of their terms.
+constexpr int kFragmentExtent = 16;
+constexpr int kFragmentBytes = 32;
+constexpr int kWarpgroup = 4 * kWarp;
+// A swizzle repeats after so many bytes, which a warpgroup and a tensor copy count from address 0.
+constexpr int kSwizzlePeriod = 1024;
+// The least that an asynchronous copy moves.
+constexpr int kLeastCopyBytes = 4;
+// With fewer, a product that stays in flight would leave too few copies room to run ahead.
+constexpr int kLeastStagesToLag = 4;
+
+// A load whose vectors each thread copies ahead into slots of its own.
+struct PrefetchedLoad {
+  ScalarId load = 0;
+  int64_t offset = 0;
+};
+
+// An operand in shared memory. Groups are positions in the tiling.
+struct OperandTile {
+  ScalarId value = 0;
+  DType type = DType::kF32;
+  // Its rows or columns, and its terms.
+  int own = 0;
+  int depth = 0;
+  // The same two in the order of memory, and their extents in the tile.
+  int slow = 0;
+  int fast = 0;
+  int height = 0;
+  int width = 0;
+  int swizzle = 0;
+  const Tiling* layout = nullptr;
+  // Whether each turn of the sweep has another.
+  bool is_swept = true;
+  // If not, threads compute it.
+  bool is_copied = false;
+  std::vector<PrefetchedLoad> prefetched;
+  int slots = 1;
+  int64_t offset = 0;
+
+  int elements() const { return height * width; }
+  int panel_width() const { return swizzle > 0 ? swizzle / size_of(type) : width; }
+  bool is_transposed() const { return fast == own; }
+};
+
+struct DotPlan {
+  Dots dots;
+  int batch = 0;
+  int rows = 0;
+  int swept = 0;
+  int columns = 0;
+  std::vector<OperandTile> tiles;
+  // As in loops::Pipeline.
+  int lag = 0;
+  // The offset of the barriers that tensor copies arrive at: one for each stage, and one for the tiles that stay.
+  int64_t arrivals = 0;
+  int64_t shared_bytes = 0;
+
+  const OperandTile& tile_of(ScalarId value) const;
+};
+
+// Throws Refusal unless the groups are those of the dots, and each operand has a tile.
+DotPlan plan_dots(const Kernel& kernel, const Schedule& schedule);
+
+// The loads at plain indices that a value is made of.
+std::vector<ScalarId> plain_loads_of(const Kernel& kernel, ScalarId value);
+// Whether vectors of so many lanes along some axes are each one asynchronous copy of a load.
+bool can_copy(const Kernel& kernel, ScalarId load, const std::vector<int>& axes, int lanes);
+
+// A load as a tensor map, whose first two axes are given. `axes` receives all of them.
+std::optional<loops::TensorMap> tensor_map_of(const Kernel& kernel, ScalarId load, const std::vector<int>& fast,
+                                              const std::vector<int>& slow, std::vector<int>& axes);
+
+}  // namespace kerf::cuda

@@ -1,0 +1,80 @@
+#include "schedulers/cuda/matmul_operands.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/cuda/dots/plan.h"
+#include "core/kernel/branches.h"
+#include "schedulers/traffic.h"
+
+namespace kerf {
+namespace {
+
+// The loads that a value is made of, the largest first, and the instructions for an element.
+std::vector<Access> loads_of(const Kernel& kernel, ScalarId value, double& work) {
+  std::vector<bool> needed(kernel.scalars.size());
+  needed[value] = true;
+  for (ScalarId id = value; id >= 0; --id) {
+    if (!needed[id]) continue;
+    for (const ScalarId operand : kernel[id].operands) needed[operand] = true;
+    if (kernel[id].op != Op::kLoad && kernel[id].axes != 0) work += work_of(kernel[id]);
+  }
+  std::vector<Access> loads = accesses_of(kernel);
+  std::erase_if(loads, [&](const Access& access) { return access.is_store() || !needed[access.id]; });
+  std::ranges::stable_sort(loads, std::greater(), [&](const Access& access) {
+    return kernel.elements(access.axes) * size_of(access.buffer->dtype);
+  });
+  return loads;
+}
+
+DotOperand described(const Kernel& kernel, DotOperand operand) {
+  std::vector<Access> loads = loads_of(kernel, operand.value, operand.work);
+  const std::vector<int> order = loads.empty() ? std::vector<int>() : memory_order(kernel, loads[0]);
+  const bool lies_across = !order.empty() && (operand.own_axes & axis_bit(order.back())) != 0;
+  // Only pairs of bytes can be transposed on their way to the tensor cores.
+  const int bytes = size_of(operand.type);
+  (bytes == 1 ? operand.is_gathered : operand.is_transposed) = lies_across;
+  const std::vector<int> fast = axes_in(operand.is_transposed ? operand.own_axes : operand.depth_axes);
+  const std::vector<int> slow = axes_in(operand.is_transposed ? operand.depth_axes : operand.own_axes);
+
+  const int most = kMaxAccessBytes / bytes;
+  if (operand.is_gathered || loads.empty()) {
+    operand.lanes = static_cast<int>(std::gcd<int64_t>(kernel.extent(fast).value(), most));
+  } else {
+    operand.lanes = widest_vector(kernel, fast, {loads[0]}, kMaxAccessBytes, most).lanes;
+  }
+  const Scalar& value = kernel[operand.value];
+  const auto can_copy = [&](ScalarId load) { return cuda::can_copy(kernel, load, fast, operand.lanes); };
+  operand.is_copied = value.op == Op::kLoad && value.storage_type() == operand.type && can_copy(operand.value);
+  std::vector<int> axes;
+  operand.has_tensor_map = operand.is_copied && cuda::tensor_map_of(kernel, operand.value, fast, slow, axes);
+  for (const Access& load : loads) {
+    if (operand.is_copied || slow.empty() || (load.axes & axis_bit(slow.back())) == 0) continue;
+    const bool is_small = !fast.empty() && (load.axes & axis_bit(fast.back())) == 0;
+    (can_copy(load.id) && operand.is_swept() ? operand.prefetched_bytes : operand.awaited_bytes) +=
+        is_small && !can_copy(load.id) ? 0 : size_of(load.buffer->dtype);
+  }
+  return operand;
+}
+
+}  // namespace
+
+std::vector<DotOperand> operands_of(const Kernel& kernel, const Dots& dots) {
+  using enum DotOperand::Part;
+  std::vector<DotOperand> operands;
+  const auto add = [&](const DotOperand& operand) {
+    if (!dots.is_score[operand.value] && std::ranges::count(operands, operand.value, &DotOperand::value) == 0)
+      operands.push_back(described(kernel, operand));
+  };
+  for (const Dot& dot : dots.inner) {
+    add({dot.left, dot.type, kRows, kInnerTerms, dots.rows, kernel[dot.id].reduced});
+    add({dot.right, dot.type, kSwept, kInnerTerms, dots.swept, kernel[dot.id].reduced});
+  }
+  for (const Dot& dot : dots.outer) {
+    add({dot.left, dot.type, kRows, kSwept, dots.rows, dots.swept});
+    add({dot.right, dot.type, kColumns, kSwept, dots.columns, dots.swept});
+  }
+  return operands;
+}
+
+}  // namespace kerf

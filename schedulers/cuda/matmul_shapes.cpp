@@ -1,0 +1,304 @@
+#include "schedulers/cuda/matmul_shapes.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "core/cuda/dots/plan.h"
+#include "core/kernel/branches.h"
+#include "schedulers/traffic.h"
+
+namespace kerf {
+namespace {
+
+using enum DotOperand::Part;
+using enum Instruction;
+
+constexpr std::array kTileExtents = {8, 16, 32, 48, 64, 96, 128, 160, 192, 224, 256};
+constexpr std::array kDepths = {8, 16, 32, 64, 128, 256};
+constexpr std::array kWarpCounts = {1, 2, 4, 8, 12, 16};
+constexpr std::array kSplits = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128};
+constexpr int kMostStages = 8;
+// The compiler takes over a second for a thread that stages more vectors in a turn.
+constexpr double kMostVectors = 32;
+
+// For addresses, counters and what the stores compute, by ptxas's reports.
+constexpr int kPlainRegisters = 36;
+// The rest are in cycles, or in a cycle of a multiprocessor, as in the emulator's device files.
+constexpr double kTripCycles = 750;
+constexpr double kL2TripCycles = 250;
+constexpr double kTurnoverCycles = 400;
+constexpr double kL2Bytes = 35;
+constexpr double kPortBytes = 64;
+constexpr double kSharedBytes = 128;
+constexpr double kIssuedLanes = 128;
+// The share of resident blocks that work in step, so that they cannot hide each other's waits.
+constexpr double kLockstep = 0.4;
+
+double multiply_adds_per_cycle(const Target& target, Instruction instruction, DType type) {
+  const int capability = target.compute_capability;
+  const bool is_for_graphics = capability % 10 != 0 || capability >= 120;
+  if (type == DType::kF64 && is_for_graphics) return 2;
+  if (instruction == kFma) return (capability == 80 || !is_float(type) ? 256.0 : 512.0) / size_of(type);
+  const double halves = is_for_graphics ? 512 : capability == 80 ? 1024 : instruction == kWgmma ? 2048 : 1228;
+  return halves * 2 / size_of(type);
+}
+
+// The largest rules, but one that comes close to it still shows.
+double overlapped(std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double limit : limits) sum += limit * limit * limit * limit;
+  return std::sqrt(std::sqrt(sum));
+}
+
+// What a block does in a turn, and what it needs.
+struct Turn {
+  double tensor_cycles = 0;
+  double shared_cycles = 0;
+  double issue_cycles = 0;
+  double loaded_bytes = 0;
+  bool waits = false;
+  int registers = 0;
+  int64_t stage_bytes = 0;
+  int64_t fixed_bytes = 0;
+  int64_t computed_bytes = 0;
+};
+
+class ShapeFinder {
+ public:
+  ShapeFinder(const DotProblem& problem, bool all)
+      : problem_(problem),
+        kernel_(problem.kernel),
+        target_(problem.target),
+        dots_(problem.dots),
+        all_(all),
+        rows_(kernel_.elements(dots_.rows)),
+        columns_(kernel_.elements(dots_.columns)),
+        terms_(kernel_.elements(dots_.swept)) {
+    for (ScalarId id = 0; id < kernel_.size(); ++id) {
+      const Scalar& scalar = kernel_[id];
+      if (scalar.op == Op::kDot) continue;
+      if (dots_.is_score[id] || scalar.reduced != 0) score_work_ += work_of(scalar);
+      if ((scalar.axes & dots_.rows) != 0 && (scalar.axes & dots_.columns) != 0) store_work_ += work_of(scalar);
+    }
+    for (const Buffer& buffer : kernel_.buffers) bytes_ += static_cast<double>(buffer.bytes());
+    for (const Store& store : kernel_.stores) stored_bytes_ += size_of(kernel_.buffers[store.buffer].dtype);
+  }
+
+  std::vector<DotShape> find() {
+    const DType type = problem_.type();
+    for (const Instruction instruction : {kFma, kMma, kWgmma}) {
+      if (is_narrow(type) == (instruction == kFma)) continue;
+      if (instruction == kWgmma && (!is_half(type) || target_.compute_capability != 90)) continue;
+      const int least = instruction == kFma ? cuda::kQuads : cuda::kFragmentExtent;
+      for (const int rows : extents_for(rows_, instruction == kWgmma ? cuda::kWarpgroup / 2 : least)) {
+        for (const int columns : dots_.outer.empty() ? std::vector{least} : extents_for(columns_, least))
+          add_depths({instruction, rows, columns});
+      }
+    }
+    return std::move(shapes_);
+  }
+
+ private:
+  // Up to the first that covers the extent.
+  std::vector<int> extents_for(int64_t extent, int multiple) const {
+    std::vector<int> extents;
+    for (const int tile : kTileExtents) {
+      if (tile % multiple == 0 && (all_ || extents.empty() || extents.back() < extent)) extents.push_back(tile);
+    }
+    return extents;
+  }
+
+  void add_depths(DotShape shape) {
+    const int bytes = size_of(problem_.type());
+    // A shorter row of a tile is less than a sector.
+    const int least = std::max(cuda::kFragmentBytes / bytes, dots_.inner.empty() ? 1 : cuda::kFragmentExtent);
+    for (const int depth : kDepths) {
+      if (depth < least || (depth > least && depth >= 2 * terms_ && !all_)) continue;
+      shape.depth = depth;
+      for (const int warps : kWarpCounts) {
+        shape.warps = warps;
+        for (shape.column_warps = 1; warps % shape.column_warps == 0; shape.column_warps *= 2) {
+          if (has_whole_fragments(shape)) add_pipelines(shape);
+        }
+      }
+    }
+  }
+
+  bool has_whole_fragments(const DotShape& shape) const {
+    if (shape.column_warps > 1 && (shape.instruction == kWgmma || !dots_.inner.empty())) return false;
+    if (shape.instruction == kWgmma) return shape.rows == shape.warps * cuda::kFragmentExtent;
+    const int least = shape.instruction == kFma ? cuda::kQuads : cuda::kFragmentExtent;
+    return std::has_single_bit<unsigned>(shape.warps) && shape.rows % (shape.row_warps() * least) == 0 &&
+           shape.columns % (shape.column_warps * least) == 0;
+  }
+
+  void count_products(const DotShape& shape, Turn& turn) const {
+    const int words = size_of(computed_as(problem_.type())) / 4;
+    const double bytes = size_of(problem_.type());
+    const int warp_rows = shape.rows / shape.row_warps();
+    const auto count = [&](const Dot& dot, int columns, int terms, bool reads_left) {
+      const double products = 1.0 * shape.rows * columns * terms;
+      const double cycles = products / multiply_adds_per_cycle(target_, shape.instruction, dot.type);
+      (shape.instruction == kFma ? turn.issue_cycles : turn.tensor_cycles) += cycles;
+      const int readers = shape.instruction == kWgmma ? shape.warps / 4 : shape.row_warps();
+      const double read = terms * bytes * (columns * readers + (reads_left ? shape.rows * shape.column_warps : 0));
+      // A plain load serves only the eight or four different lanes of a warp.
+      turn.shared_cycles += read / kSharedBytes * (shape.instruction == kFma ? 3 : 1);
+      if (shape.instruction != kWgmma) turn.issue_cycles += read / kSharedBytes / (shape.instruction == kFma ? 2 : 8);
+      if (shape.instruction == kMma) turn.issue_cycles += products * bytes / 4096 / 4;
+      turn.registers += warp_rows * columns / shape.column_warps / kWarp * words;
+    };
+    for (const Dot& dot : dots_.inner) count(dot, shape.depth, problem_.padded(kernel_[dot.id].reduced), true);
+    for (const Dot& dot : dots_.outer)
+      count(dot, shape.columns, shape.depth,
+            dots_.inner.empty() && (&dot == dots_.outer.data() || shape.instruction == kWgmma));
+    const int warp_columns = shape.columns / shape.column_warps;
+    if (shape.instruction == kFma) turn.registers += warp_rows / 2 + warp_columns * std::ssize(dots_.outer) + 8;
+    if (shape.instruction == kMma) turn.registers += warp_rows / 2 + std::min(warp_columns / 2, 32);
+    if (dots_.inner.empty()) return;
+    // Each turn also merges the maximum, and scales the sums.
+    turn.issue_cycles += shape.rows * (shape.depth * score_work_ + shape.columns + 80) / kIssuedLanes;
+    turn.registers += warp_rows * shape.depth / kWarp * words / 2 + warp_rows / 2;
+  }
+
+  // Nothing if a thread would have too much to stage.
+  std::optional<Turn> turn_of(const DotShape& shape) const {
+    Turn turn{.registers = kPlainRegisters};
+    count_products(shape, turn);
+    double vectors = 0;
+    for (const DotOperand& operand : problem_.operands) {
+      const int own = problem_.extent_of(shape, operand.own, operand.own_axes);
+      const int depth = problem_.extent_of(shape, operand.depth, operand.depth_axes);
+      const double elements = own * depth;
+      const auto tile_bytes = static_cast<int64_t>(elements) * size_of(operand.type);
+      const double steps = elements / operand.lanes / (kWarp * std::bit_floor<unsigned>(shape.warps));
+      if (steps > (operand.is_swept() ? 1 : 4) * kMostVectors) return std::nullopt;
+      if (!operand.is_swept()) {
+        turn.fixed_bytes += tile_bytes;
+        continue;
+      }
+      (operand.is_copied ? turn.stage_bytes : turn.computed_bytes) += tile_bytes;
+      turn.stage_bytes += static_cast<int64_t>(elements * operand.prefetched_bytes);
+      const double filled = std::min<double>(own, kernel_.elements(operand.own_axes)) * depth;
+      // Of a short row's cache line, L2 and L1 handle only a part at once.
+      const double row_bytes = (operand.is_transposed ? own : depth) * std::max(operand.loaded_bytes(), 1.0);
+      turn.loaded_bytes += filled * operand.loaded_bytes() * (row_bytes < kCacheLineBytes ? 1.05 : 1);
+      turn.shared_cycles += static_cast<double>(tile_bytes) / kSharedBytes;
+      if (shape.has_tensor_copies) continue;
+      vectors += steps;
+      turn.shared_cycles += filled * operand.loaded_bytes() / std::min(row_bytes, kSharedBytes) +
+                            2 * elements * operand.prefetched_bytes / kSharedBytes;
+      turn.issue_cycles += elements * (4.0 / operand.lanes + (operand.is_copied ? 0 : operand.work + 3)) / kIssuedLanes;
+      turn.waits = turn.waits || operand.awaited_bytes > 0;
+      turn.registers += static_cast<int>(
+          steps * (2 + (operand.is_gathered ? operand.lanes : std::ceil(operand.awaited_bytes * operand.lanes / 4))));
+    }
+    // The barrier, and the loop's own instructions.
+    turn.issue_cycles += 5 * shape.warps;
+    return vectors <= 2 * kMostVectors ? std::optional(turn) : std::nullopt;
+  }
+
+  void add_pipelines(DotShape shape) {
+    const bool can_copy_tensors = shape.instruction == kWgmma && problem_.operands.size() <= loops::kMaxTensorMaps &&
+                                  std::ranges::all_of(problem_.operands, &DotOperand::has_tensor_map);
+    for (const bool has_tensor_copies : {true, false}) {
+      if (has_tensor_copies ? !can_copy_tensors : can_copy_tensors && !all_) continue;
+      shape.has_tensor_copies = has_tensor_copies;
+      const std::optional<Turn> turn = turn_of(shape);
+      const int threads = shape.warps * kWarp;
+      if (!turn || turn->registers > target_.registers_per_thread(threads, 1)) continue;
+      for (shape.stages = 1; shape.stages <= kMostStages; ++shape.stages) {
+        // Each array starts at a period of the swizzle.
+        const int64_t shared = turn->fixed_bytes + turn->stage_bytes * shape.stages +
+                               turn->computed_bytes * std::min(shape.stages, 2) +
+                               cuda::kSwizzlePeriod * std::ssize(kernel_.buffers);
+        if (shared > target_.shared_per_block) break;
+        shape.residents = target_.resident_blocks(threads, shared);
+        while (turn->registers > target_.registers_per_thread(threads, shape.residents)) --shape.residents;
+        add_splits(shape, *turn);
+      }
+    }
+  }
+
+  void add_splits(DotShape shape, const Turn& turn) {
+    const int64_t tiles =
+        kernel_.elements(dots_.batch) * ceil_div(rows_, shape.rows) * ceil_div(columns_, shape.columns);
+    for (const int splits : kSplits) {
+      // Partial sums cost memory, and gain nothing once the device is full.
+      const bool is_useful = tiles * (splits - 1) < 2 * int64_t{shape.residents} * target_.multiprocessors &&
+                             splits <= ceil_div(terms_, shape.depth);
+      if (splits > 1 && !is_useful && (!all_ || splits > 4)) break;
+      shape.splits = splits;
+      shape.cycles = cycles_of(shape, turn, tiles * splits);
+      shapes_.push_back(shape);
+    }
+  }
+
+  double cycles_of(const DotShape& shape, const Turn& turn, int64_t all_blocks) const {
+    const auto blocks = static_cast<double>(ceil_div(all_blocks, target_.multiprocessors));
+    const double residents = std::min<double>(blocks, shape.residents);
+    const double waves = std::ceil(blocks / residents);
+    const auto turns = static_cast<double>(ceil_div(terms_, int64_t{shape.depth} * shape.splits));
+    const double results = 1.0 * shape.rows * shape.columns;
+    const double sums = results * static_cast<double>(dots_.outer.size());
+    const double partial_bytes = shape.splits > 1 ? 2 * 4 * sums : 0;
+
+    const double busy_schedulers = std::min(residents * shape.warps / 4, 1.0);
+    const double ending = (results * (store_work_ + 2) + 4 * sums) / kIssuedLanes + 40 * shape.warps;
+    const double on_chip = blocks * overlapped({turns * turn.tensor_cycles / busy_schedulers,
+                                                turns * turn.shared_cycles + 3 * sums / kWarp,
+                                                (turns * turn.issue_cycles + ending) / busy_schedulers});
+    const double filled = std::min<double>(shape.rows, rows_) * shape.columns;
+    const double moved = turns * turn.loaded_bytes + static_cast<double>(turn.fixed_bytes) +
+                         2 * (filled * stored_bytes_ / shape.splits + partial_bytes);
+    const double memory =
+        std::max({moved * static_cast<double>(all_blocks) / target_.multiprocessors / kL2Bytes,
+                  moved * blocks / kPortBytes, bytes_ / target_.multiprocessors / dram_bytes_per_cycle(target_)});
+
+    const bool lags = shape.instruction == kWgmma && dots_.inner.empty() && shape.stages >= cuda::kLeastStagesToLag &&
+                      turn.computed_bytes == 0;
+    const double distance = shape.stages - 1 - lags;
+    const bool waits = turn.waits || distance == 0;
+    const double merging = shape.splits == 1 ? 0 : kL2TripCycles * (3 + shape.splits * sums / shape.warps / kWarp / 96);
+    const double own = on_chip * (1 + kLockstep * (residents - 1)) / residents;
+    // A warp's instructions follow each other at about a quarter of the peak.
+    const double path = (turns * (turn.issue_cycles * 10 / shape.warps + 60) + ending * 10 / shape.warps) * waves;
+    const double latency = waves * (kTurnoverCycles + kTripCycles + merging + (waits ? turns * kTripCycles : 0)) +
+                           overlapped({own, path, waits ? 0 : waves * turns * kTripCycles / distance});
+    const double filling = latency / waves / turns;
+    const double loaded = filling + overlapped({latency - filling, memory});
+    const double total = std::sqrt(std::sqrt(std::pow(loaded, 4) + std::pow(on_chip, 4) - std::pow(own, 4)));
+    // Of equals, the smaller pipeline leaves more to L1.
+    return total * (1 + 0.001 * shape.stages);
+  }
+
+  const DotProblem& problem_;
+  const Kernel& kernel_;
+  const Target& target_;
+  const Dots& dots_;
+  const bool all_;
+  const int64_t rows_;
+  const int64_t columns_;
+  const int64_t terms_;
+  // Instructions for a score and for a result, and the bytes of all tensors and of a result.
+  double score_work_ = 0;
+  double store_work_ = 0;
+  double bytes_ = 0;
+  double stored_bytes_ = 0;
+  std::vector<DotShape> shapes_;
+};
+
+}  // namespace
+
+int DotProblem::padded(AxisSet terms) const {
+  return static_cast<int>(round_up(kernel.elements(terms), cuda::kFragmentBytes / size_of(type())));
+}
+
+int DotProblem::extent_of(const DotShape& shape, DotOperand::Part part, AxisSet axes) const {
+  return part == kRows ? shape.rows : part == kColumns ? shape.columns : part == kSwept ? shape.depth : padded(axes);
+}
+
+std::vector<DotShape> shapes_for(const DotProblem& problem, bool all) { return ShapeFinder(problem, all).find(); }
+
+}  // namespace kerf

@@ -1,0 +1,44 @@
+// The ways to tile a kernel's dots that fit a GPU, each with a rough time.
+#pragma once
+
+#include "core/schedule/schedule.h"
+#include "core/schedule/target.h"
+#include "schedulers/cuda/matmul_operands.h"
+
+namespace kerf {
+
+struct DotShape {
+  Instruction instruction = Instruction::kFma;
+  // Of a block's tile.
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+  int warps = 0;
+  int column_warps = 1;
+  int splits = 1;
+  int stages = 1;
+  bool has_tensor_copies = false;
+
+  // These follow.
+  int residents = 0;
+  double cycles = 0;
+
+  int row_warps() const { return warps / column_warps; }
+};
+
+struct DotProblem {
+  const Kernel& kernel;
+  const Target& target;
+  Dots dots;
+  std::vector<DotOperand> operands;
+
+  DType type() const { return operands[0].type; }
+  // The terms of an inner dot, in whole steps of its instruction.
+  int padded(AxisSet terms) const;
+  int extent_of(const DotShape& shape, DotOperand::Part part, AxisSet axes) const;
+};
+
+// With `all`, also those that are never the quickest but that an override may ask for.
+std::vector<DotShape> shapes_for(const DotProblem& problem, bool all);
+
+}  // namespace kerf
