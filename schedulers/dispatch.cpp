@@ -72,6 +72,7 @@ std::span<const Scheduler> all_schedulers() {
       cpu::inner_outer_persistent_scheduler(),
       cpu::scan_scheduler(),
       cpu::sort_scheduler(),
+      cpu::matmul_scheduler(),
   };
   return kSchedulers;
 }

@@ -46,7 +46,7 @@ std::string missing_from(const HelperLibrary& library) {
 HelperLibrary make_library(const char* primitives) {
   HelperLibrary library;
   for (const std::string name : {"tasks", "elements", "indices", "vectors", primitives, "codecs", "memory",
-                                 "arithmetic", "functions", "random", "accumulators", "scans", "sorts"}) {
+                                 "arithmetic", "functions", "random", "accumulators", "scans", "sorts", "dots"}) {
     library.add(device_header("cpu/device/" + name + ".h"));
   }
   // Every instruction set lacks the same.

@@ -143,7 +143,7 @@ Place TaskLowering::declare_scratch(ScalarId id, std::string_view suffix, DType 
 
 void lower(const Kernel& kernel, const Schedule& schedule, loops::Function& function) {
   function.lanes = schedule.tiling.back().vector();
-  (schedule.swept < 0 ? lower_tiles : lower_sweeps)(kernel, schedule, function);
+  (kernel.has(Op::kDot) ? lower_dots : schedule.swept < 0 ? lower_tiles : lower_sweeps)(kernel, schedule, function);
 }
 
 }  // namespace kerf::cpu

@@ -52,8 +52,9 @@ class TaskLowering {
 
 // Builds the plain loops of a kernel.
 void lower(const Kernel& kernel, const Schedule& schedule, loops::Function& function);
-// Its two halves: for a kernel without reductions, and for one with them.
+// Its parts: for a kernel without reductions, for one with them, and for one with dots.
 void lower_tiles(const Kernel& kernel, const Schedule& schedule, loops::Function& function);
 void lower_sweeps(const Kernel& kernel, const Schedule& schedule, loops::Function& function);
+void lower_dots(const Kernel& kernel, const Schedule& schedule, loops::Function& function);
 
 }  // namespace kerf::cpu

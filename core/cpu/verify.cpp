@@ -97,16 +97,17 @@ void check_sweeps(const Kernel& kernel, const Schedule& schedule) {
 
 void check(const Kernel& kernel, const Schedule& schedule, InstructionSet set) {
   require(schedule.layouts.empty() && schedule.blocks_per_sm == 0, "layouts and blocks_per_sm are only for a GPU");
+  const std::vector<int> lanes = legal_lanes(kernel, set);
+  require(std::ranges::count(lanes, schedule.tiling.back().vector()) > 0,
+          "the vector of the last group is {}; with these types and instructions it is {}",
+          schedule.tiling.back().vector(), fmt::join(lanes, " or "));
+  if (kernel.has(Op::kDot)) return check_dots(kernel, schedule);
   const auto check_space = [](const Placement& placement) {
     require(placement == Placement{Space::kStack} || placement == Placement{Space::kRecompute},
             "on a CPU a value is on the stack, or it is recomputed; registers and shared memory are only for a GPU");
   };
   std::ranges::for_each(schedule.keeps, check_space, &Keep::placement);
   std::ranges::for_each(schedule.tiled_stores, check_space, &TiledStore::placement);
-  const std::vector<int> lanes = legal_lanes(kernel, set);
-  require(std::ranges::count(lanes, schedule.tiling.back().vector()) > 0,
-          "the vector of the last group is {}; with these types and instructions it is {}",
-          schedule.tiling.back().vector(), fmt::join(lanes, " or "));
   const int last = static_cast<int>(schedule.tiling.size()) - 1;
   for (int at = 0; at <= last; ++at) {
     const bool before_strip = at + 1 == last && at == schedule.swept && !schedule.tiling[last].loops();
@@ -120,8 +121,11 @@ void check(const Kernel& kernel, const Schedule& schedule, InstructionSet set) {
             "the kernel has no reduction, so it has no sweep; only one with a tile on the stack takes prefetch 0");
     if (transposes(schedule)) check_transposes(kernel, schedule);
   }
-  const int64_t stack = stack_bytes(kernel, schedule);
-  require(stack <= kMaxStackBytes, "a task may need {} bytes of stack, and may have {}", stack, kMaxStackBytes);
+  check_stack(stack_bytes(kernel, schedule));
+}
+
+void check_stack(int64_t bytes) {
+  require(bytes <= kMaxStackBytes, "a task may need {} bytes of stack, and may have {}", bytes, kMaxStackBytes);
 }
 
 }  // namespace kerf::cpu

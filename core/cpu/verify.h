@@ -12,5 +12,8 @@ constexpr int64_t kMaxStackBytes = 9 << 17;
 
 // Of a schedule that has passed check_references(). Throws Refusal.
 void check(const Kernel& kernel, const Schedule& schedule, InstructionSet set);
+// Parts of that.
+void check_dots(const Kernel& kernel, const Schedule& schedule);
+void check_stack(int64_t bytes);
 
 }  // namespace kerf::cpu

@@ -13,5 +13,6 @@ Scheduler inner_persistent_scheduler();
 Scheduler outer_persistent_scheduler();
 Scheduler inner_outer_persistent_scheduler();
 Scheduler scan_scheduler();
+Scheduler matmul_scheduler();
 
 }  // namespace kerf::cpu

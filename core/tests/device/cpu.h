@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cpu/device/accumulators.h"
+#include "core/cpu/device/dots.h"
 #include "core/cpu/device/indices.h"
 #include "core/cpu/device/random.h"
 #include "core/cpu/device/sorts.h"

@@ -1,0 +1,78 @@
+// The tiles of a task that has dots: where they lie, the loops over one, its operands, and their product.
+#pragma once
+
+#include "core/cpu/dot_nest.h"
+#include "core/cpu/tasks.h"
+
+namespace kerf::cpu {
+
+class DotTiles : protected TaskLowering {
+ protected:
+  DotTiles(const Kernel& kernel, const Schedule& schedule, loops::Function& function);
+
+  // The current tile along one side.
+  struct Span {
+    Index start;
+    Index length;
+  };
+
+  // Rows that are contiguous, and `stride` elements apart.
+  struct Tile {
+    loops::Pointer corner;
+    Size stride;
+
+    loops::Pointer at(const Index& row, const Index& column = 0) const {
+      return {corner.memory, corner.offset + row * stride + column};
+    }
+  };
+
+  // The variables of two loops over a tile. The inner one takes vectors.
+  struct Walk {
+    int slow = 0;
+    int fast = 0;
+    Coordinates coordinates;
+    // From the tile's corner. `lane` is 0 if there are no vectors.
+    Index row;
+    Index column;
+    Index lane;
+  };
+
+  // As add_grid(). The body is for one element of the batch, and finds the spans of the rows and columns.
+  void add_tile_grid(const std::string& name, const Tiling& tiling, const std::function<loops::Block()>& make_body);
+
+  Walk walk_of(int slow, int fast, bool has_vectors = true);
+  loops::Block for_rows(const Walk& walk, loops::Block row) const;
+  // Runs a body along one row, with what does not vary ahead of the loop.
+  loops::Block along_row(const Walk& walk, Body body);
+  static Place place_in(const Tile& tile, const Walk& walk, DType dtype);
+  Tile declare_tile(ScalarId id, std::string_view suffix, int64_t rows, int side, loops::Block& block);
+
+  // Finds the operands' current tiles, and packs those that are kept: the ones that lie along the swept side, or the
+  // others.
+  loops::Block prepare_operands(bool swept);
+  // Of dots with the same rows and the same wide side. `scores` are the left operands, if the dots have such.
+  // `earlier` counts the terms that `results` hold.
+  loops::Block multiply(const std::vector<TileProduct>& products, const std::vector<Tile>& results,
+                        const std::vector<Tile>& scores, const Index& earlier);
+
+  const DotNest dots_;
+  std::vector<Span> spans_;
+  // The part of the swept side that the task walks.
+  Index swept_begin_;
+  Index swept_end_;
+
+ private:
+  loops::Pointer corner_of(ScalarId load, int slow, const Index& down, int fast, const Index& along);
+  Tile pack(const DotOperand& operand, loops::Block& block);
+  loops::Block pack_turned(const DotOperand& operand, const Tile& packed);
+  loops::Pointer block_of(const DotOperand& operand, const Tile& tile, const Index& first) const;
+  loops::Statement multiply_block(const TileProduct& product, const Tile& result, const Tile& left, const Index& row,
+                                  const Index& column, const Index& earlier);
+  loops::Block prefetch_next_tile(const DotOperand& operand, const Index& turn, int64_t turns);
+
+  std::vector<Tile> operand_tiles_;
+  // Before those of the walks, which all use the same few.
+  std::optional<Names> names_before_walks_;
+};
+
+}  // namespace kerf::cpu
