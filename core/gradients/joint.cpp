@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/gradients/cancellation.h"
+#include "core/gradients/products.h"
 #include "core/gradients/rules.h"
 #include "core/graph/program.h"
 
@@ -76,7 +77,10 @@ void check_gradient_names(const Graph& fusion, const std::vector<std::string>& w
 class Differentiator {
  public:
   Differentiator(Graph& graph, const std::vector<NodeId>& variables)
-      : graph_(graph), varies_(graph.nodes.size()), gradients_(graph.nodes.size()) {
+      : graph_(graph),
+        normalisations_(find_normalisations(graph)),
+        varies_(graph.nodes.size()),
+        gradients_(graph.nodes.size()) {
     for (const NodeId id : variables) varies_[id] = true;
     for (NodeId id = 0; id < graph.size(); ++id) {
       for (const NodeId operand : graph[id].operands)
@@ -103,7 +107,7 @@ class Differentiator {
         graph_.nodes[gradient->id].name = gradient_name(graph_[id].name);
       const NodeId first_new = graph_.size();
       try {
-        for (const Share& share : shares_of({&graph_, id}, *gradient)) add(share);
+        for (const Share& share : shares_at(id, *gradient)) add(share);
       } catch (const Error& error) {
         throw Error(graph_.file, graph_[id].location,
                     fmt::format("cannot differentiate '{}': {}", info(op).name, error.what()));
@@ -122,6 +126,13 @@ class Differentiator {
   }
 
  private:
+  std::vector<Share> shares_at(NodeId id, Value gradient) {
+    const auto product = normalisations_.find(id);
+    if (product == normalisations_.end()) return shares_of({&graph_, id}, gradient);
+    return normalisation_shares({&graph_, id}, gradient, {&graph_, product->second},
+                                gradients_[product->second].value());
+  }
+
   // Not by input(), which takes no extent such as N // 2.
   Value incoming(std::string name, Value result) {
     const NodeId id = graph_.append({.op = Op::kInput,
@@ -146,6 +157,7 @@ class Differentiator {
   }
 
   Graph& graph_;
+  std::map<NodeId, NodeId> normalisations_;
   std::vector<bool> varies_;
   std::vector<std::optional<Value>> gradients_;
 };
@@ -164,9 +176,15 @@ void find_homes(JointGraph& joint) {
   for (size_t at = joint.forward_outputs; at < graph.outputs.size(); ++at) hidden.insert(graph.outputs[at].name);
   for (size_t at = 0; at < joint.forward_outputs; ++at) {
     const Output& output = graph.outputs[at];
-    const bool is_exact = joint.stored_types[output.value] == graph[output.value].dtype;
-    if (is_exact && !hidden.contains(output.name) && joint.homes[output.value].empty())
-      joint.homes[output.value] = output.name;
+    const DType type = graph[output.value].dtype;
+    // Storing rounds a half value as a cast does.
+    const auto rounding = std::ranges::find_if(graph.nodes, [&](const Node& node) {
+      return node.op == Op::kCast && node.dtype == type && node.operands[0] == output.value;
+    });
+    const auto held =
+        joint.stored_types[output.value] == type ? output.value : static_cast<NodeId>(rounding - graph.nodes.begin());
+    if (held < graph.size() && !hidden.contains(output.name) && joint.homes[held].empty())
+      joint.homes[held] = output.name;
   }
 }
 
@@ -174,7 +192,7 @@ void find_homes(JointGraph& joint) {
 
 JointGraph differentiate(const Graph& fusion, const std::vector<std::string>& wrt) {
   if (wrt.empty()) fail("name at least one input to differentiate by");
-  Graph graph = condensed(fusion);
+  Graph graph = condensed(with_operands_rounded(fusion));
   std::vector<NodeId> variables;
   for (const std::string& name : wrt) {
     if (std::ranges::count(wrt, name) > 1) fail("the gradient of '{}' is asked for twice", name);

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "core/gradients/cancellation.h"
+#include "core/gradients/products.h"
 
 namespace kerf {
 namespace {
@@ -325,6 +326,8 @@ constexpr Rule kRules[] = {
 
   {kSum, sum_rule}, {kProd, prod_rule}, {kMax, extreme_rule}, {kMin, extreme_rule},
   {kAny, flat}, {kAll, flat}, {kArgMax, flat}, {kArgMin, flat},
+
+  {kMatmul, [](const Site& site) { return matmul_shares(site.y, site.g); }},
 
   {kCumSum, SHARES({a, sums_to_end(y, g)})}, {kCumProd, cumprod_rule},
   {kCumMax, running_extreme_rule}, {kCumMin, running_extreme_rule},

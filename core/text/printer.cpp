@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "core/text/text.h"
@@ -27,8 +28,27 @@ NodeId shown_value(const Graph& graph, const Output& output) {
   return output.updates >= 0 || names_a_number(graph, output) ? before_update(graph, output.value) : output.value;
 }
 
+// One operand of a matmul may lose an expand that only gives it the other's batches.
+std::vector<NodeId> unexpanded_matrices(const Graph& graph, std::vector<NodeId> operands) {
+  const Shape& batches = graph[operands[0]].shape;
+  if (!std::equal(batches.begin(), batches.end() - 2, graph[operands[1]].shape.begin())) return operands;
+  for (NodeId& id : std::views::reverse(operands)) {
+    const Node& wide = graph[id];
+    if (wide.op != Op::kExpand || !wide.name.empty()) continue;
+    const Shape& own = graph[wide.operands[0]].shape;
+    const auto spreads = [](const Size& from, const Size& to) { return from == to || from == 1; };
+    if (own.size() >= 2 && std::equal(own.end() - 2, own.end(), wide.shape.end() - 2) &&
+        std::equal(own.rbegin(), own.rend(), wide.shape.rbegin(), spreads)) {
+      id = wide.operands[0];
+      break;
+    }
+  }
+  return operands;
+}
+
 // A node's operands without their expands, if it would broadcast them to the same shape by itself.
 std::vector<NodeId> unexpanded_operands(const Graph& graph, const Node& node) {
+  if (node.op == Op::kMatmul) return unexpanded_matrices(graph, node.operands);
   if (!is_pointwise(node.op)) return node.operands;
   std::vector<NodeId> operands = node.operands;
   Shape reached;

@@ -61,15 +61,17 @@ std::vector<Cost> costs_of(std::span<const Value> values) {
     Cost& cost = costs[at];
     const bool opaque = value.op_class == kOpaque;
     const bool view = value.op_class == kView;
+    const bool reads = opaque && !value.has_prologue;
     if (value.spans_kernels) forward_writes[at] = backward_writes[at] = true;
     for (const int operand : value.operands) {
-      if ((opaque && cost.is_forward) || (view && forward_writes[at])) forward_writes[operand] = true;
-      if ((opaque && cost.is_backward) || (view && backward_writes[at])) backward_writes[operand] = true;
+      if ((reads && cost.is_forward) || (view && forward_writes[at])) forward_writes[operand] = true;
+      if ((reads && cost.is_backward) || (view && backward_writes[at])) backward_writes[operand] = true;
     }
     if (cost.is_backward) continue;
     if (value.bytes > kMaxTotalBytes - total) fail("the values of the forward pass take more than 2^58 bytes");
     total += value.bytes;
 
+    if (value.permission == Permission::kRequired && !value.is_in_memory) continue;
     const bool is_written = value.is_in_memory || opaque || (forward_writes[at] && value.op_class != kInput);
     if (!view || value.is_in_memory) cost.keeping = (is_written ? 1 : 2) * value.bytes;
     cost.saved_bytes = value.is_in_memory ? 0 : value.bytes;

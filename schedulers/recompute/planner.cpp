@@ -167,6 +167,7 @@ class Planner {
   std::string_view reason_to_recompute(int at, std::string_view general) const {
     if (values_[at].op_class == kView) return "a view shares its operand's storage";
     if (values_[at].permission == Permission::kAllowed) return "its op is allowed";
+    if (values_[at].permission == Permission::kRequired) return "it serves scores, which are never stored";
     if (!general.empty()) return general;
     return bar_of_class(at).empty() ? "that costs less than keeping it" : "the budget has no room for it";
   }

@@ -26,8 +26,8 @@ enum class OpClass : uint8_t {
   kOpaque,     // reads and writes memory itself, as a matrix product does
 };
 
-// Whether a value may be computed again. It means nothing for an input or a view.
-enum class Permission : uint8_t { kByClass, kAllowed, kBanned };
+// Whether a value may be computed again. It means nothing for an input or a view. A required one is never saved.
+enum class Permission : uint8_t { kByClass, kAllowed, kBanned, kRequired };
 
 struct Value {
   OpClass op_class = OpClass::kPointwise;
@@ -45,6 +45,8 @@ struct Value {
   bool spans_kernels = false;
   // The bytes that the device moves in the time that it takes to compute the value from its operands.
   int64_t arithmetic = 0;
+  // An opaque op that can compute its operands as it reads them, so that they need not be in memory.
+  bool has_prologue = false;
 };
 
 enum class Policy : uint8_t { kMinCut, kSaveAll, kRecomputeAll };

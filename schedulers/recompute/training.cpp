@@ -8,6 +8,7 @@
 #include "core/gradients/split.h"
 #include "core/graph/call.h"
 #include "core/text/functions.h"
+#include "schedulers/recompute/scores.h"
 
 namespace kerf {
 namespace {
@@ -23,6 +24,9 @@ constexpr double kInstructionsPerGddrByte = 50;
 // For one element. Fitted to benchmarks/training/ on two cores of Zen 3, where saving an exponential takes a fifth off
 // a bf16 step and ties in f32. AVX-512 is not measured; it has fewer units, so it gets no discount.
 constexpr double kCpuBytesPerInstruction = 0.625;
+// Of a product's terms, in the time of one f32 instruction on an element: 16 on the tensor cores of an A100 or an H100,
+// by the same data sheets. A CPU's product does 16 multiply-adds a cycle, and a pointwise kernel is far from that.
+constexpr double kTermsPerInstruction = 16;
 
 std::map<Op, Permission> permissions_of(const TrainingOptions& options) {
   std::vector<std::string_view> known;
@@ -59,15 +63,26 @@ double price_of(const OpInfo& op, const Target& target) {
   return op.cost / (has_hbm ? kInstructionsPerHbmByte : kInstructionsPerGddrByte);
 }
 
+double price_of(const Graph& graph, const Node& node, const SymbolValues& symbols, const Target& target) {
+  const double price = price_of(info(node.op), target);
+  if (node.op != Op::kMatmul) return price;
+  const auto terms = static_cast<double>(graph[node.operands[0]].shape.back().bind(symbols).value());
+  return price * terms / (target.cpu || is_narrow(operand_type(graph, node)) ? kTermsPerInstruction : 1);
+}
+
 // The planner's view of a joint graph: a value for each node. The host computes numbers, so they stay unconnected.
 class Abstraction {
  public:
   Abstraction(const JointGraph& joint, const SymbolValues& symbols, const TrainingOptions& options)
       : joint_(joint), graph_(joint.graph) {
     const std::map<Op, Permission> permissions = permissions_of(options);
+    const std::vector<bool> scores = recompute::find_scores(graph_, symbols);
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
-      const Permission permission = permissions.contains(node.op) ? permissions.at(node.op) : Permission::kByClass;
+      Permission permission = permissions.contains(node.op) ? permissions.at(node.op) : Permission::kByClass;
+      if (scores[id] && options.policy == recompute::Policy::kMinCut && permission != Permission::kBanned &&
+          extremes_compared_by(node).empty())
+        permission = Permission::kRequired;
       may_differ_.push_back(is_float(node.dtype) && !node.is_number &&
                             (!is_reproducible(node.op) ||
                              std::ranges::any_of(node.operands, [&](NodeId operand) { return may_differ_[operand]; })));
@@ -75,14 +90,15 @@ class Abstraction {
       std::vector<int64_t> shape = values_of(bind_all(node.shape, symbols));
       std::ranges::replace(shape, 0, 1);
       const int64_t elements = element_count(shape);
-      const double price = options.target && !node.is_number ? price_of(info(node.op), *options.target) : 0;
+      const double price = options.target && !node.is_number ? price_of(graph_, node, symbols, *options.target) : 0;
       values.push_back({.op_class = class_of(node, permission),
                         .bytes = node.is_number ? 0 : elements * size_of(joint.stored_types[id]),
                         .operands = node.operands,
                         .is_in_memory = !joint.homes[id].empty(),
                         .permission = permission,
                         .computed_with = extremes_compared_by(node),
-                        .arithmetic = std::llround(std::min(price * static_cast<double>(elements), 0x1p62))});
+                        .arithmetic = std::llround(std::min(price * static_cast<double>(elements), 0x1p62)),
+                        .has_prologue = node.op == Op::kMatmul});
       std::erase_if(values.back().operands, [&](NodeId operand) { return graph_[operand].is_number; });
     }
     for (size_t at = 0; at < graph_.outputs.size(); ++at) {
@@ -107,6 +123,7 @@ class Abstraction {
       case Op::kPermute:
       case Op::kSlice: return shows_memory(node.operands[0]) ? view : OpClass::kMovement;
       case Op::kRand: return OpClass::kRandom;
+      case Op::kMatmul:
       case Op::kMaterialize: return OpClass::kOpaque;
       default: return OpClass::kPointwise;
     }

@@ -64,6 +64,30 @@ TEST(Gradients, OfReductions) {
                  {"M=3 N=4 K=1", "M=0 N=2 K=1", "M=1 N=2 K=1"});
 }
 
+TEST(Gradients, OfProducts) {
+  check_formulas({"linear(x, z)", "sin(linear(x, x, squeeze(column, 1)))", "matmul(column, unsqueeze(other, 0))",
+                  "matmul(expand(column, [M, N]), permute(z, [1, 0]))", "linear(x, cast(z > 0, i8))"});
+  const std::string inputs = "input a: f64[B, 1, M, K]\ninput b: f64[H, K, N]\ninput w: f64[K, K]\n";
+  for (const char* formula : {"matmul(a, b)", "sin(matmul(matmul(a, w), b))", "matmul(w, b)", "linear(a, a)"}) {
+    check_against_differences(fmt::format("{}y = {}\noutput y", inputs, formula), {"a", "b", "w"},
+                              {"B=2 H=3 M=2 K=3 N=2", "B=1 H=1 M=1 K=1 N=1", "B=0 H=2 M=2 K=2 N=1"});
+  }
+}
+
+TEST(Gradients, OfAttentionAndOfWhatOnlyResemblesIt) {
+  const std::string start =
+      "input q: f64[H, M, D]\ninput k: f64[1, N, D]\ninput v: f64[H, N, 2]\ninput bias: f64[M, N]\nscalar s: f64\n"
+      "z = linear(q, k) * s + bias\ne = exp(z - max(z, [2], true))\ntotal = sum(e, [2], true)\np = e / total\n";
+  for (const char* formula :
+       {"attention(q, k, v, s)", "attention(q, k, v, 0.5, causal=true)", "matmul(p, v) * log(total)",
+        "matmul(dropout(softmax(z), 0.3, 1), v)", "matmul(cast(p, f64) * bias / s, v)", "matmul(p * p, v)",
+        "matmul(p * z, v)", "matmul(p, v) + sum(p * z, [2], true)", "matmul(where(z > 0, p, 1), v)",
+        "matmul(softmax(z, 1), v)", "matmul(total / e, v)", "matmul(e / sum(e, [0, 2], true), v)"}) {
+    check_against_differences(fmt::format("{}y = {}\noutput y", start, formula), {"q", "k", "v", "bias", "s"},
+                              {"H=2 M=3 N=4 D=2", "H=1 M=1 N=1 D=1"});
+  }
+}
+
 TEST(Gradients, OfScans) {
   for (const char* op : {"cumsum", "cumprod", "cummax", "cummin"})
     check_formulas({fmt::format("sin({}(x * row, 1))", op), fmt::format("{}(x, 0) * z", op)});

@@ -1,17 +1,29 @@
 // What training steps save, and that they run.
 #include "benchmarks/workloads.h"
 #include "runtime/capture/capturing_executor.h"
+#include "runtime/check/values.h"
 #include "schedulers/tests/training_problem.h"
 
 namespace kerf::test {
 namespace {
 
-std::vector<HostTensor> on_device(const Graph& graph, const Tensors& given) {
+HostCall call_on_device(const Graph& graph, const Tensors& given) {
   CallSpec spec;
   for (const NodeId id : graph.inputs) spec.tensors[graph[id].name] = given.at(graph[id].name);
   for (const auto& [name, dtype] : graph.scalars) spec.scalars[name] = to_string(given.at(name).values[0], dtype);
   Executor executor = capturing_executor(graph, device(), {});
-  return call_from_host(executor, spec).outputs;
+  return call_from_host(executor, spec);
+}
+
+std::vector<HostTensor> on_device(const Graph& graph, const Tensors& given) {
+  return call_on_device(graph, given).outputs;
+}
+
+// A product's operand may round the other way on a device, and a later pass would magnify that. So each pass is judged
+// alone, and the next one gets the reference's values.
+std::vector<HostTensor> judged_alone(const Graph& graph, const Tensors& given) {
+  EXPECT_THAT(check::against_reference(graph, call_on_device(graph, given)), testing::IsEmpty()) << to_formulas(graph);
+  return by_reference(graph, given);
 }
 
 // The types and shapes of the values that a step saves.
@@ -105,13 +117,61 @@ TEST(Training, ArithmeticHasTheDevicesPrice) {
   EXPECT_EQ(saved("x * atan2(g ** g, sin(g))", l40s), "");
 }
 
+// Of the products of a pass, in order.
+std::string product_types(const std::string& pass) {
+  const Graph graph = parse_fusion(pass);
+  Names types;
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::kMatmul)
+      types.push_back(std::string(name_of(operand_type(graph, node))) + to_string(node.shape));
+  }
+  return fmt::to_string(fmt::join(types, " "));
+}
+
+TEST(Training, AProductIsSavedAndItsGradientsKeepItsType) {
+  const Problem problem(
+      "input x: bf16[B, M, K]\ninput w: bf16[N, K]\ninput v: i8[N, K]\ny = matmul(sin(linear(x, w)), v)\noutput y",
+      "B=2 M=8 K=4 N=64");
+  const TrainingStep step = problem.plan({{"x", "w"}});
+  EXPECT_EQ(saved_by(problem, step), "f32[B, M, N]");
+  EXPECT_EQ(product_types(step.backward), "bf16[B, M, N] bf16[K, N] bf16[B, M, K]");
+  const TrainingStep frugal = problem.plan({.wrt = {"x", "w"}, .budget = 0});
+  EXPECT_EQ(product_types(frugal.backward), "bf16[B, M, N] " + product_types(step.backward));
+}
+
+TEST(Training, AttentionSavesTwoValuesARowAndNoScores) {
+  const Target cpu{.cpu = InstructionSet::kAvx2};
+  for (const char* type : {"f32", "bf16"}) {
+    for (const char* formula :
+         {"attention(q, k, v, 0.125, true)", "matmul(dropout(softmax(tanh(linear(q, k)) + bias), 0.1, 7), v)",
+          "matmul(softmax(where(abs(iota(S) - unsqueeze(iota(S), 1)) < 9, linear(q, k), -inf)), v)"}) {
+      for (const char* sizes : {"H=2 S=3 D=64", "H=2 S=512 D=512"}) {
+        const Problem problem(fmt::format("input q: {0}[H, S, D]\ninput k: {0}[H, S, D]\ninput v: {0}[H, S, D]\n"
+                                          "input bias: {0}[S]\ny = {1}\noutput y",
+                                          type, formula),
+                              sizes);
+        const TrainingStep step = problem.plan({.wrt = {"q", "k", "v"}, .target = cpu});
+        EXPECT_EQ(saved_by(problem, step), "f32[H, S, 1] f32[H, S, 1]") << formula << " " << sizes;
+        // The one sum is over the output's rows.
+        EXPECT_EQ(occurrences(step.backward, "sum(grad_y * y,"), occurrences(step.backward, "sum(")) << step.backward;
+      }
+    }
+  }
+}
+
+TEST(Training, ABanKeepsScoresFromBeingRecomputed) {
+  const Problem problem("input q: f16[S, D]\ny = attention(q, q, q, 0.125)\noutput y", "S=8 D=4");
+  EXPECT_THAT(saved_by(problem, problem.plan({.wrt = {"q"}, .banned = {"matmul"}})), HasSubstr("f32[S, S]"));
+}
+
 // The reference computes every policy alike, as long as nothing is rounded on the way.
 void check_on_device(const std::string& text, const Names& wrt, const std::string& call) {
   const Problem problem(text, call);
   const std::vector<HostTensor> wanted = problem.gradients(problem.plan({wrt, Policy::kRecomputeAll}));
   for (const Policy policy : {Policy::kMinCut, Policy::kSaveAll}) {
     const TrainingStep step = problem.plan({.wrt = wrt, .policy = policy, .target = device()->target()});
-    const std::vector<HostTensor> got = problem.gradients(step, on_device);
+    const std::vector<HostTensor> got =
+        problem.gradients(step, product_types(step.forward).empty() ? on_device : judged_alone);
     for (size_t at = 0; at < wrt.size(); ++at) {
       EXPECT_EQ(got[at].dtype, problem.given.at(wrt[at]).dtype);
       EXPECT_EQ(find_mismatch(got[at], wanted[at], 2e-5), std::nullopt) << wrt[at] << " of\n" << step.backward;
