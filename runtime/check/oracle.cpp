@@ -359,6 +359,7 @@ std::optional<std::string> find_escape(const HostTensor& got, const Enclosure& w
 
 Sharpness sharpness_of(const Enclosure& enclosure) {
   constexpr double kClose = 1e-3;
+  constexpr double kRough = 1.0 / 16;
   const bool real = is_float(enclosure.dtype);
   double squares = 0;
   for (const Range range : enclosure.ranges) {
@@ -371,8 +372,8 @@ Sharpness sharpness_of(const Enclosure& enclosure) {
     if (is_point(range, enclosure.dtype)) {
       ++(real && std::isnan(range.low.real) ? sharpness.nan : sharpness.exact);
     } else {
-      const bool is_close = real && range.high.real - range.low.real < kClose * (std::abs(range.low.real) + scale);
-      ++(is_close ? sharpness.close : sharpness.loose);
+      const double width = real ? (range.high.real - range.low.real) / (std::abs(range.low.real) + scale) : INFINITY;
+      ++(width < kClose ? sharpness.close : width < kRough ? sharpness.rough : sharpness.loose);
     }
   }
   return sharpness;

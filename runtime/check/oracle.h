@@ -28,6 +28,7 @@ std::optional<std::string> find_escape(const HostTensor& got, const Enclosure& w
 struct Sharpness {
   int64_t exact = 0;  // only one number is right
   int64_t close = 0;  // the range is under a thousandth of |value| + the tensor's root mean square
+  int64_t rough = 0;  // under a sixteenth
   int64_t nan = 0;
   int64_t loose = 0;
 };

@@ -16,12 +16,6 @@ constexpr int64_t kSizeStep = 16;
 // No override may ask for more, or lead to more. Hundreds of steps are legal, and take NVRTC a minute.
 constexpr int kLongUnroll = 16;
 
-int64_t largest_tensor(const Graph& graph, const SymbolValues& sizes) {
-  int64_t most = 1;
-  for (const Node& node : graph.nodes) most = std::max(most, product(node.shape).bind(sizes).value());
-  return most;
-}
-
 // Whether the fusion allows the sizes. A lookup in an empty axis is the one fault that only values show.
 bool is_legal(const Graph& graph, const CallSpec& call) {
   try {
@@ -29,7 +23,8 @@ bool is_legal(const Graph& graph, const CallSpec& call) {
   } catch (const Error&) {
     return false;
   }
-  return largest_tensor(graph, call.sizes) <= kMostElements && std::ranges::none_of(graph.nodes, [&](const Node& node) {
+  return size_of_largest(graph, call.sizes) <= kMostElements &&
+         std::ranges::none_of(graph.nodes, [&](const Node& node) {
            return (is_lookup(node.op) || is_scatter(node.op)) &&
                   graph[node.operands[0]].shape[node.axis()].bind(call.sizes).value() == 0;
          });
@@ -101,7 +96,7 @@ class Aimer {
       return is_legal(graph, at(steps * step)) ? signature_of(plan(at(steps * step)), with_numbers) : "";
     };
     const int64_t room = random_.percent(12) ? kMostElements : kMostElements / 24;
-    int64_t high = room * std::max<int64_t>(start.sizes.at(symbol), 1) / largest_tensor(graph, start.sizes) / step;
+    int64_t high = room * std::max<int64_t>(start.sizes.at(symbol), 1) / size_of_largest(graph, start.sizes) / step;
     int64_t low = std::max<int64_t>(high >> random_.between(1, 12), 1);
     const bool seeks_first = random_.percent(50);
     const std::string kept = signature(seeks_first ? low : high);

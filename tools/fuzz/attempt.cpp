@@ -66,6 +66,7 @@ void count_values(const Question& question, Tally& tally) {
     const check::Sharpness values = sharpness_of(output);
     tally["values/exact"] += values.exact + values.nan;
     tally["values/close"] += values.close;
+    tally["values/rough"] += values.rough;
     tally["values/loose"] += values.loose;
   }
 }

@@ -54,35 +54,47 @@ Formulas draw_values(const Sketch& sketch, Random& random) {
   return formulas;
 }
 
-bool is_worth_checking(const check::Enclosure& enclosure) {
+bool has_product(const Graph& graph) {
+  const std::vector<bool> live = live_nodes(graph);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (live[id] && graph[id].op == Op::kMatmul) return true;
+  }
+  return false;
+}
+
+// No range is close once attention has rounded its weights to a half type.
+bool is_worth_checking(const check::Enclosure& enclosure, bool may_be_rough) {
   const check::Sharpness values = sharpness_of(enclosure);
   const auto all = std::ssize(enclosure.ranges);
-  return values.loose * 10 <= all && values.nan * 4 <= all * 3;
+  return (values.loose + (may_be_rough ? 0 : values.rough)) * 10 <= all && values.nan * 4 <= all * 3;
 }
 
 // The last values that are worth checking, and a few of those on their way.
 void choose_results(Sketch& sketch, const std::vector<check::Enclosure>& enclosures, Random& random) {
   Graph& graph = sketch.graph;
   std::set<NodeId> taken;
+  const auto first_product = std::ranges::find(graph.nodes, Op::kMatmul, &Node::op) - graph.nodes.begin();
   for (auto tensor = sketch.tensors.rbegin(); tensor != sketch.tensors.rend(); ++tensor) {
     const bool is_input = tensor->node().op == Op::kInput;
     const int chance = is_input ? 1 : live_nodes(graph)[tensor->id] ? 12 : 100;
-    if (!random.percent(chance) || !is_worth_checking(enclosures[tensor->id]) || !taken.insert(tensor->id).second)
+    const bool follows_product = tensor->id >= first_product;
+    if (!random.percent(chance) || !is_worth_checking(enclosures[tensor->id], follows_product) ||
+        !taken.insert(tensor->id).second)
       continue;
     const bool can_be_in_place = is_scatter(tensor->node().op) && graph[tensor->node().operands[0]].op == Op::kInput;
-    const NodeId overwritten = can_be_in_place ? tensor->node().operands[0] : random.among(graph.inputs);
-    if (random.percent(can_be_in_place ? 60 : 15) && graph[overwritten].shape == tensor->shape() &&
-        taken.insert(overwritten).second) {
-      update({&graph, overwritten}, *tensor);
+    std::vector<NodeId> fitting = can_be_in_place ? std::vector{tensor->node().operands[0]} : graph.inputs;
+    std::erase_if(fitting, [&](NodeId id) { return graph[id].shape != tensor->shape() || taken.contains(id); });
+    if (!fitting.empty() && random.percent(can_be_in_place ? 60 : 15)) {
+      update({&graph, *taken.insert(random.among(fitting)).first}, *tensor);
     } else {
       output(fmt::format("y{}", graph.outputs.size()), *tensor);
     }
   }
 }
 
-std::optional<Trial> try_drawing(Random& random) {
-  Sketch sketch(random);
-  add_random_ops(sketch);
+std::optional<Trial> try_drawing(Random& random, Focus focus) {
+  Sketch sketch(random, focus);
+  if (!add_random_ops(sketch)) return std::nullopt;
   Trial trial{.graph = sketch.graph, .values = draw_values(sketch, random), .calls = {{.sizes = sketch.sizes}}};
   CallSpec& call = trial.calls[0];
   std::erase_if(call.sizes, [&](const auto& size) { return std::ranges::count(trial.graph.symbols, size.first) == 0; });
@@ -93,7 +105,7 @@ std::optional<Trial> try_drawing(Random& random) {
     // A lookup in an empty axis.
     return std::nullopt;
   }
-  if (sketch.graph.outputs.empty()) return std::nullopt;
+  if (sketch.graph.outputs.empty() || (focus == Focus::kProducts && !has_product(sketch.graph))) return std::nullopt;
   trial.graph = sketch.graph;
   draw_layouts(trial.graph, call, random);
   return trial;
@@ -101,9 +113,9 @@ std::optional<Trial> try_drawing(Random& random) {
 
 }  // namespace
 
-Trial draw_fusion(Random& random) {
+Trial draw_fusion(Random& random, Focus focus) {
   while (true) {
-    if (std::optional<Trial> trial = try_drawing(random)) return std::move(*trial);
+    if (std::optional<Trial> trial = try_drawing(random, focus)) return std::move(*trial);
   }
 }
 

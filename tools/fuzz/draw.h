@@ -4,12 +4,12 @@
 // with no change here. The data includes ties, cancellation, subnormal and huge values, NaN and integers that wrap.
 #pragma once
 
-#include "tools/fuzz/random.h"
+#include "tools/fuzz/sketch.h"
 #include "tools/fuzz/trial.h"
 
 namespace kerf::fuzz {
 
 // With one call, and no device or settings. It asks nothing of the compiler.
-Trial draw_fusion(Random& random);
+Trial draw_fusion(Random& random, Focus focus = Focus::kAnything);
 
 }  // namespace kerf::fuzz

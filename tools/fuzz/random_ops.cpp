@@ -5,6 +5,7 @@
 
 #include "core/graph/call.h"
 #include "core/graph/layers.h"
+#include "tools/fuzz/random_products.h"
 
 namespace kerf::fuzz {
 namespace {
@@ -14,46 +15,52 @@ using enum Op;
 // Each step makes a new tensor of an old one, or throws Error if it does not suit that.
 class Steps {
  public:
-  explicit Steps(Sketch& sketch) : sketch_(sketch), random_(sketch.random), graph_(sketch.graph) {}
+  explicit Steps(Sketch& sketch)
+      : sketch_(sketch),
+        random_(sketch.random),
+        graph_(sketch.graph),
+        products_(sketch, [this](Value x) { return altered(x); }) {}
 
-  void add_all() {
+  bool add_all() {
+    const bool opens_with_product = sketch_.tensors.empty();
+    if (opens_with_product && !try_adding([&] { return products_.opening(); })) return false;
     // Each fusion has a mix of its own, so that some are all layout and others all reductions.
     std::vector<std::pair<Step, int>> mix = {{&Steps::arithmetic, 8}};
-    for (const auto& [step, weight] : std::vector<std::pair<Step, int>>{{&Steps::any_pointwise, 24},
-                                                                        {&Steps::choice, 4},
-                                                                        {&Steps::cancellation, 6},
-                                                                        {&Steps::conversion, 6},
-                                                                        {&Steps::reduction, 12},
-                                                                        {&Steps::normalization, 16},
-                                                                        {&Steps::reduce_both_ways, 5},
-                                                                        {&Steps::running, 12},
-                                                                        {&Steps::ordering, 12},
-                                                                        {&Steps::layer, 9},
-                                                                        {&Steps::permutation, 8},
-                                                                        {&Steps::reversal, 6},
-                                                                        {&Steps::reshaping, 8},
-                                                                        {&Steps::window, 7},
-                                                                        {&Steps::concatenation, 4},
-                                                                        {&Steps::lookup, 5},
-                                                                        {&Steps::scattering, 6},
-                                                                        {&Steps::boundary, 1}}) {
+    for (const auto& [step, weight] :
+         std::vector<std::pair<Step, int>>{{&Steps::any_pointwise, 24},   {&Steps::choice, 4},
+                                           {&Steps::cancellation, 6},     {&Steps::conversion, 6},
+                                           {&Steps::reduction, 12},       {&Steps::normalization, 16},
+                                           {&Steps::reduce_both_ways, 5}, {&Steps::running, 12},
+                                           {&Steps::ordering, 12},        {&Steps::layer, 9},
+                                           {&Steps::permutation, 8},      {&Steps::reversal, 6},
+                                           {&Steps::reshaping, 8},        {&Steps::window, 7},
+                                           {&Steps::concatenation, 4},    {&Steps::lookup, 5},
+                                           {&Steps::scattering, 6},       {&Steps::multiplication, 5},
+                                           {&Steps::attending, 1},        {&Steps::boundary, 1}}) {
       if (random_.percent(60)) mix.emplace_back(step, weight);
     }
-    for (int left = random_.among({1, 2, 3, 4, 4, 5, 6, 7, 8, 10, 14}); left > 0;)
-      left -= try_step(random_.weighted(mix)) ? 1 : 0;
+    // Most of what follows a product is fit to be its epilogue.
+    if (opens_with_product) mix.emplace_back(&Steps::epilogue, 150);
+    int left = opens_with_product ? random_.among({0, 0, 0, 1, 1, 2, 2, 3, 5})
+                                  : random_.among({1, 2, 3, 4, 4, 5, 6, 7, 8, 10, 14});
+    while (left > 0) {
+      const Step step = random_.weighted(mix);
+      left -= try_adding([&] { return (this->*step)(sketch_.tensor()); }) ? 1 : 0;
+    }
+    return true;
   }
 
  private:
   using Step = Value (Steps::*)(Value);
 
-  bool try_step(Step step) {
+  bool try_adding(const std::function<Value()>& step) {
     const auto before = std::tuple(graph_, sketch_.sizes, sketch_.tensors, sketch_.index_inputs);
     try {
-      const Value result = (this->*step)(sketch_.tensor());
+      const Value result = step();
       check_extents(graph_, sketch_.sizes);
-      const auto is_small = [&](const Node& node) { return sketch_.value_of(product(node.shape)) <= kMostElements; };
       // A first input that is too large must not make every step fail.
-      if (std::ranges::all_of(graph_.nodes, is_small) || !is_small(graph_[0])) {
+      if (size_of_largest(graph_, sketch_.sizes) <=
+          std::max(kMostElements, size_of_largest(std::get<Graph>(before), sketch_.sizes))) {
         sketch_.tensors.push_back(result);
         return true;
       }
@@ -136,6 +143,42 @@ class Steps {
 
   Value conversion(Value x) { return cast(x, sketch_.any_type()); }
   Value boundary(Value x) { return materialize(x); }
+  Value multiplication(Value x) { return products_.product(x); }
+  Value attending(Value x) { return products_.attention(x); }
+
+  // What may come between an input and a product, or between two products.
+  Value altered(Value x) {
+    const Step step = random_.weighted<Step>({{&Steps::arithmetic, 8},
+                                              {&Steps::any_pointwise, 4},
+                                              {&Steps::choice, 2},
+                                              {&Steps::reversal, 1},
+                                              {&Steps::rotation, 1},
+                                              {&Steps::shuffled, 2},
+                                              {&Steps::layer, 2}});
+    return (this->*step)(x);
+  }
+
+  Value rotation(Value x) {
+    const int axis = any_axis(x);
+    const Size extent = x.shape()[axis];
+    return concat({slice(x, axis, extent / 2, extent), slice(x, axis, 0, extent / 2)}, axis);
+  }
+
+  Value shuffled(Value x) {
+    const int axis = any_axis(x);
+    return index_select(x, axis, sketch_.indices({x.shape()[axis]}, x.shape()[axis]));
+  }
+
+  Value epilogue(Value x) {
+    switch (random_.below(8)) {
+      case 0: return gelu(as_real(x), random_.percent(50));
+      case 1: return dropout(as_real(x), 0.25, random_.below(1000));
+      case 2: return conversion(x);
+      case 3: return random_.percent(50) ? permutation(x) : reshaping(x);
+      case 4: return random_.percent(50) ? window(x) : pointwise(kRelu, {x});
+      default: return arithmetic(x);
+    }
+  }
 
   // Mostly such that their product neither overflows nor vanishes.
   Value factors(Value x) {
@@ -278,10 +321,10 @@ class Steps {
   }
 
   Value concatenation(Value x) {
+    if (random_.percent(25)) return rotation(x);
     const int axis = any_axis(x);
     Shape shape = x.shape();
     const Size extent = shape[axis];
-    if (random_.percent(25)) return concat({slice(x, axis, extent / 2, extent), slice(x, axis, 0, extent / 2)}, axis);
     std::vector<Value> parts = {x};
     for (int more = random_.among({1, 1, 1, 2, 5}); more > 0; --more) {
       const bool is_new = random_.percent(50);
@@ -325,12 +368,13 @@ class Steps {
   Sketch& sketch_;
   Random& random_;
   Graph& graph_;
+  Products products_;
   // By rank.
   std::map<int, Axes> last_axes_;
 };
 
 }  // namespace
 
-void add_random_ops(Sketch& sketch) { Steps(sketch).add_all(); }
+bool add_random_ops(Sketch& sketch) { return Steps(sketch).add_all(); }
 
 }  // namespace kerf::fuzz

@@ -5,6 +5,7 @@
 
 namespace kerf::fuzz {
 
-void add_random_ops(Sketch& sketch);
+// Returns false if it has found no way to begin.
+bool add_random_ops(Sketch& sketch);
 
 }  // namespace kerf::fuzz

@@ -46,7 +46,24 @@ Value as_integer(Random& random, Value x) {
   return cast(is_float(x.dtype()) && random.percent(60) ? x * 4 : x, any_integer(random));
 }
 
-Sketch::Sketch(Random& random) : random(random), usual_type_(any_type()) { new_input(first_shape(), usual_type_); }
+int64_t size_of_largest(const Graph& graph, const SymbolValues& sizes) {
+  int64_t most = 1;
+  for (const Node& node : graph.nodes) {
+    const int64_t elements = product(node.shape).bind(sizes).value();
+    const int64_t terms = node.op == Op::kMatmul ? graph[node.operands[0]].shape.back().bind(sizes).value() : 0;
+    most = std::max({most, elements, elements * terms / kTermsPerElement});
+  }
+  return most;
+}
+
+Sketch::Sketch(Random& random, Focus focus) : random(random), usual_type_(any_type()) {
+  if (focus == Focus::kAnything) {
+    new_input(first_shape(), usual_type_);
+  } else if (random.percent(55)) {
+    // Tensor cores have the most ways to go wrong.
+    usual_type_ = random.among({kF16, kF16, kF16, kBF16, kBF16, kI8});
+  }
+}
 
 Shape Sketch::first_shape() {
   const int rank = random.weighted<int>({{0, 1}, {1, 10}, {2, 48}, {3, 28}, {4, 10}, {5, 3}});

@@ -8,20 +8,29 @@ namespace kerf::fuzz {
 
 // No tensor of a drawn fusion has more.
 constexpr int64_t kMostElements = 600'000;
+// So many terms of a matmul count as one element.
+constexpr int64_t kTermsPerElement = 16;
+
+// What a trial is about.
+enum class Focus : uint8_t { kAnything, kProducts };
+
+// The elements of the largest tensor, or what the terms of a matmul count as.
+int64_t size_of_largest(const Graph& graph, const SymbolValues& sizes);
 
 // One of 0, 1, a prime, a power of two, its neighbours or a multiple of 4. It is seldom much above `most`.
 int64_t awkward_extent(Random& random, int64_t least, int64_t most);
 
 class Sketch {
  public:
-  // With one input.
-  explicit Sketch(Random& random);
+  // With one input; but products draw their own.
+  Sketch(Random& random, Focus focus);
   Sketch(const Sketch&) = delete;
 
   int64_t value_of(const Size& size) const { return size.bind(sizes).value(); }
   // A new symbol or a constant. An input must declare the symbol.
   Size new_extent(int64_t value);
   DType any_type();
+  DType usual_type() const { return usual_type_; }
 
   // Mostly the latest.
   Value tensor();

@@ -94,9 +94,11 @@ void add_fuzzing(CLI::App& app, Request& request, CallFlags& call) {
   fuzz.add_option("--jobs", flags.jobs, "How many to try at a time")->capture_default_str()->check(CLI::Range(1, 256));
   add_list(fuzz, "--device", flags.devices, "D", "Draw among these only, not among all emulated GPUs and CPUs");
   fuzz.add_option("--out", flags.out, "Write SEED.fusion for each failure")->type_name("DIR")->capture_default_str();
+  fuzz.add_flag("--products", flags.only_products, "Draw only fusions with a matrix product or attention");
   fuzz.add_flag("--keep-going", flags.keeps_going, "Go on after a failure");
   fuzz.add_flag("--keep-all", flags.keeps_all, "Write the fusions that pass too");
-  for (const char* flag : {"--seed", "--count", "--jobs", "--device", "--out", "--keep-going", "--keep-all"})
+  for (const char* flag :
+       {"--seed", "--count", "--jobs", "--device", "--out", "--products", "--keep-going", "--keep-all"})
     files->excludes(flag);
 
   CLI::App& reduce = *app.add_subcommand("reduce", "Shrink a fusion that fails in `kerfc fuzz`, and its call");

@@ -40,7 +40,8 @@ const std::shared_ptr<Device>& device_named(const std::string& name) {
   return devices.at(name);
 }
 
-Trial draw(uint64_t seed, const std::vector<std::string>& devices, const Announce& announce) {
+Trial draw(uint64_t seed, const FuzzFlags& flags, const Announce& announce) {
+  const std::vector<std::string>& devices = flags.devices;
   Random random(seed);
   const std::string device = !devices.empty() ? random.among(devices)
                                               : random.weighted<std::string>({{"emu:h100", 17},
@@ -52,7 +53,7 @@ Trial draw(uint64_t seed, const std::vector<std::string>& devices, const Announc
                                                                               {"cpu:portable", 14},
                                                                               {"cpu:avx512", 2}});
   while (true) {
-    Trial trial = draw_fusion(random);
+    Trial trial = draw_fusion(random, flags.only_products ? Focus::kProducts : Focus::kAnything);
     trial.device = device;
     trial.shuffle = random.between(1, 1000);
     announce(trial);
@@ -130,7 +131,7 @@ int campaign(const FuzzFlags& flags, const InputFiles& inputs) {
   int64_t failed = 0;
   std::string error;
   const auto work = [&](int64_t item, const Announce& announce) {
-    return announce_and_attempt(draw(flags.seed + item, flags.devices, announce), announce);
+    return announce_and_attempt(draw(flags.seed + item, flags, announce), announce);
   };
   in_workers(flags.count, flags.jobs, work, [&](const fuzz::Outcome& outcome) {
     const uint64_t seed = flags.seed + outcome.item;

@@ -32,6 +32,7 @@ struct FuzzFlags {
   int64_t count = 100;
   int jobs = 1;
   std::string out = "fuzz-failures";
+  bool only_products = false;
   bool keeps_going = false;
   bool keeps_all = false;
 };

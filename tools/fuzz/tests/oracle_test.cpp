@@ -94,6 +94,60 @@ TEST(Oracle, ALongSumOfEighthsIsExact) {
   EXPECT_FALSE(admits(total, 37500.125));
 }
 
+// The first output is judged, and the second stands for what a kernel gave.
+bool escapes(const std::string& text, check::Allowance allowance = check::Allowance::kPromised) {
+  const Trial trial = parse_trial(text + "\noutput right, got");
+  const std::vector<HostTensor> inputs = trial.inputs_of(trial.calls[0]);
+  const check::Enclosure right = check::enclose(trial.graph, inputs, {}, allowance)[trial.graph.outputs[0].value];
+  HostTensor got = evaluate(trial.graph, inputs, {})[1];
+  got.dtype = right.dtype;
+  for (Element& value : got.values) value = convert(value, got.dtype, got.dtype);
+  return find_escape(got, right).has_value();
+}
+
+TEST(Oracle, AProductShowsWhatItLoses) {
+  const auto losing = [](std::string_view type, int terms, int lost, std::string_view values) {
+    return fmt::format(
+        "# values: a = {3}\n# values: b = {3}\ninput a: {0}[4, {1}]\ninput b: {0}[{1}, 4]\n"
+        "right = cast(matmul(a, b), f32)\ngot = matmul(slice(a, 1, {2}, {1}), slice(b, 0, {2}, {1}))",
+        type, terms, lost, values);
+  };
+  for (const char* type : {"f32", "f16", "bf16"}) {
+    EXPECT_FALSE(escapes(losing(type, 1000, 0, "sample"))) << type;
+    EXPECT_TRUE(escapes(losing(type, 1000, 1, "sample"))) << type;
+    EXPECT_TRUE(escapes(losing(type, 16384, 1, "round(8 * sample) / 8"))) << type;
+    EXPECT_FALSE(escapes(losing(type, 16384, 0, "sample"), check::Allowance::kUsual)) << type;
+    EXPECT_TRUE(escapes(losing(type, 16384, 1, "sample"), check::Allowance::kUsual)) << type;
+    EXPECT_TRUE(escapes(losing(type, 16384, 16, "uniform"), check::Allowance::kUsual)) << type;
+  }
+  EXPECT_TRUE(escapes(losing("i8", 1000, 1, "sample")));
+}
+
+TEST(Oracle, WeightsMayBeRoundedBeforeTheyAreNormalised) {
+  for (const char* type : {"f16", "bf16"}) {
+    const auto seeing = [&](std::string_view visible) {
+      return fmt::format(
+          "input q: {0}[150, 16]\ninput k: {0}[150, 16]\ninput v: {0}[150, 16]\nright = attention(q, k, v, 0.25, "
+          "true)\n"
+          "key = iota(150)\nquery = unsqueeze(key, 1)\ns = where({1}, linear(q, k) * 0.25, -inf)\n"
+          "e = exp(s - max(s, [1], true))\ngot = matmul(e, v) / sum(e, [1], true)",
+          type, visible);
+    };
+    EXPECT_FALSE(escapes(seeing("key <= query"))) << type;
+    EXPECT_TRUE(escapes(seeing("key <= minimum(query, 148) - (query > 140)"))) << type;
+  }
+}
+
+TEST(Oracle, WhatAMaskHidesMayCountOrNot) {
+  const std::string start =
+      "# values: v = where(position == 2, nan, 1)\ninput q: f32[3, 1]\ninput v: f32[3, 1]\n"
+      "finite = where(isnan(v), 1, v)\n";
+  EXPECT_FALSE(escapes(start + "right = attention(q, q, v, 1, true)\ngot = v"));
+  EXPECT_FALSE(escapes(start + "right = attention(q, q, v, 1, true)\ngot = v * nan"));
+  EXPECT_TRUE(escapes(start + "right = attention(q, q, v, 1, true)\ngot = finite"));
+  EXPECT_TRUE(escapes(start + "right = attention(q, q, v, 1)\ngot = v"));
+}
+
 TEST(Oracle, OnlyAJumpBesideARoundedValueIsLeftOpen) {
   const check::Enclosure steps =
       first_output("# values: x = 1 + position / 2\ninput x: f32[4]\ny = floor(exp(log(x)))\noutput y");
@@ -138,7 +192,7 @@ TEST(RandomFusions, GeneralKernelsDoNotDependOnTheCall) {
 TEST(RandomFusions, PrintingAndParsingKeepsOpsAndValues) {
   for (int seed = 100; seed < 200; ++seed) {
     Random random(seed);
-    const Trial trial = draw_fusion(random);
+    const Trial trial = draw_fusion(random, seed % 5 == 0 ? Focus::kProducts : Focus::kAnything);
     SCOPED_TRACE(to_string(trial));
     const std::vector<HostTensor> inputs = trial.inputs_of(trial.calls[0]);
     const std::vector<Element> scalars = resolve(trial.graph, trial.calls[0]).scalars;
