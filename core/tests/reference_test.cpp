@@ -51,6 +51,12 @@ TEST(Reference, ByHand) {
            {"index_select(m, 1, 2 - iota(2))", "2 1 5 4"},
            {"gather(m, 0, m // 2 % 2)", "0 1 5 3 1 2"},
            {"softmax(log(m + 1), 0)", "0.2 0.2857143 0.33333334 0.8 0.71428573 0.6666667"},
+           {"matmul(m, permute(m, [1, 0]))", "5 14 14 50"},
+           {"matmul(reshape(m, [3, 1, 2]), m)", "3 4 5 9 14 19 15 24 33"},
+           {"linear(slice(m, 1, 0, 0), slice(m, 1, 0, 0) * 0.5)", "0.0 0.0 0.0 0.0"},
+           {"linear(cast(m * 4, i8), cast(m, i8), cast(iota(2), i8))", "20 57 56 -55"},
+           {"linear(cast(m, bf16) + 256, cast(m == 1, bf16))", "256.0 0.0 260.0 0.0"},
+           {"attention(m * 0.0, m * 1.0, m * 1.0, 1, causal=true)", "0.0 1.0 2.0 1.5 2.5 3.5"},
            {"cast(gelu(n) * 1000, i32)", "-45 -158 0 841 1954"},
            {"cast(gelu(n, true) * 10000, i32)", "-454 -1588 0 8411 19545"},
            {"cast(rms_norm(n, eps=2) * 10, i32)", "-10 -5 0 5 10"},
@@ -109,6 +115,19 @@ TEST(Tolerance, RejectsAHalfPrecisionAccumulator) {
     EXPECT_THAT(complaint(type, "sum(x, [1])", "sum(cast(sum(reshape(x, [16, 512, 8]), [2]), " + type + "), [1])"),
                 HasSubstr("wrong values"));
   }
+}
+
+TEST(Tolerance, RejectsAProductWithoutItsLastTerm) {
+  if (!runs_kernels()) return;
+  for (const char* type : {"f32", "f16", "bf16"}) {
+    EXPECT_THAT(complaint(type, "linear(x, flip(x, 1))", "linear(slice(x, 1, 0, 4095), slice(flip(x, 1), 1, 0, 4095))"),
+                HasSubstr("wrong values"));
+  }
+}
+
+TEST(Tolerance, RejectsAnF32ProductOfRoundedOperands) {
+  if (!runs_kernels()) return;
+  EXPECT_THAT(complaint("f32", "linear(x, flip(x, 1))", "linear(cast(x, f16), flip(x, 1))"), HasSubstr("wrong values"));
 }
 
 TEST(Tolerance, NanAndInfinityMustMatch) {

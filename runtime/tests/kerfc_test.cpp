@@ -78,6 +78,18 @@ TEST_F(Kerfc, WithoutACompilerItWarnsOnceAndInterprets) {
   EXPECT_THAT(err_, HasSubstr("no-such-compiler"));
 }
 
+TEST_F(Kerfc, TheInterpreterMultiplies) {
+  write_file(folder_ / "products.fusion",
+             "input a: f16[B, M, K]\ninput w: i8[N, K]\nh = linear(a, w)\ny = attention(h, h, a, 0.01, true)\n"
+             "wrapped = linear(w, w)\noutput y, wrapped");
+  EXPECT_EQ(kerfc("run products.fusion --device cpu --check --size B=2,M=5,K=7,N=3 --strides a=1,2,10 "
+                  "--then --size B=1,M=1,K=300,N=1 --then --size B=2,M=3,K=1,N=2 --then --size B=2,M=3,K=0,N=2",
+                  "KERF_CXX=no-such-compiler"),
+            0)
+      << out_ << err_;
+  EXPECT_EQ(occurrences(out_, "op by op"), 4) << out_;
+}
+
 TEST_F(Kerfc, TakesTheFilesOwnCallUnlessItIsGivenOne) {
   write_file(folder_ / "own.fusion",
              "# call: N=3 k=2\n# call: N=4\ninput x: f32[N]\nscalar k: i64\ny = iota(N) * k\noutput y\n");
