@@ -23,6 +23,19 @@ std::vector<Digit> without_ones(std::vector<Digit> digits) {
   return digits;
 }
 
+int best_vector(const Kernel& kernel, const Dots& dots) {
+  constexpr int kWide = kWideColumns / cuda::kQuad;
+  std::vector<Access> stores = accesses_of(kernel);
+  std::erase_if(stores, [&](const Access& access) { return !access.is_store() || (access.axes & dots.columns) == 0; });
+  const bool is_narrow = std::ranges::any_of(stores, [](const Access& store) {
+    return size_of(store.buffer->dtype) * cuda::kPair * cuda::kQuad < kSectorBytes;
+  });
+  return is_narrow &&
+                 widest_vector(kernel, axes_in(dots.columns), stores, kWide * widest_element(stores)).lanes == kWide
+             ? kWide
+             : cuda::kPair;
+}
+
 class MatmulScheduler {
  public:
   MatmulScheduler(const DotProblem& problem, Decisions& decisions)
@@ -113,18 +126,12 @@ class MatmulScheduler {
   }
 
   int choose_vector(const DotShape& shape) {
-    constexpr int kWide = cuda::kPair * cuda::kQuad;
-    const std::vector<int> axes = axes_in(dots_.columns);
-    std::vector<Access> stores = accesses_of(kernel_);
-    std::erase_if(stores,
-                  [&](const Access& access) { return !access.is_store() || (access.axes & dots_.columns) == 0; });
-    const bool is_narrow = std::ranges::any_of(
-        stores, [](const Access& store) { return size_of(store.buffer->dtype) * kWide < kSectorBytes; });
-    if (!is_narrow) return decisions_.choose("vector width", cuda::kPair, because<"a quad's pairs fill a sector">());
-    if (shape.columns / shape.column_warps % (kWide * cuda::kQuad) != 0 ||
-        widest_vector(kernel_, axes, stores, kWide * widest_element(stores)).lanes < kWide)
-      return decisions_.choose("vector width", cuda::kPair, because<"the tile or the stores allow no wider one">());
-    return decisions_.choose("vector width", kWide, because<"pairs would write parts of sectors">());
+    if (problem_.vector == cuda::kPair)
+      return decisions_.choose("vector width", cuda::kPair,
+                               because<"pairs fill a sector, or are all that the stores allow">());
+    if (shape.columns / shape.column_warps % kWideColumns != 0)
+      return decisions_.choose("vector width", cuda::kPair, because<"a warp's columns allow no wider one">());
+    return decisions_.choose("vector width", problem_.vector, because<"pairs would write parts of sectors">());
   }
 
   Tiling tiling(const DotShape& shape) {
@@ -200,7 +207,8 @@ OrRefusal<Schedule> schedule_matmul(const Problem& problem, Decisions& decisions
   OrRefusal<Dots> found = find_dots(problem.kernel);
   if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
   const Dots& dots = std::get<Dots>(found);
-  const DotProblem dot_problem{problem.kernel, problem.target, dots, operands_of(problem.kernel, dots)};
+  const DotProblem dot_problem{problem.kernel, problem.target, dots, operands_of(problem.kernel, dots),
+                               best_vector(problem.kernel, dots)};
   try {
     return MatmulScheduler(dot_problem, decisions).schedule();
   } catch (const Refusal& refusal) {

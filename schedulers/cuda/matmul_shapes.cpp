@@ -23,12 +23,19 @@ constexpr int kMostStages = 8;
 constexpr double kMostVectors = 32;
 
 // For addresses, counters and what the stores compute, by ptxas's reports.
-constexpr int kPlainRegisters = 36;
+constexpr int kPlainRegisters = 30;
+constexpr int kFragmentRegisters = 32;
+// An exponential and most masks take fewer instructions than their ops cost elsewhere. Each turn also tests the
+// maximum.
+constexpr double kSavedScoreWork = 4;
+constexpr double kRowWork = 16;
 // The rest are in cycles, or in a cycle of a multiprocessor, as in the emulator's device files.
 constexpr double kTripCycles = 750;
 constexpr double kL2TripCycles = 250;
 constexpr double kTurnoverCycles = 400;
+constexpr double kTurnCycles = 150;
 constexpr double kL2Bytes = 35;
+constexpr double kPartialSectorBytes = 116;
 constexpr double kPortBytes = 64;
 constexpr double kSharedBytes = 128;
 constexpr double kIssuedLanes = 128;
@@ -89,7 +96,7 @@ class ShapeFinder {
     const DType type = problem_.type();
     for (const Instruction instruction : {kFma, kMma, kWgmma}) {
       if (is_narrow(type) == (instruction == kFma)) continue;
-      if (instruction == kWgmma && (!is_half(type) || target_.compute_capability != 90)) continue;
+      if (instruction == kWgmma && target_.compute_capability != 90) continue;
       const int least = instruction == kFma ? cuda::kQuads : cuda::kFragmentExtent;
       for (const int rows : extents_for(rows_, instruction == kWgmma ? cuda::kWarpgroup / 2 : least)) {
         for (const int columns : dots_.outer.empty() ? std::vector{least} : extents_for(columns_, least))
@@ -155,11 +162,10 @@ class ShapeFinder {
             dots_.inner.empty() && (&dot == dots_.outer.data() || shape.instruction == kWgmma));
     const int warp_columns = shape.columns / shape.column_warps;
     if (shape.instruction == kFma) turn.registers += warp_rows / 2 + warp_columns * std::ssize(dots_.outer) + 8;
-    if (shape.instruction == kMma) turn.registers += warp_rows / 2 + std::min(warp_columns / 2, 32);
+    if (shape.instruction == kMma) turn.registers += kFragmentRegisters;
     if (dots_.inner.empty()) return;
-    // Each turn also merges the maximum, and scales the sums.
-    turn.issue_cycles += shape.rows * (shape.depth * score_work_ + shape.columns + 80) / kIssuedLanes;
-    turn.registers += warp_rows * shape.depth / kWarp * words / 2 + warp_rows / 2;
+    turn.issue_cycles += shape.rows * (shape.depth * (score_work_ - kSavedScoreWork) + kRowWork) / kIssuedLanes;
+    turn.registers += warp_rows / 4 + (shape.instruction == kWgmma ? shape.depth / 4 : 0);
   }
 
   // Nothing if a thread would have too much to stage.
@@ -185,14 +191,14 @@ class ShapeFinder {
       const double row_bytes = (operand.is_transposed ? own : depth) * std::max(operand.loaded_bytes(), 1.0);
       turn.loaded_bytes += filled * operand.loaded_bytes() * (row_bytes < kCacheLineBytes ? 1.05 : 1);
       turn.shared_cycles += static_cast<double>(tile_bytes) / kSharedBytes;
-      if (shape.has_tensor_copies) continue;
-      vectors += steps;
       turn.shared_cycles += filled * operand.loaded_bytes() / std::min(row_bytes, kSharedBytes) +
                             2 * elements * operand.prefetched_bytes / kSharedBytes;
+      if (shape.has_tensor_copies) continue;
+      vectors += steps;
       turn.issue_cycles += elements * (4.0 / operand.lanes + (operand.is_copied ? 0 : operand.work + 3)) / kIssuedLanes;
       turn.waits = turn.waits || operand.awaited_bytes > 0;
       turn.registers += static_cast<int>(
-          steps * (2 + (operand.is_gathered ? operand.lanes : std::ceil(operand.awaited_bytes * operand.lanes / 4))));
+          steps * (1 + (operand.is_gathered ? operand.lanes : std::ceil(operand.awaited_bytes * operand.lanes / 4))));
     }
     // The barrier, and the loop's own instructions.
     turn.issue_cycles += 5 * shape.warps;
@@ -236,41 +242,50 @@ class ShapeFinder {
   }
 
   double cycles_of(const DotShape& shape, const Turn& turn, int64_t all_blocks) const {
-    const auto blocks = static_cast<double>(ceil_div(all_blocks, target_.multiprocessors));
+    const double share = static_cast<double>(all_blocks) / target_.multiprocessors;
+    const double blocks = std::ceil(share);
     const double residents = std::min<double>(blocks, shape.residents);
     const double waves = std::ceil(blocks / residents);
     const auto turns = static_cast<double>(ceil_div(terms_, int64_t{shape.depth} * shape.splits));
-    const double results = 1.0 * shape.rows * shape.columns;
-    const double sums = results * static_cast<double>(dots_.outer.size());
-    const double partial_bytes = shape.splits > 1 ? 2 * 4 * sums : 0;
+    const double sums = shape.rows * shape.columns * static_cast<double>(dots_.outer.size());
+    const double partial_bytes = shape.splits > 1 ? 4 * sums : 0;
+    const double results = std::min<double>(shape.rows, rows_) * shape.columns / shape.splits;
+    // A quad's stores are one run.
+    const int vector = shape.columns / shape.column_warps % kWideColumns == 0 ? problem_.vector : cuda::kPair;
+    const double runs = results / cuda::kQuad / vector;
+    const double parts_of_sectors = stored_bytes_ * cuda::kQuad * vector < kSectorBytes ? runs : 0;
 
     const double busy_schedulers = std::min(residents * shape.warps / 4, 1.0);
-    const double ending = (results * (store_work_ + 2) + 4 * sums) / kIssuedLanes + 40 * shape.warps;
+    const double ending = (results * (store_work_ + 2) + 4 * sums) / kIssuedLanes + 30 * shape.warps;
     const double on_chip = blocks * overlapped({turns * turn.tensor_cycles / busy_schedulers,
-                                                turns * turn.shared_cycles + 3 * sums / kWarp,
+                                                turns * turn.shared_cycles + runs + sums / kWarp + partial_bytes / 64,
                                                 (turns * turn.issue_cycles + ending) / busy_schedulers});
-    const double filled = std::min<double>(shape.rows, rows_) * shape.columns;
-    const double moved = turns * turn.loaded_bytes + static_cast<double>(turn.fixed_bytes) +
-                         2 * (filled * stored_bytes_ / shape.splits + partial_bytes);
+    const double loaded = turns * turn.loaded_bytes + static_cast<double>(turn.fixed_bytes) + partial_bytes;
+    const double written = 2 * (results * stored_bytes_ + partial_bytes) + parts_of_sectors * kPartialSectorBytes;
     const double memory =
-        std::max({moved * static_cast<double>(all_blocks) / target_.multiprocessors / kL2Bytes,
-                  moved * blocks / kPortBytes, bytes_ / target_.multiprocessors / dram_bytes_per_cycle(target_)});
+        std::max({(loaded + written) * share / kL2Bytes, loaded * blocks / kPortBytes,
+                  (bytes_ / target_.multiprocessors + share * partial_bytes) / dram_bytes_per_cycle(target_)});
 
     const bool lags = shape.instruction == kWgmma && dots_.inner.empty() && shape.stages >= cuda::kLeastStagesToLag &&
                       turn.computed_bytes == 0;
     const double distance = shape.stages - 1 - lags;
     const bool waits = turn.waits || distance == 0;
-    const double merging = shape.splits == 1 ? 0 : kL2TripCycles * (3 + shape.splits * sums / shape.warps / kWarp / 96);
+    const double trips = turns / std::max(distance, 1.0);
+    const double merging = shape.splits == 1 ? 0 : kL2TripCycles * (4 + shape.splits * sums / shape.warps / kWarp / 48);
     const double own = on_chip * (1 + kLockstep * (residents - 1)) / residents;
-    // A warp's instructions follow each other at about a quarter of the peak.
-    const double path = (turns * (turn.issue_cycles * 10 / shape.warps + 60) + ending * 10 / shape.warps) * waves;
-    const double latency = waves * (kTurnoverCycles + kTripCycles + merging + (waits ? turns * kTripCycles : 0)) +
-                           overlapped({own, path, waits ? 0 : waves * turns * kTripCycles / distance});
-    const double filling = latency / waves / turns;
-    const double loaded = filling + overlapped({latency - filling, memory});
-    const double total = std::sqrt(std::sqrt(std::pow(loaded, 4) + std::pow(on_chip, 4) - std::pow(own, 4)));
+    // A warp's instructions follow each other at a share of its scheduler's peak, and so do its products.
+    const double issued = (turns * turn.issue_cycles + ending) * 4 * 2 / shape.warps;
+    const double path =
+        issued + turns * (kTurnCycles + (shape.instruction == kMma ? 2 * turn.tensor_cycles * 2 / shape.warps : 0));
+    const double latency = waves * (kTurnoverCycles + merging + (waits ? turns * kTripCycles : kTripCycles)) +
+                           overlapped({own, waves * path, waits ? 0 : waves * trips * kTripCycles});
+    // No transfer hides the first trip, and a loaded memory answers late.
+    const double filling = latency / waves / (trips + 1);
+    const double busy =
+        filling + std::max(latency - filling, memory) + (waits ? 0.2 : 0.02) * std::min(latency, memory);
+    const double total = std::sqrt(std::sqrt(std::pow(busy, 4) + std::pow(on_chip, 4) - std::pow(own, 4)));
     // Of equals, the smaller pipeline leaves more to L1.
-    return total * (1 + 0.001 * shape.stages);
+    return total * (1 + 0.0001 * shape.stages);
   }
 
   const DotProblem& problem_;

@@ -7,6 +7,9 @@
 
 namespace kerf {
 
+// A quad can swap its pairs of so many columns, so that each thread has eight neighbours.
+constexpr int kWideColumns = 32;
+
 struct DotShape {
   Instruction instruction = Instruction::kFma;
   // Of a block's tile.
@@ -31,6 +34,8 @@ struct DotProblem {
   const Target& target;
   Dots dots;
   std::vector<DotOperand> operands;
+  // The lanes that the stores would best have, if a warp has a multiple of kWideColumns.
+  int vector = 0;
 
   DType type() const { return operands[0].type; }
   // The terms of an inner dot, in whole steps of its instruction.

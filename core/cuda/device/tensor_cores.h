@@ -7,14 +7,15 @@
 #include "core/cuda/device/halves.h"
 #include "core/cuda/device/memory.h"
 #include "core/cuda/device/narrow.h"
+#include "core/cuda/device/tile_copies.h"
 
 // A warp's share of an operand: 16 rows or columns, and 32 bytes of their terms.
 using MmaFragment = Pack<int, 4>;
 
 // Each lane names one row of 16 bytes.
-template <bool Transposes>
-__device__ MmaFragment load_fragment(const void* row) {
-  const unsigned at = __cvta_generic_to_shared(row);
+template <bool Transposes, class T>
+__device__ MmaFragment load_fragment(const T* slot, unsigned row) {
+  const unsigned at = shared_address(slot, row);
   MmaFragment loaded;
   unsigned* const word = loaded.word;
   if constexpr (Transposes)
@@ -32,8 +33,8 @@ __device__ MmaFragment load_fragment(const void* row) {
 
 // As one instruction. The compiler would take a plain load apart, and put another line's number on what it joins again.
 template <int N, class T>
-__device__ Pack<T, N> load_shared(const T* from) {
-  const unsigned at = __cvta_generic_to_shared(from);
+__device__ Pack<T, N> load_shared(const T* slot, unsigned offset) {
+  const unsigned at = shared_address(slot, offset);
   Pack<T, N> lanes;
   unsigned* const word = lanes.word;
   if constexpr (sizeof lanes == 16)
@@ -92,40 +93,49 @@ __device__ long long matrix_descriptor(const void* tile, int offset) {
 }
 
 // A warpgroup starts to add to 64 x N sums, from the column 8 * First on. `a` is a descriptor or a fragment.
-template <class T, int N, int First, bool TransposesA, bool TransposesB, class A, int Steps>
-__device__ void wgmma_async(Dot<float> (&sums)[2][Steps][2], const A& a, long long b) {
-#define WGMMA_SUM(i) "+f"(sums[(i) / 2 % 2][First + (i) / 4][(i) % 2].value)
-#define WGMMA_SUMS_4(i) WGMMA_SUM(i), WGMMA_SUM((i) + 1), WGMMA_SUM((i) + 2), WGMMA_SUM((i) + 3)
-#define WGMMA_SUMS_8(i) WGMMA_SUMS_4(i), WGMMA_SUMS_4((i) + 4)
-#define WGMMA_SUMS_16(i) WGMMA_SUMS_8(i), WGMMA_SUMS_8((i) + 8)
-#define WGMMA_SUMS_32(i) WGMMA_SUMS_16(i), WGMMA_SUMS_16((i) + 16)
-#define WGMMA_SUMS_64(i) WGMMA_SUMS_32(i), WGMMA_SUMS_32((i) + 32)
-#define WGMMA_SUMS_128(i) WGMMA_SUMS_64(i), WGMMA_SUMS_64((i) + 64)
+template <class T, int N, int First, bool TransposesA, bool TransposesB, class A, class Sums, int Steps>
+__device__ void wgmma_async(Sums (&sums)[2][Steps][2], const A& a, long long b) {
+#define WGMMA_SUMS_1(kind, i) kind(sums[(i) / 2 % 2][First + (i) / 4][(i) % 2].value)
+#define WGMMA_SUMS_2(kind, i) WGMMA_SUMS_1(kind, i), WGMMA_SUMS_1(kind, (i) + 1)
+#define WGMMA_SUMS_4(kind, i) WGMMA_SUMS_2(kind, i), WGMMA_SUMS_2(kind, (i) + 2)
+#define WGMMA_SUMS_8(kind, i) WGMMA_SUMS_4(kind, i), WGMMA_SUMS_4(kind, (i) + 4)
+#define WGMMA_SUMS_16(kind, i) WGMMA_SUMS_8(kind, i), WGMMA_SUMS_8(kind, (i) + 8)
+#define WGMMA_SUMS_32(kind, i) WGMMA_SUMS_16(kind, i), WGMMA_SUMS_16(kind, (i) + 16)
+#define WGMMA_SUMS_64(kind, i) WGMMA_SUMS_32(kind, i), WGMMA_SUMS_32(kind, (i) + 32)
+#define WGMMA_SUMS_128(kind, i) WGMMA_SUMS_64(kind, i), WGMMA_SUMS_64(kind, (i) + 64)
 #define WGMMA_8 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define WGMMA_16 WGMMA_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define WGMMA_32 WGMMA_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define WGMMA_64                                                                                                    \
-  WGMMA_32                                                                                                          \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
-      "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define WGMMA_128                                                                                                    \
-  WGMMA_64                                                                                                           \
-      ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, "  \
-      "%85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104, "    \
-      "%105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, " \
-      "%123, %124, %125, %126, %127"
-#define WGMMA_OF(type, n, count, p, q, r, s, t, u)                                                             \
+#define WGMMA_64                                                                                                \
+  WGMMA_32                                                                                                      \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
+  "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define WGMMA_128                                                                                                \
+  WGMMA_64                                                                                                       \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, "  \
+  "%85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104, "    \
+  "%105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, " \
+  "%123, %124, %125, %126, %127"
+#define WGMMA_OF_HALVES(type, n, count, p, q, r, s, t, u)                                                      \
   if constexpr (N == (n) && IsSame<T, type>::value && __is_class(A))                                           \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." #type "." #type " {" WGMMA_##count          \
                  "}, {" p ", " q ", " r ", " s "}, " t ", 1, 1, 1, " u ";"                                     \
-                 : WGMMA_SUMS_##count(0)                                                                       \
+                 : WGMMA_SUMS_##count("+f", 0)                                                                 \
                  : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(b), "n"(+TransposesB)); \
   else if constexpr (N == (n) && IsSame<T, type>::value)                                                       \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." #type "." #type " {" WGMMA_##count          \
                  "}, " p ", " q ", 1, 1, 1, " r ", " s ";"                                                     \
-                 : WGMMA_SUMS_##count(0)                                                                       \
+                 : WGMMA_SUMS_##count("+f", 0)                                                                 \
                  : "l"(a), "l"(b), "n"(+TransposesA), "n"(+TransposesB));
-#define WGMMA(...) WGMMA_OF(f16, __VA_ARGS__) WGMMA_OF(bf16, __VA_ARGS__)
+#define WGMMA_OF_BYTES(type, name, n, count, p, q, ...)                                                            \
+  if constexpr (N == (n) && IsSame<T, type>::value)                                                                \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k32.s32." name "." name " {" WGMMA_##count "}, " p ", " q \
+                                                                                                    ", 1;"         \
+                 : WGMMA_SUMS_##count("+r", 0)                                                                     \
+                 : "l"(a), "l"(b));
+#define WGMMA(...)                  \
+  WGMMA_OF_HALVES(f16, __VA_ARGS__) \
+  WGMMA_OF_HALVES(bf16, __VA_ARGS__) WGMMA_OF_BYTES(i8, "s8", __VA_ARGS__) WGMMA_OF_BYTES(u8, "u8", __VA_ARGS__)
   WGMMA(16, 8, "%8", "%9", "%10", "%11", "%12", "%13")
   WGMMA(32, 16, "%16", "%17", "%18", "%19", "%20", "%21")
   WGMMA(64, 32, "%32", "%33", "%34", "%35", "%36", "%37")
@@ -135,6 +145,7 @@ __device__ void wgmma_async(Dot<float> (&sums)[2][Steps][2], const A& a, long lo
 
 // Keeps the compiler from moving the use of a register across a warpgroup's fence or wait.
 __device__ inline void pin_registers(Dot<float>& sum) { asm volatile("" : "+f"(sum.value)); }
+__device__ inline void pin_registers(Dot<int>& sum) { asm volatile("" : "+r"(sum.value)); }
 __device__ inline void pin_registers(MmaFragment& fragment) { optimization_barrier(fragment); }
 template <class T, int N>
 __device__ void pin_registers(T (&array)[N]) {
@@ -176,14 +187,30 @@ __device__ void transpose_quads(Wide& wide, const Pairs& pairs) {
   memcpy(&wide, sums, sizeof pairs);
 }
 
-// Takes in a tile's maximum, and returns the factor for all that was weighed by the old one. `shift` is to be
-// subtracted from the tile. It is finite while all are -inf, so that they weigh 0.
+// Whether a score is more than `slack` above what its row subtracts.
 template <class T>
-__device__ T advance_maximum(Max<T>& so_far, Max<T> of_tile, Max<T>& shift) {
-  const T old = so_far.value;
-  warp_merge<4, 1>(of_tile);
-  so_far.merge(of_tile);
-  shift.value = so_far.value == -highest<T>() ? 0 : so_far.value;
+__device__ bool outgrows_shift(const Max<T>& so_far, const Max<T>& shift, int slack) {
+  return so_far.value - shift.value > slack;
+}
+template <class T, int N>
+__device__ bool outgrows_shift(const Max<T> (&so_far)[N], const Max<T> (&shift)[N], int slack) {
+  bool outgrows = false;
+#pragma unroll
+  for (int i = 0; i < N; ++i) outgrows |= outgrows_shift(so_far[i], shift[i], slack);
+  return outgrows;
+}
+
+template <class Maxima>
+__device__ int must_shift(const Maxima& so_far, const Maxima& shift, int slack) {
+  return __ballot_sync(~0u, outgrows_shift(so_far, shift, slack)) != 0;
+}
+
+// Raises the shift to the row's maximum so far, and returns the factor for all that the old one has weighed.
+template <class T>
+__device__ T raise_shift(Max<T> so_far, Max<T>& shift) {
+  const T old = shift.value;
+  warp_merge<4, 1>(so_far);
+  shift.merge(so_far);
   return quick_exp(old - shift.value);
 }
 

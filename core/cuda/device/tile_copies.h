@@ -3,10 +3,16 @@
 
 #include "core/cuda/device/memory.h"
 
+// In two parts, of which only the first changes from turn to turn. The compiler keeps the second in a register.
+template <class T>
+__device__ unsigned shared_address(const T* slot, unsigned offset) {
+  return unsigned(__cvta_generic_to_shared(slot)) + offset * unsigned(sizeof(T));
+}
+
 // Reads nothing and writes zeros, unless the vector is inside its tensor.
 template <int N, class T>
-__device__ void copy_or_zero(T* to, const T* from, bool is_inside = true) {
-  const unsigned slot = __cvta_generic_to_shared(to), bytes = is_inside ? N * sizeof(T) : 0;
+__device__ void copy_or_zero(T* to, unsigned offset, const T* from, bool is_inside = true) {
+  const unsigned slot = shared_address(to, offset), bytes = is_inside ? N * sizeof(T) : 0;
   if constexpr (N * sizeof(T) == 16)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(slot), "l"(from), "r"(bytes) : "memory");
   else

@@ -21,8 +21,10 @@ using loops::For;
 constexpr int64_t kAnyTurns = int64_t{1} << 30;
 // The partial sums that a thread of the last block has in flight.
 constexpr int64_t kPartialsInFlight = 96;
-// Of the stores' operands, what a thread may load ahead beside its sums.
-constexpr int64_t kEpilogueBytes = 256;
+// The registers of a multiprocessor, and those of a thread that the stores need beside the sums and what is loaded
+// ahead.
+constexpr int kAllRegisters = 1 << 16;
+constexpr int kStoreRegisters = 40;
 
 // The instructions leave each thread pairs of columns, whatever vector the stores have.
 Tiling layout_of_sums(const DotPlan& plan, Tiling tiling) {
@@ -124,7 +126,10 @@ class DotLowering {
     block.push_back({loops::Let{turns, (end + begin * -1 + (step - 1)) / step}});
     const loops::Statement place = {loops::Let{swept.tile_start, begin + turn * step}};
     block.push_back({loops::Comment{"Sweep the terms."}});
-    if (scores) append(block, scores->before_sweep());
+    if (scores) {
+      append(block, scores->before_sweep());
+      shift_ = scores->shift();
+    }
     if (schedule_.has_tensor_copies && scores)
       block.push_back({Call{"await_arrival", {}, {loops::Pointer{staging.pipeline().arrivals, schedule_.stages}, 0}}});
 
@@ -157,10 +162,8 @@ class DotLowering {
 
   Block merge_quads() const {
     Block block;
-    for (const ScalarId id : dots_.statistics) {
-      if (!dots_.maximum || id != dots_.maximum->id)
-        append(block, for_entries(id, {Call{"warp_merge", {"4", "1"}, {scope_.registers.at(id).at(sums_)}}}));
-    }
+    for (const ScalarId id : dots_.statistics)
+      append(block, for_entries(id, {Call{"warp_merge", {"4", "1"}, {scope_.registers.at(id).at(sums_)}}}));
     return block;
   }
 
@@ -176,7 +179,7 @@ class DotLowering {
   Block weigh_by_last_maximum() {
     if (!dots_.maximum) return {};
     const loops::Variable weight{names_.claim("weight")};
-    Block row = loops::only(name_weight(weight, scope_.registers.at(dots_.maximum->id)));
+    Block row = loops::only(name_weight(weight, shift_));
     append(row, scale_weighed(*dots_.maximum, scope_, sums_, plan_.rows, weight));
     return sums_.for_slots({plan_.rows}, std::move(row));
   }
@@ -185,7 +188,6 @@ class DotLowering {
   // splits.
   Block merge_splits() {
     const Coordinates::Joint tiles = main_.joint(results_);
-    std::map<ScalarId, std::string> partials;
     int64_t entries = 0;
     const auto slot = [&](ScalarId id, const Index& split) {
       const Index entry = sums_.joint(groups_of(id)).slot;
@@ -193,18 +195,23 @@ class DotLowering {
              function_.thread;
     };
     Block block;
-    Block resets;
-    for (const ScalarId id : reductions_) {
+    const auto publish = [&](ScalarId id, const Registers& registers) {
       int64_t& workspace = function_.launch.workspace_bytes;
-      partials[id] = add_parameter(function_, name_of_value(kernel_[id]) + "_partials", accumulator_type(kernel_, id),
-                                   true, {.kind = loops::Argument::Kind::kWorkspace, .offset = workspace});
+      std::string memory = add_parameter(function_, registers.name + "_partials", accumulator_type(kernel_, id), true,
+                                         {.kind = loops::Argument::Kind::kWorkspace, .offset = workspace});
       const int64_t own = sums_.joint(groups_of(id)).slot.max() + 1;
       workspace += function_.launch.blocks * function_.launch.threads * own * accumulator_bytes(kernel_, kernel_[id]);
       entries += own;
-      const loops::Variable entry = scope_.registers.at(id).at(sums_);
-      append(block, for_entries(id, {loops::Publish{entry, partials[id], slot(id, main_[plan_.swept].block)}}));
-      append(resets, for_entries(id, {loops::Reset{entry}}));
+      append(block, for_entries(id, {loops::Publish{registers.at(sums_), memory, slot(id, main_[plan_.swept].block)}}));
+      return memory;
+    };
+    std::map<ScalarId, std::string> partials;
+    Block resets;
+    for (const ScalarId id : reductions_) {
+      partials[id] = publish(id, scope_.registers.at(id));
+      append(resets, for_entries(id, {loops::Reset{scope_.registers.at(id).at(sums_)}}));
     }
+    const std::string shifts = dots_.maximum ? publish(dots_.maximum->id, shift_) : "";
     const loops::Pointer counter{add_counters(function_, "counters", tiles.blocks.value()), tiles.block};
     block.push_back({Call{"is_last_block", {}, {counter, Index(splits_)}, Call::kBarrierOrExit}});
     append(block, std::move(resets));
@@ -228,6 +235,7 @@ class DotLowering {
     append(block, for_splits(std::move(plain)));
     if (scaled.empty()) return loops::commented("Merge the splits.", std::move(block));
 
+    partials[dots_.maximum->id] = shifts;
     Block weighed;
     std::map<ScalarId, Registers> parts;
     for (const ScalarId id : reductions_) {
@@ -256,8 +264,10 @@ class DotLowering {
     };
     std::erase_if(loads, [&](ScalarId id) { return kernel_[id].op != Op::kLoad || !kernel_[id].operands.empty(); });
     std::ranges::stable_sort(loads, {}, bytes);
-    int64_t held = 0;
-    std::erase_if(loads, [&](ScalarId id) { return (held += bytes(id)) > kEpilogueBytes; });
+    const int threads = function_.launch.threads * std::max(schedule_.blocks_per_sm, 1);
+    int64_t room = int64_t{std::min(kAllRegisters / threads, kMaxThreadRegisters) - kStoreRegisters} * 4;
+    for (const Dot& dot : dots_.outer) room -= bytes(dot.id);
+    std::erase_if(loads, [&](ScalarId id) { return (room -= bytes(id)) < 0; });
     return loads;
   }
 
@@ -303,6 +313,7 @@ class DotLowering {
   const int64_t splits_;
   // Those over the swept group.
   std::vector<ScalarId> reductions_;
+  Registers shift_;
 };
 
 }  // namespace

@@ -39,7 +39,7 @@ class Multiplier {
 
   // Each step loads every operand's fragments once, for all the products that it is in.
   Block with_mma(const std::vector<TileProduct>& products) {
-    const int terms = kFragmentBytes / size_of(type_);
+    const int terms = terms_of_fragment();
     const Index step = counter("step", depth_of(products[0]) / terms);
     const Index row = counter("i", sums_[plan_.rows].group.unroll() / 2);
     const Index column = counter("j", sums_[across_].group.unroll() / 2);
@@ -65,7 +65,7 @@ class Multiplier {
   }
 
   Block with_wgmma(const std::vector<TileProduct>& products) {
-    const Index step = counter("step", depth_of(products[0]) / kFragmentExtent);
+    const Index step = counter("step", depth_of(products[0]) / terms_of_fragment());
     Block block;
     Block steps;
     Call fence{"wgmma_fence"};
@@ -126,6 +126,8 @@ class Multiplier {
  private:
   Index counter(std::string_view name, int count) const { return count == 1 ? 0 : new_variable(names_, name, count); }
 
+  int terms_of_fragment() const { return kFragmentBytes / size_of(type_); }
+
   int depth_of(const TileProduct& product) const {
     const OperandTile& tile = plan_.tile_of(product.dot.right);
     return tile.is_transposed() ? tile.height : tile.width;
@@ -159,14 +161,15 @@ class Multiplier {
     Index& row = tile.is_transposed() ? depth : own;
     row = row + lane % 8;
     Block block;
-    const loops::Pointer from = staging_.element(tile, own, depth, block);
-    block.push_back({Call{"load_fragment", {text_of(tile.is_transposed())}, {from}, Call::kNone, to}});
+    const InSlot from = staging_.element(tile, own, depth, block);
+    block.push_back(
+        {Call{"load_fragment", {text_of(tile.is_transposed())}, {from.slot, from.offset}, Call::kNone, to}});
     return block;
   }
 
   loops::Variable describe(ScalarId value, const Index& own, const Index& step, Block& block) const {
     const OperandTile& tile = plan_.tile_of(value);
-    const loops::Pointer start = staging_.unswizzled(tile, own, step * kFragmentExtent);
+    const loops::Pointer start = staging_.unswizzled(tile, own, step * terms_of_fragment()).pointer();
     loops::Variable descriptor{names_.claim("matrix")};
     block.push_back({loops::Declare{descriptor.name, {DType::kI64}}});
     block.push_back({Call{"matrix_descriptor",
@@ -188,10 +191,10 @@ class Multiplier {
     block.push_back(
         {loops::Declare{packs.name, {type_, lanes}, {digits.group.unroll(), static_cast<int>(apart.max()) + 1}}});
     Block load;
-    const loops::Pointer from = tile.is_transposed()
-                                    ? staging_.element(tile, digits.from_tile_start, first_term + term, load)
-                                    : staging_.element(tile, digits.from_tile_start + digits.lane, first_term, load);
-    load.push_back({Call{"load_shared", {std::to_string(lanes)}, {from}, Call::kNone, packs}});
+    const InSlot from = tile.is_transposed()
+                            ? staging_.element(tile, digits.from_tile_start, first_term + term, load)
+                            : staging_.element(tile, digits.from_tile_start + digits.lane, first_term, load);
+    load.push_back({Call{"load_shared", {std::to_string(lanes)}, {from.slot, from.offset}, Call::kNone, packs}});
     append(block, unrolled(digits.unroll, unrolled(apart, std::move(load))));
     return value_of(type_, {packs.name, {digits.unroll, apart, along}});
   }

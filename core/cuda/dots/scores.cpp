@@ -1,6 +1,8 @@
 #include "core/cuda/dots/scores.h"
 
 #include <algorithm>
+#include <cfloat>
+#include <utility>
 
 #include "core/cuda/combine.h"
 #include "core/cuda/exchange.h"
@@ -11,6 +13,9 @@ namespace {
 
 using loops::Block;
 using loops::Call;
+
+// The shift stays until a score is so much above it, which after the first tile is rare. Weights then reach 55.
+constexpr int kSlack = 4;
 
 Tiling layout_of_scores(const Kernel& kernel, const DotPlan& plan, const Tiling& tiling) {
   Tiling layout;
@@ -105,7 +110,15 @@ Block Scores::before_sweep() {
   Body ahead{.groups = {plan_.batch, plan_.rows}, .holds = invariants_of(kernel_, within, all, plan_.dots.swept)};
   // Held, a position would take twice the bits.
   std::erase_if(ahead.holds, [&](ScalarId id) { return kernel_[id].op == Op::kIota; });
-  return run(kernel_, main_, ahead, scope_, names_);
+  Block block = run(kernel_, main_, ahead, scope_, names_);
+  if (!plan_.dots.maximum) return block;
+  // It starts finite, so that -inf weighs 0 and is not NaN.
+  const loops::Type type = accumulator_type(kernel_, plan_.dots.maximum->id);
+  shift_ = declare_accumulator(dealt_, names_.claim("shift"), type, {plan_.rows}, 0, block);
+  const loops::Expression least{
+      .op = Op::kLiteral, .dtype = type.dtype, .constant = {.real = type.dtype == DType::kF32 ? -FLT_MAX : -DBL_MAX}};
+  append(block, dealt_.for_slots({plan_.rows}, loops::only({loops::Accumulate{shift_.at(dealt_), {least}}})));
+  return block;
 }
 
 std::vector<TileProduct> Scores::declare_inner_dots(Block& block) {
@@ -145,33 +158,37 @@ Block Scores::run_either_way(const Body& body, Block if_masked) {
   return loops::only({loops::If{.mask = plain, .body = std::move(quick), .otherwise = std::move(if_masked)}});
 }
 
-Block Scores::advance_maximum(const RunningMaximum& maximum) {
+Block Scores::follow_maximum(const RunningMaximum& maximum) {
   Block block;
-  const auto declare_maximum = [&](std::string_view wish) {
-    return declare_accumulator(dealt_, names_.claim(wish), accumulator_type(kernel_, maximum.id), {plan_.rows}, 0,
-                               block);
-  };
-  const Registers so_far = scope_.registers.at(maximum.id);
-  const Registers of_tile = scope_.registers[maximum.id] = declare_maximum("tile_max");
-  const Registers shift = declare_maximum("shift");
   const ScalarId score = kernel_[maximum.id].operands[0];
   Body body{.groups = groups_, .reductions = {maximum.id}};
   if (!scope_.has(score)) body.fills.push_back({score, declare(score, block)});
   append(block, run_either_way(body, {}));
   for (const Fill& fill : body.fills) scope_.registers[fill.value] = fill.into;
-  scope_.registers[maximum.id] = shift;
+  const Registers so_far = std::exchange(scope_.registers[maximum.id], shift_);
 
   const loops::Variable factor{names_.claim("factor")};
-  Block row = {
-      {loops::Declare{factor.name, {kernel_[maximum.id].dtype}}},
-      {Call{"advance_maximum", {}, {so_far.at(dealt_), of_tile.at(dealt_), shift.at(dealt_)}, Call::kNone, factor}}};
+  Block row = {{loops::Declare{factor.name, {kernel_[maximum.id].dtype}}},
+               {Call{"raise_shift", {}, {so_far.at(dealt_), shift_.at(dealt_)}, Call::kNone, factor}}};
   append(row, scale_weighed(maximum, scope_, dealt_, plan_.rows, factor));
-  append(block, dealt_.for_slots({plan_.rows}, std::move(row)));
-  return loops::commented("Take in the tile's maximum.", std::move(block));
+  const Index must = new_variable(names_, "is_outgrown", 2);
+  // A weight that is multiplied before it is rounded may have no room above 1.
+  const bool are_plain = std::ranges::all_of(plan_.dots.outer, [&](const Dot& dot) {
+    return kernel_[before_rounding(kernel_, dot.left, dot.type)].op == Op::kExp;
+  });
+  const Index slack = are_plain ? kSlack : 0;
+  block.push_back({loops::Declare{must.text(), {DType::kI32}}});
+  block.push_back({Call{"must_shift",
+                        {},
+                        {loops::Variable{so_far.name}, loops::Variable{shift_.name}, slack},
+                        Call::kNone,
+                        loops::Variable{must.text()}}});
+  append(block, loops::guarded({{must, 1, false}}, dealt_.for_slots({plan_.rows}, std::move(row))));
+  return loops::commented("Follow the maximum.", std::move(block));
 }
 
 Block Scores::compute(std::vector<TileProduct>& outer) {
-  Block block = plan_.dots.maximum ? advance_maximum(*plan_.dots.maximum) : Block();
+  Block block = plan_.dots.maximum ? follow_maximum(*plan_.dots.maximum) : Block();
   Body body = last_body();
   Block zeros;
   Block last;

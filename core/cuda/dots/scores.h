@@ -16,6 +16,9 @@ class Scores {
   // Narrows [begin, end) along the swept group to what the block's rows can see. `block` gets their definitions.
   void narrow_to_visible(Index& begin, Index& end, loops::Block& block) const;
 
+  // What each row has subtracted from its scores in the place of their maximum, once the sweep has begun.
+  const Registers& shift() const { return shift_; }
+
   // These are called in this order. The first computes what all turns share.
   loops::Block before_sweep();
   std::vector<TileProduct> declare_inner_dots(loops::Block& block);
@@ -28,7 +31,7 @@ class Scores {
   Registers declare(ScalarId id, loops::Block& block) const;
   Body last_body() const;
   loops::Block run_either_way(const Body& body, loops::Block if_masked);
-  loops::Block advance_maximum(const RunningMaximum& maximum);
+  loops::Block follow_maximum(const RunningMaximum& maximum);
 
   const Kernel& kernel_;
   const DotPlan& plan_;
@@ -38,6 +41,7 @@ class Scores {
   const Coordinates dealt_;
   const Groups groups_;
   std::vector<Visibility> visibilities_;
+  Registers shift_;
 };
 
 // For one of a thread's rows: multiplies all that is weighed by the running maximum.

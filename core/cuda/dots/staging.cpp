@@ -81,17 +81,17 @@ Staging::Staging(const Kernel& kernel, const Schedule& schedule, const DotPlan& 
   if (schedule.has_tensor_copies) arrivals_ = add_array("arrivals", DType::kI64, plan.arrivals);
 }
 
-Pointer Staging::unswizzled(const OperandTile& tile, const Index& own, const Index& depth) const {
+InSlot Staging::unswizzled(const OperandTile& tile, const Index& own, const Index& depth) const {
   const Index& row = tile.is_transposed() ? depth : own;
   const Index& column = tile.is_transposed() ? own : depth;
   const int panel = tile.panel_width();
-  return {tiles_.at(tile.value),
-          turn_ % tile.slots * tile.elements() + (column / panel * tile.height + row) * panel + column % panel};
+  return {{tiles_.at(tile.value), turn_ % tile.slots * tile.elements()},
+          (column / panel * tile.height + row) * panel + column % panel};
 }
 
-Pointer Staging::element(const OperandTile& tile, const Index& own, const Index& depth, Block& block) const {
-  Pointer pointer = unswizzled(tile, own, depth);
-  if (tile.swizzle == 0) return pointer;
+InSlot Staging::element(const OperandTile& tile, const Index& own, const Index& depth, Block& block) const {
+  InSlot place = unswizzled(tile, own, depth);
+  if (tile.swizzle == 0) return place;
   // Eight rows in a row then have the same chunk in different banks.
   const int chunks = tile.swizzle / kMaxAccessBytes;
   const int lanes = kMaxAccessBytes / size_of(tile.type);
@@ -100,8 +100,8 @@ Pointer Staging::element(const OperandTile& tile, const Index& own, const Index&
   const Index chunk = new_variable(function_.names, "chunk", chunks);
   block.push_back({loops::Let{
       chunk, loops::Expression{.op = Op::kXor, .dtype = DType::kI32, .operands = {integer(plain), integer(by_row)}}}});
-  pointer.offset = pointer.offset + (chunk + plain * -1) * lanes;
-  return pointer;
+  place.offset = place.offset + (chunk + plain * -1) * lanes;
+  return place;
 }
 
 Coordinates Staging::coordinates_of(const OperandTile& tile) const {
@@ -118,26 +118,28 @@ Block Staging::in_threads_of(const Coordinates& dealt, Block block) const {
 }
 
 // Of the thread's current vector.
-Pointer Staging::vector_of(const OperandTile& tile, const Coordinates& dealt, Block& block) const {
+InSlot Staging::vector_of(const OperandTile& tile, const Coordinates& dealt, Block& block) const {
   const auto position = [&](int group) {
     return dealt[find_group(dealt.tiling(), schedule_.tiling[group].name)].from_tile_start;
   };
   return element(tile, position(tile.own), position(tile.depth), block);
 }
 
-Pointer Staging::own_slot(const OperandTile& tile, const Coordinates& dealt, ScalarId load) const {
+InSlot Staging::own_slot(const OperandTile& tile, const Coordinates& dealt, ScalarId load) const {
   const Index lane = lane_of(dealt);
   const Coordinates::Joint all = dealt.joint(dealt.all_groups());
   Index step;
   for (const int group : dealt.all_groups()) step = step * dealt[group].group.unroll() + dealt[group].unroll;
-  return {prefetched_.at({tile.value, load}),
-          turn_ % schedule_.stages * tile.elements() + (step * all.threads + all.thread) * (lane.max() + 1)};
+  return {{prefetched_.at({tile.value, load}), turn_ % schedule_.stages * tile.elements()},
+          (step * all.threads + all.thread) * (lane.max() + 1)};
 }
 
-Block Staging::copy(const Coordinates& dealt, ScalarId load, const Pointer& to) const {
+Block Staging::copy(const Coordinates& dealt, ScalarId load, const InSlot& to) const {
   Index offset = dealt.flattening().apply(kernel_[load].index);
   if (const Index lane = lane_of(dealt); lane != 0) offset = offset.substitute(lane, 0);
-  Call call{"copy_or_zero", {lanes_of(dealt)}, {to, Pointer{parameters_.buffer_names[kernel_[load].source], offset}}};
+  Call call{"copy_or_zero",
+            {lanes_of(dealt)},
+            {to.slot, to.offset, Pointer{parameters_.buffer_names[kernel_[load].source], offset}}};
   const Mask inside = inside_extents(dealt);
   if (inside.empty()) return loops::only({std::move(call)});
   const loops::Variable is_inside{function_.names.claim("is_inside")};
@@ -150,7 +152,7 @@ Block Staging::copy_by_threads(const OperandTile& tile) const {
   const Coordinates dealt = coordinates_of(tile);
   Block step;
   if (tile.is_copied) {
-    const Pointer to = vector_of(tile, dealt, step);
+    const InSlot to = vector_of(tile, dealt, step);
     append(step, copy(dealt, tile.value, to));
   }
   for (const PrefetchedLoad& raw : tile.prefetched)
@@ -178,8 +180,8 @@ Block Staging::copy_tensors(bool swept) {
     for (int column = 0; column < tile.width; column += tile.panel_width()) {
       Call call{"copy_tile",
                 {std::to_string(axes.size())},
-                {tile.is_transposed() ? unswizzled(tile, column, 0) : unswizzled(tile, 0, column), parameter, barrier,
-                 main_[tile.fast].tile_start + column, main_[tile.slow].tile_start}};
+                {(tile.is_transposed() ? unswizzled(tile, column, 0) : unswizzled(tile, 0, column)).pointer(),
+                 parameter, barrier, main_[tile.fast].tile_start + column, main_[tile.slow].tile_start}};
       for (const int axis : std::span(axes).subspan(2))
         call.arguments.emplace_back(main_.flattening().apply(kernel_.axis(axis)));
       block.push_back({std::move(call)});
@@ -205,7 +207,7 @@ Block Staging::compute(const OperandTile& tile) const {
   const Index lane = lane_of(dealt);
   Scope scope = parameters_;
   for (const PrefetchedLoad& raw : tile.prefetched) {
-    const Pointer slot = own_slot(tile, dealt, raw.load);
+    const Pointer slot = own_slot(tile, dealt, raw.load).pointer();
     scope.shared[raw.load] = {slot.memory, kernel_[raw.load].storage_type(), kMaxAccessBytes, slot.offset + lane};
   }
   // All steps' loads are in flight before the first is used.
@@ -214,7 +216,7 @@ Block Staging::compute(const OperandTile& tile) const {
   Block block = run(kernel_, dealt, loads, scope, function_.names);
 
   Block step;
-  const Pointer to = vector_of(tile, dealt, step);
+  const Pointer to = vector_of(tile, dealt, step).pointer();
   Body body{dealt.all_groups()};
   body.writes.emplace_back(before_rounding(kernel_, tile.value, tile.type),
                            Place{to.memory, tile.type, kMaxAccessBytes, to.offset + lane});

@@ -7,6 +7,14 @@
 
 namespace kerf::cuda {
 
+// An element of an array's current slot.
+struct InSlot {
+  loops::Pointer slot;
+  Index offset;
+
+  loops::Pointer pointer() const { return {slot.memory, slot.offset + offset}; }
+};
+
 class Staging {
  public:
   // `turn` counts the turns of the sweep.
@@ -22,14 +30,14 @@ class Staging {
 
   // The element at these positions in the current slot, without and with the swizzle. `block` gets what the second
   // needs.
-  loops::Pointer unswizzled(const OperandTile& tile, const Index& own, const Index& depth) const;
-  loops::Pointer element(const OperandTile& tile, const Index& own, const Index& depth, loops::Block& block) const;
+  InSlot unswizzled(const OperandTile& tile, const Index& own, const Index& depth) const;
+  InSlot element(const OperandTile& tile, const Index& own, const Index& depth, loops::Block& block) const;
 
  private:
   Coordinates coordinates_of(const OperandTile& tile) const;
-  loops::Pointer vector_of(const OperandTile& tile, const Coordinates& dealt, loops::Block& block) const;
-  loops::Pointer own_slot(const OperandTile& tile, const Coordinates& dealt, ScalarId load) const;
-  loops::Block copy(const Coordinates& dealt, ScalarId load, const loops::Pointer& to) const;
+  InSlot vector_of(const OperandTile& tile, const Coordinates& dealt, loops::Block& block) const;
+  InSlot own_slot(const OperandTile& tile, const Coordinates& dealt, ScalarId load) const;
+  loops::Block copy(const Coordinates& dealt, ScalarId load, const InSlot& to) const;
   loops::Block copy_by_threads(const OperandTile& tile) const;
   loops::Block copy_tensors(bool swept);
   loops::Block compute(const OperandTile& tile) const;
