@@ -9,7 +9,7 @@ const HelperLibrary& library() {
     HelperLibrary library;
     for (const std::string name :
          {"halves", "narrow", "memory", "indices", "floats", "random", "integers", "accumulators", "exchanges", "scans",
-          "sorts", "radix_sort", "tile_copies", "tensor_cores"}) {
+          "sorts", "radix_sort", "tile_copies", "tensor_cores", "tile_sums"}) {
       library.add(device_header("cuda/device/" + name + ".h"));
     }
     library.reserve("threadIdx blockIdx blockDim gridDim warpSize NULL assert offsetof va_arg va_copy va_end va_start");

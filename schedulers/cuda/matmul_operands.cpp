@@ -10,6 +10,9 @@
 namespace kerf {
 namespace {
 
+// One warp takes so many, so no other has to widen the same bytes again.
+constexpr int kMostReadersToWiden = 64;
+
 // The loads that a value is made of, the largest first, and the instructions for an element.
 std::vector<Access> loads_of(const Kernel& kernel, ScalarId value, double& work) {
   std::vector<bool> needed(kernel.scalars.size());
@@ -27,7 +30,17 @@ std::vector<Access> loads_of(const Kernel& kernel, ScalarId value, double& work)
   return loads;
 }
 
-DotOperand described(const Kernel& kernel, DotOperand operand) {
+// `readers` are the rows or columns that it is multiplied with.
+DotOperand described(const Kernel& kernel, DotOperand operand, AxisSet readers) {
+  const std::optional<ScalarId> narrow = cuda::bytes_behind(kernel, operand.value, operand.type);
+  if (narrow && kernel.elements(readers) <= kMostReadersToWiden &&
+      kernel.elements(operand.depth_axes) % cuda::kFragmentBytes == 0 &&
+      cuda::can_copy(kernel, *narrow, axes_in(operand.depth_axes), kMaxAccessBytes)) {
+    operand.type = kernel[*narrow].storage_type();
+    operand.lanes = kMaxAccessBytes;
+    operand.is_copied = operand.is_widened = true;
+    return operand;
+  }
   std::vector<Access> loads = loads_of(kernel, operand.value, operand.work);
   const std::vector<int> order = loads.empty() ? std::vector<int>() : memory_order(kernel, loads[0]);
   const bool lies_across = !order.empty() && (operand.own_axes & axis_bit(order.back())) != 0;
@@ -62,17 +75,17 @@ DotOperand described(const Kernel& kernel, DotOperand operand) {
 std::vector<DotOperand> operands_of(const Kernel& kernel, const Dots& dots) {
   using enum DotOperand::Part;
   std::vector<DotOperand> operands;
-  const auto add = [&](const DotOperand& operand) {
+  const auto add = [&](const DotOperand& operand, AxisSet readers) {
     if (!dots.is_score[operand.value] && std::ranges::count(operands, operand.value, &DotOperand::value) == 0)
-      operands.push_back(described(kernel, operand));
+      operands.push_back(described(kernel, operand, readers));
   };
   for (const Dot& dot : dots.inner) {
-    add({dot.left, dot.type, kRows, kInnerTerms, dots.rows, kernel[dot.id].reduced});
-    add({dot.right, dot.type, kSwept, kInnerTerms, dots.swept, kernel[dot.id].reduced});
+    add({dot.left, dot.type, kRows, kInnerTerms, dots.rows, kernel[dot.id].reduced}, dots.swept);
+    add({dot.right, dot.type, kSwept, kInnerTerms, dots.swept, kernel[dot.id].reduced}, dots.rows);
   }
   for (const Dot& dot : dots.outer) {
-    add({dot.left, dot.type, kRows, kSwept, dots.rows, dots.swept});
-    add({dot.right, dot.type, kColumns, kSwept, dots.columns, dots.swept});
+    add({dot.left, dot.type, kRows, kSwept, dots.rows, dots.swept}, dots.columns);
+    add({dot.right, dot.type, kColumns, kSwept, dots.columns, dots.swept}, dots.rows);
   }
   return operands;
 }

@@ -20,6 +20,8 @@ struct DotOperand {
   bool is_gathered = false;
   int lanes = 1;
   bool is_copied = false;
+  // Whether the tile has a load's bytes, which only the fragments widen. `type` is then theirs.
+  bool is_widened = false;
   bool has_tensor_map = false;
   // For an element that is computed: what is copied ahead, what is loaded while threads wait, and the instructions.
   double prefetched_bytes = 0;

@@ -6,6 +6,7 @@
 
 #include "core/cuda/dots/plan.h"
 #include "core/kernel/branches.h"
+#include "core/kernel/visibility.h"
 #include "schedulers/traffic.h"
 
 namespace kerf {
@@ -29,11 +30,16 @@ constexpr int kFragmentRegisters = 32;
 // maximum.
 constexpr double kSavedScoreWork = 4;
 constexpr double kRowWork = 16;
+constexpr double kWideningWork = 3.5;
+// For the functions that a thread has under way while it still holds all its sums.
+constexpr double kMostStoreRegisters = 20;
 // The rest are in cycles, or in a cycle of a multiprocessor, as in the emulator's device files.
 constexpr double kTripCycles = 750;
 constexpr double kL2TripCycles = 250;
 constexpr double kTurnoverCycles = 400;
-constexpr double kTurnCycles = 150;
+// Of a turn's barrier, and of each further step that its warps wait for: a warpgroup's products, and the maximum.
+constexpr double kTurnCycles = 200;
+constexpr double kTensorMapCycles = 800;
 constexpr double kL2Bytes = 35;
 constexpr double kPartialSectorBytes = 116;
 constexpr double kPortBytes = 64;
@@ -81,7 +87,8 @@ class ShapeFinder {
         all_(all),
         rows_(kernel_.elements(dots_.rows)),
         columns_(kernel_.elements(dots_.columns)),
-        terms_(kernel_.elements(dots_.swept)) {
+        terms_(kernel_.elements(dots_.swept)),
+        is_masked_(!dots_.inner.empty() && !find_visibilities(kernel_, dots_.swept).empty()) {
     for (ScalarId id = 0; id < kernel_.size(); ++id) {
       const Scalar& scalar = kernel_[id];
       if (scalar.op == Op::kDot) continue;
@@ -96,7 +103,7 @@ class ShapeFinder {
     const DType type = problem_.type();
     for (const Instruction instruction : {kFma, kMma, kWgmma}) {
       if (is_narrow(type) == (instruction == kFma)) continue;
-      if (instruction == kWgmma && target_.compute_capability != 90) continue;
+      if (instruction == kWgmma && (target_.compute_capability != 90 || widens())) continue;
       const int least = instruction == kFma ? cuda::kQuads : cuda::kFragmentExtent;
       for (const int rows : extents_for(rows_, instruction == kWgmma ? cuda::kWarpgroup / 2 : least)) {
         for (const int columns : dots_.outer.empty() ? std::vector{least} : extents_for(columns_, least))
@@ -107,6 +114,8 @@ class ShapeFinder {
   }
 
  private:
+  bool widens() const { return std::ranges::any_of(problem_.operands, &DotOperand::is_widened); }
+
   // Up to the first that covers the extent.
   std::vector<int> extents_for(int64_t extent, int multiple) const {
     std::vector<int> extents;
@@ -117,7 +126,7 @@ class ShapeFinder {
   }
 
   void add_depths(DotShape shape) {
-    const int bytes = size_of(problem_.type());
+    const int bytes = widens() ? 1 : size_of(problem_.type());
     // A shorter row of a tile is less than a sector.
     const int least = std::max(cuda::kFragmentBytes / bytes, dots_.inner.empty() ? 1 : cuda::kFragmentExtent);
     for (const int depth : kDepths) {
@@ -163,6 +172,7 @@ class ShapeFinder {
     const int warp_columns = shape.columns / shape.column_warps;
     if (shape.instruction == kFma) turn.registers += warp_rows / 2 + warp_columns * std::ssize(dots_.outer) + 8;
     if (shape.instruction == kMma) turn.registers += kFragmentRegisters;
+    if (shape.instruction == kWgmma) turn.registers += static_cast<int>(std::min(store_work_, kMostStoreRegisters));
     if (dots_.inner.empty()) return;
     turn.issue_cycles += shape.rows * (shape.depth * (score_work_ - kSavedScoreWork) + kRowWork) / kIssuedLanes;
     turn.registers += warp_rows / 4 + (shape.instruction == kWgmma ? shape.depth / 4 : 0);
@@ -196,6 +206,9 @@ class ShapeFinder {
       if (shape.has_tensor_copies) continue;
       vectors += steps;
       turn.issue_cycles += elements * (4.0 / operand.lanes + (operand.is_copied ? 0 : operand.work + 3)) / kIssuedLanes;
+      if (operand.is_widened)
+        turn.issue_cycles +=
+            elements * kWideningWork * (operand.own == kRows ? shape.column_warps : shape.row_warps()) / kIssuedLanes;
       turn.waits = turn.waits || operand.awaited_bytes > 0;
       turn.registers += static_cast<int>(
           steps * (1 + (operand.is_gathered ? operand.lanes : std::ceil(operand.awaited_bytes * operand.lanes / 4))));
@@ -246,7 +259,9 @@ class ShapeFinder {
     const double blocks = std::ceil(share);
     const double residents = std::min<double>(blocks, shape.residents);
     const double waves = std::ceil(blocks / residents);
-    const auto turns = static_cast<double>(ceil_div(terms_, int64_t{shape.depth} * shape.splits));
+    // A mask is taken to be causal: a tile of rows sees half of the terms, and its part of the diagonal.
+    const int64_t terms = is_masked_ ? std::min(terms_, (terms_ + shape.rows) / 2) : terms_;
+    const auto turns = static_cast<double>(ceil_div(terms, int64_t{shape.depth} * shape.splits));
     const double sums = shape.rows * shape.columns * static_cast<double>(dots_.outer.size());
     const double partial_bytes = shape.splits > 1 ? 4 * sums : 0;
     const double results = std::min<double>(shape.rows, rows_) * shape.columns / shape.splits;
@@ -271,21 +286,25 @@ class ShapeFinder {
     const double distance = shape.stages - 1 - lags;
     const bool waits = turn.waits || distance == 0;
     const double trips = turns / std::max(distance, 1.0);
-    const double merging = shape.splits == 1 ? 0 : kL2TripCycles * (4 + shape.splits * sums / shape.warps / kWarp / 48);
+    const double merging = shape.splits == 1 ? 0 : kL2TripCycles * (4 + shape.splits * sums / shape.warps / kWarp / 64);
     const double own = on_chip * (1 + kLockstep * (residents - 1)) / residents;
     // A warp's instructions follow each other at a share of its scheduler's peak, and so do its products.
     const double issued = (turns * turn.issue_cycles + ending) * 4 * 2 / shape.warps;
     const double path =
-        issued + turns * (kTurnCycles + (shape.instruction == kMma ? 2 * turn.tensor_cycles * 2 / shape.warps : 0));
-    const double latency = waves * (kTurnoverCycles + merging + (waits ? turns * kTripCycles : kTripCycles)) +
+        issued + turns * (kTurnCycles * (dots_.inner.empty() ? 1 : 2) * (shape.instruction == kWgmma ? 2 : 1) +
+                          (shape.instruction == kMma ? 2 * turn.tensor_cycles * 2 / shape.warps : 0));
+    const double latency = waves * (kTurnoverCycles + (shape.has_tensor_copies ? kTensorMapCycles : 0) + merging +
+                                    (waits ? turns * kTripCycles : kTripCycles)) +
                            overlapped({own, waves * path, waits ? 0 : waves * trips * kTripCycles});
     // No transfer hides the first trip, and a loaded memory answers late.
     const double filling = latency / waves / (trips + 1);
     const double busy =
         filling + std::max(latency - filling, memory) + (waits ? 0.2 : 0.02) * std::min(latency, memory);
     const double total = std::sqrt(std::sqrt(std::pow(busy, 4) + std::pow(on_chip, 4) - std::pow(own, 4)));
-    // Of equals, the smaller pipeline leaves more to L1.
-    return total * (1 + 0.0001 * shape.stages);
+    // Copies that are only a turn ahead have no slack, and without a lag the tensor cores run dry at each barrier. The
+    // emulator sees neither. Of equals, the smaller pipeline leaves more to L1.
+    const bool drains = shape.instruction == kWgmma && dots_.inner.empty() && !lags && residents == 1;
+    return total * (1 + (distance < 2 ? 0.015 : 0) + (drains ? 0.03 : 0) + 0.0001 * shape.stages);
   }
 
   const DotProblem& problem_;
@@ -296,6 +315,7 @@ class ShapeFinder {
   const int64_t rows_;
   const int64_t columns_;
   const int64_t terms_;
+  const bool is_masked_;
   // Instructions for a score and for a result, and the bytes of all tensors and of a result.
   double score_work_ = 0;
   double store_work_ = 0;

@@ -37,7 +37,7 @@ struct DotProblem {
   // The lanes that the stores would best have, if a warp has a multiple of kWideColumns.
   int vector = 0;
 
-  DType type() const { return operands[0].type; }
+  DType type() const { return (dots.inner.empty() ? dots.outer : dots.inner)[0].type; }
   // The terms of an inner dot, in whole steps of its instruction.
   int padded(AxisSet terms) const;
   int extent_of(const DotShape& shape, DotOperand::Part part, AxisSet axes) const;

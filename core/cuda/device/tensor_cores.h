@@ -9,6 +9,15 @@
 #include "core/cuda/device/narrow.h"
 #include "core/cuda/device/tile_copies.h"
 
+template <class A, class B>
+struct IsSame {
+  static constexpr bool value = false;
+};
+template <class A>
+struct IsSame<A, A> {
+  static constexpr bool value = true;
+};
+
 // A warp's share of an operand: 16 rows or columns, and 32 bytes of their terms.
 using MmaFragment = Pack<int, 4>;
 
@@ -29,6 +38,34 @@ __device__ MmaFragment load_fragment(const T* slot, unsigned row) {
                  : "r"(at)
                  : "memory");
   return loaded;
+}
+
+// Both exactly, as halves. An integer goes into the last digits of 2^23, since the unit that converts is slow.
+template <class T, class Byte>
+__device__ unsigned widen_pair(unsigned bytes) {
+  if constexpr (IsSame<Byte, i8>::value || IsSame<Byte, u8>::value) {
+    constexpr unsigned kBias = IsSame<Byte, i8>::value ? 128 : 0;
+    bytes ^= kBias * 0x101;
+    return T::to_pair(__uint_as_float(__byte_perm(bytes, 0x4b000000, 0x7440)) - (0x1p23f + kBias),
+                      __uint_as_float(__byte_perm(bytes, 0x4b000000, 0x7441)) - (0x1p23f + kBias));
+  } else {
+    return T::to_pair(Byte::from_pair(bytes, false), Byte::from_pair(bytes, true));
+  }
+}
+
+// A fragment of halves from a tile of bytes. `first` is the thread's first pair.
+template <class T, bool IsLeft, int RowBytes, class Byte>
+__device__ MmaFragment widen_fragment(const Byte* slot, unsigned first) {
+  MmaFragment widened;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const unsigned at =
+        shared_address(slot, first) + 8 * (IsLeft ? i % 2 * RowBytes + i / 2 : i / 2 * RowBytes + i % 2);
+    unsigned bytes;
+    asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bytes) : "r"(at) : "memory");
+    widened.word[i] = widen_pair<T, Byte>(bytes);
+  }
+  return widened;
 }
 
 // As one instruction. The compiler would take a plain load apart, and put another line's number on what it joins again.
@@ -55,15 +92,6 @@ __device__ MmaFragment to_fragment(const float (&upper)[N][2], const float (&low
   return {T::to_pair(upper[at][0], upper[at][1]), T::to_pair(lower[at][0], lower[at][1]),
           T::to_pair(upper[at + 1][0], upper[at + 1][1]), T::to_pair(lower[at + 1][0], lower[at + 1][1])};
 }
-
-template <class A, class B>
-struct IsSame {
-  static constexpr bool value = false;
-};
-template <class A>
-struct IsSame<A, A> {
-  static constexpr bool value = true;
-};
 
 // Adds to 16 x 16 sums.
 template <class T, class Sums, int N>
@@ -165,61 +193,4 @@ template <int Latest, class... Registers>
 __device__ void await_wgmma_but(Registers&... registers) {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Latest) : "memory");
   (pin_registers(registers), ...);
-}
-
-// Transposes 4 x 4 pairs within each quad, so that a thread has 8 neighbours.
-template <class T, class Wide, class Pairs>
-__device__ void transpose_quads(Wide& wide, const Pairs& pairs) {
-  T sums[sizeof pairs / sizeof(T)];
-  memcpy(sums, &pairs, sizeof pairs);
-#pragma unroll
-  for (int distance = 1; distance <= 2; ++distance) {
-    const bool is_high = threadIdx.x & distance;
-#pragma unroll
-    for (int i = 0; i < sizeof pairs / sizeof(T); ++i) {
-      if (i & 2 * distance) continue;
-      T &low = sums[i], &high = sums[i + 2 * distance];
-      const T got = __shfl_xor_sync(~0u, is_high ? low : high, distance);
-      low = is_high ? got : low;
-      high = is_high ? high : got;
-    }
-  }
-  memcpy(&wide, sums, sizeof pairs);
-}
-
-// Whether a score is more than `slack` above what its row subtracts.
-template <class T>
-__device__ bool outgrows_shift(const Max<T>& so_far, const Max<T>& shift, int slack) {
-  return so_far.value - shift.value > slack;
-}
-template <class T, int N>
-__device__ bool outgrows_shift(const Max<T> (&so_far)[N], const Max<T> (&shift)[N], int slack) {
-  bool outgrows = false;
-#pragma unroll
-  for (int i = 0; i < N; ++i) outgrows |= outgrows_shift(so_far[i], shift[i], slack);
-  return outgrows;
-}
-
-template <class Maxima>
-__device__ int must_shift(const Maxima& so_far, const Maxima& shift, int slack) {
-  return __ballot_sync(~0u, outgrows_shift(so_far, shift, slack)) != 0;
-}
-
-// Raises the shift to the row's maximum so far, and returns the factor for all that the old one has weighed.
-template <class T>
-__device__ T raise_shift(Max<T> so_far, Max<T>& shift) {
-  const T old = shift.value;
-  warp_merge<4, 1>(so_far);
-  shift.merge(so_far);
-  return quick_exp(old - shift.value);
-}
-
-template <class Sums, class T>
-__device__ void scale_sums(Sums& sums, T factor) {
-  sums.value *= factor;
-}
-template <class Sums, int N, class T>
-__device__ void scale_sums(Sums (&sums)[N], T factor) {
-#pragma unroll
-  for (Sums& entry : sums) scale_sums(entry, factor);
 }

@@ -189,10 +189,10 @@ class DotLowering {
   Block merge_splits() {
     const Coordinates::Joint tiles = main_.joint(results_);
     int64_t entries = 0;
-    const auto slot = [&](ScalarId id, const Index& split) {
-      const Index entry = sums_.joint(groups_of(id)).slot;
-      return ((tiles.block * splits_ + split) * (entry.max() + 1) + entry) * function_.launch.threads +
-             function_.thread;
+    const std::string threads = std::to_string(function_.launch.threads);
+    const auto share_of = [&](ScalarId id, const std::string& memory, const Index& split) {
+      const int64_t own = sums_.joint(groups_of(id)).slot.max() + 1;
+      return loops::Pointer{memory, (tiles.block * splits_ + split) * (own * function_.launch.threads)};
     };
     Block block;
     const auto publish = [&](ScalarId id, const Registers& registers) {
@@ -202,7 +202,9 @@ class DotLowering {
       const int64_t own = sums_.joint(groups_of(id)).slot.max() + 1;
       workspace += function_.launch.blocks * function_.launch.threads * own * accumulator_bytes(kernel_, kernel_[id]);
       entries += own;
-      append(block, for_entries(id, {loops::Publish{registers.at(sums_), memory, slot(id, main_[plan_.swept].block)}}));
+      block.push_back({Call{"publish_sums",
+                            {threads},
+                            {share_of(id, memory, main_[plan_.swept].block), loops::Variable{registers.name}}}});
       return memory;
     };
     std::map<ScalarId, std::string> partials;
@@ -225,7 +227,8 @@ class DotLowering {
       return loops::only({For{first, 0, splits_, at_once, For::kSerial, std::move(body)}});
     };
     const auto merge = [&](ScalarId id, const Registers& into) {
-      return for_entries(id, {loops::Merge{into.at(sums_), partials[id], slot(id, first + within), true}});
+      return loops::only(
+          {Call{"merge_sums", {threads}, {share_of(id, partials[id], first + within), loops::Variable{into.name}}}});
     };
     const std::vector<ScalarId> scaled = dots_.maximum ? dots_.maximum->scaled : std::vector<ScalarId>();
     Block plain;

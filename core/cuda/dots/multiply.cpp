@@ -155,12 +155,21 @@ class Multiplier {
     const int64_t of_warp = digits.group.tile() / digits.group.product(Binding::kWarp);
     const bool is_left = tile.own == plan_.rows;
     const Index lane = thread_ % kWarp;
-    Index own = digits.thread / digits.group.product(Binding::kThread) * of_warp + fragment * kFragmentExtent +
-                (is_left ? lane / 8 % 2 : lane / 16) * 8;
+    Index own = digits.thread / digits.group.product(Binding::kThread) * of_warp + fragment * kFragmentExtent;
+    Block block;
+    if (tile.type != type_) {
+      const InSlot from = staging_.element(tile, own + lane / kQuad, first_term + lane % kQuad * kPair, block);
+      block.push_back({Call{"widen_fragment",
+                            {std::string(name_of(type_)), text_of(is_left), std::to_string(tile.panel_width())},
+                            {from.slot, from.offset},
+                            Call::kNone,
+                            to}});
+      return block;
+    }
+    own = own + (is_left ? lane / 8 % 2 : lane / 16) * 8;
     Index depth = first_term + (is_left ? lane / 16 : lane / 8 % 2) * (kMaxAccessBytes / size_of(type_));
     Index& row = tile.is_transposed() ? depth : own;
     row = row + lane % 8;
-    Block block;
     const InSlot from = staging_.element(tile, own, depth, block);
     block.push_back(
         {Call{"load_fragment", {text_of(tile.is_transposed())}, {from.slot, from.offset}, Call::kNone, to}});

@@ -61,9 +61,14 @@ void choose_copies(const Kernel& kernel, const Schedule& schedule, OperandTile& 
   const AxisSet slow = schedule.tiling[tile.slow].axis_set();
   const auto is_copied = [&](ScalarId load) { return can_copy(kernel, load, fast.axes, fast.vector()); };
   const Scalar& value = kernel[tile.value];
-  tile.is_copied = value.op == Op::kLoad && value.storage_type() == tile.type && is_copied(tile.value);
-  tile.slots = !tile.is_swept ? 1 : tile.is_copied ? schedule.stages : std::min(kComputedSlots, schedule.stages);
-  if (tile.is_copied || !tile.is_swept || schedule.stages == 1) return;
+  if (value.op == Op::kLoad && value.storage_type() == tile.type && is_copied(tile.value)) tile.copied = tile.value;
+  const std::optional<ScalarId> bytes = bytes_behind(kernel, tile.value, tile.type);
+  if (bytes && fast.vector() == kMaxAccessBytes && schedule.instruction == Instruction::kMma && is_copied(*bytes)) {
+    tile.copied = bytes;
+    tile.type = kernel[*bytes].storage_type();
+  }
+  tile.slots = !tile.is_swept ? 1 : tile.is_copied() ? schedule.stages : std::min(kComputedSlots, schedule.stages);
+  if (tile.is_copied() || !tile.is_swept || schedule.stages == 1) return;
   // The others are small, and found in L1.
   for (const ScalarId load : plain_loads_of(kernel, tile.value)) {
     if ((kernel[load].axes & slow) != 0 && is_copied(load)) tile.prefetched.push_back({load});
@@ -129,6 +134,14 @@ std::vector<ScalarId> plain_loads_of(const Kernel& kernel, ScalarId value) {
       loads.insert(loads.begin(), id);
   }
   return loads;
+}
+
+std::optional<ScalarId> bytes_behind(const Kernel& kernel, ScalarId value, DType type) {
+  const auto widens = [&](const Scalar& cast) { return is_float(cast.dtype) && size_of(cast.storage_type()) > 1; };
+  while (kernel[value].op == Op::kCast && widens(kernel[value])) value = kernel[value].operands[0];
+  const DType stored = kernel[value].storage_type();
+  const bool is_bytes = kernel[value].op == Op::kLoad && size_of(stored) == 1 && stored != DType::kBool;
+  return is_bytes && is_half(type) ? std::optional(value) : std::nullopt;
 }
 
 bool can_copy(const Kernel& kernel, ScalarId load, const std::vector<int>& axes, int lanes) {

@@ -33,6 +33,7 @@ struct PrefetchedLoad {
 // An operand in shared memory. Groups are positions in the tiling.
 struct OperandTile {
   ScalarId value = 0;
+  // The dot's, or that of a load of bytes which only its fragments widen.
   DType type = DType::kF32;
   // Its rows or columns, and its terms.
   int own = 0;
@@ -46,14 +47,15 @@ struct OperandTile {
   const Tiling* layout = nullptr;
   // Whether each turn of the sweep has another.
   bool is_swept = true;
-  // If not, threads compute it.
-  bool is_copied = false;
+  // The load that it is a copy of. Without one, threads compute it.
+  std::optional<ScalarId> copied;
   std::vector<PrefetchedLoad> prefetched;
   int slots = 1;
   int64_t offset = 0;
 
   int elements() const { return height * width; }
   int panel_width() const { return swizzle > 0 ? swizzle / size_of(type) : width; }
+  bool is_copied() const { return copied.has_value(); }
   bool is_transposed() const { return fast == own; }
 };
 
@@ -78,6 +80,8 @@ DotPlan plan_dots(const Kernel& kernel, const Schedule& schedule);
 
 // The loads at plain indices that a value is made of.
 std::vector<ScalarId> plain_loads_of(const Kernel& kernel, ScalarId value);
+// The load of bytes, if a half operand is nothing but that.
+std::optional<ScalarId> bytes_behind(const Kernel& kernel, ScalarId value, DType type);
 // Whether vectors of so many lanes along some axes are each one asynchronous copy of a load.
 bool can_copy(const Kernel& kernel, ScalarId load, const std::vector<int>& axes, int lanes);
 

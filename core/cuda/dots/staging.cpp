@@ -151,9 +151,9 @@ Block Staging::copy(const Coordinates& dealt, ScalarId load, const InSlot& to) c
 Block Staging::copy_by_threads(const OperandTile& tile) const {
   const Coordinates dealt = coordinates_of(tile);
   Block step;
-  if (tile.is_copied) {
+  if (tile.is_copied()) {
     const InSlot to = vector_of(tile, dealt, step);
-    append(step, copy(dealt, tile.value, to));
+    append(step, copy(dealt, *tile.copied, to));
   }
   for (const PrefetchedLoad& raw : tile.prefetched)
     append(step, copy(dealt, raw.load, own_slot(tile, dealt, raw.load)));
@@ -232,7 +232,7 @@ Block Staging::compute(const OperandTile& tile) const {
 Block Staging::compute(bool swept) {
   Block block;
   for (const OperandTile& tile : plan_.tiles) {
-    if (tile.is_swept == swept && !tile.is_copied) append(block, compute(tile));
+    if (tile.is_swept == swept && !tile.is_copied()) append(block, compute(tile));
   }
   if (swept && schedule_.instruction == Instruction::kWgmma && !schedule_.has_tensor_copies)
     block.push_back({Call{"fence_async_proxy"}});

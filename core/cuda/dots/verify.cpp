@@ -81,7 +81,7 @@ void check_tile(const Kernel& kernel, const Schedule& schedule, const OperandTil
           "the swizzle of {} must be 32, 64 or 128, and divide its rows of {} bytes", name, tile.width * bytes);
   if (!schedule.has_tensor_copies) return;
   std::vector<int> axes;
-  require(tile.is_copied && tile.height <= kMaxTensorTile &&
+  require(tile.is_copied() && tile.height <= kMaxTensorTile &&
               tensor_map_of(kernel, tile.value, schedule.tiling[tile.fast].axes, schedule.tiling[tile.slow].axes, axes),
           "a tensor copy needs {} to be a plain load, with aligned strides and a tile of at most {} rows", name,
           kMaxTensorTile);

@@ -57,3 +57,4 @@ unsigned atomicAdd(unsigned*, unsigned);
 #include "core/cuda/device/random.h"
 #include "core/cuda/device/tensor_cores.h"
 #include "core/cuda/device/tile_copies.h"
+#include "core/cuda/device/tile_sums.h"
