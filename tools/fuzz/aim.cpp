@@ -118,7 +118,9 @@ class Aimer {
       try_setting("tasks", std::to_string(random_.among({2, 3, 5, 16, 64})), current);
     if (target_.cpu == InstructionSet::kPortable)
       try_setting("vector width", std::to_string(random_.among({4, 8, 16, 16})), current);
-    for (int left = random_.among({0, 0, 1, 2, 3, 4, 6, 8}); left > 0 && !current.kernels.empty(); --left) {
+    // The many decisions of a product depend on each other, so most of its overrides are refused.
+    const int tries = std::ranges::count(trial_.graph.nodes, Op::kMatmul, &Node::op) > 0 ? 3 : 1;
+    for (int left = tries * random_.among({0, 0, 1, 2, 3, 4, 6, 8}); left > 0 && !current.kernels.empty(); --left) {
       const Decision decision = *random_.among(decisions_of(current));
       try_setting(decision.name, other_value(decision), current);
     }
@@ -128,16 +130,13 @@ class Aimer {
     if (const std::optional<int> number = parse_number<int>(decision.value)) {
       const int near = random_.among({*number / 2, *number * 2, *number - 1, *number + 1, *number + kWarp});
       const bool is_long = decision.name == "unroll" && near > kLongUnroll;
+      if (decision.name.starts_with("tile ") && random_.percent(50))
+        return std::to_string(random_.among({16, 32, 48, 64, 64, 96, 128, 128, 256}));
       return std::to_string(!is_long && random_.percent(50) ? near : random_.among({1, 2, 2, 3, 4, 5, 8, 16}));
     }
-    const std::string prefix = decision.name + " = ";
-    std::vector<std::string> values;
-    for (const Site* site : all_sites()) {
-      if (site->text.starts_with(prefix) && site->text != prefix + decision.value)
-        values.push_back(site->text.substr(prefix.size()));
-    }
-    std::ranges::sort(values);
-    return values.empty() ? decision.value : random_.among(values);
+    std::vector<std::string_view> values = decision.choices;
+    std::erase(values, decision.value);
+    return values.empty() ? decision.value : std::string(random_.among(values));
   }
 
   void try_setting(std::string name, const std::string& value, Plan& current) {
