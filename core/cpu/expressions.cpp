@@ -108,7 +108,7 @@ std::string Expressions::in_lane(const Index& index) { return text(with_subscrip
 std::string Expressions::is_active(Mask mask) {
   for (Condition& condition : mask) condition.index = with_subscripts(condition.index);
   if (tail_.empty()) return mask.empty() ? "" : text(mask);
-  return fmt::format("{} < {}{}", text(lane_), tail_, mask.empty() ? "" : " && " + text(mask));
+  return fmt::format("{} < {}{}", text(lane_), bracketed(tail_), mask.empty() ? "" : " && " + text(mask));
 }
 
 std::optional<std::pair<Index, Size>> Expressions::as_ramp(const Index& index) const {
