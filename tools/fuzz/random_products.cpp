@@ -26,7 +26,8 @@ Products::Products(Sketch& sketch, std::function<Value(Value)> alter)
     : sketch_(sketch),
       random_(sketch.random),
       alter_(std::move(alter)),
-      granule_(random_.among({1, 1, 8, 8, 16, 64})) {}
+      granule_(random_.among({1, 1, 8, 8, 16, 64})),
+      widens_(random_.percent(25)) {}
 
 Size Products::extent(int64_t least, int64_t most) {
   const int64_t value = awkward_extent(random_, least, most);
@@ -82,6 +83,10 @@ Value Products::stored(const Shape& shape, DType dtype) {
 Value Products::matrix(Shape batches, const Size& height, const Size& width, DType dtype) {
   using enum DType;
   const Shape shape = with_matrix(std::move(batches), height, width);
+  if (widens_ && size_of(dtype) >= 4) {
+    const DType narrow = random_.percent(15) ? sketch_.any_type() : is_float(dtype) ? kF16 : kI8;
+    return cast(stored(shape, narrow), dtype);
+  }
   if (!is_float(dtype) || is_f8(dtype) || random_.percent(88)) {
     const Value given = stored(shape, dtype);
     return random_.percent(12) ? alter_(given) : given;

@@ -40,6 +40,8 @@ class Products {
   std::function<Value(Value)> alter_;
   // Most extents are multiples of this, since only whole vectors take the fast paths.
   int64_t granule_;
+  // Whether wide operands are stored in narrow types, so that tensor cores may take them after all.
+  bool widens_;
 };
 
 }  // namespace kerf::fuzz

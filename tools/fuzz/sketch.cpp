@@ -61,7 +61,7 @@ Sketch::Sketch(Random& random, Focus focus) : random(random), usual_type_(any_ty
     new_input(first_shape(), usual_type_);
   } else if (random.percent(55)) {
     // Tensor cores have the most ways to go wrong.
-    usual_type_ = random.among({kF16, kF16, kF16, kBF16, kBF16, kI8});
+    usual_type_ = random.among({kF16, kF16, kF16, kF16, kBF16, kBF16, kBF16, kI8, kI32});
   }
 }
 
