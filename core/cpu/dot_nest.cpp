@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/kernel/accumulators.h"
+#include "core/loops/passes.h"
 #include "core/loops/vectorize.h"
 
 namespace kerf::cpu {
@@ -76,6 +77,11 @@ int64_t DotNest::packed_elements(const DotOperand& operand) const {
 
 int64_t DotNest::turned_width(const DotOperand& operand) const {
   return operand.panel > 0 ? operand.panel : kLineElements;
+}
+
+int64_t DotNest::additions(int64_t terms) const {
+  const int64_t tile = sides[kSwept].tile;
+  return ceil_div(terms, tile) * (outer.empty() || outer[0].is_along ? 1 : ceil_div(tile, loops::kMaxChain));
 }
 
 int64_t DotNest::stack_bytes(const Kernel& kernel) const {

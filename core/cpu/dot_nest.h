@@ -54,6 +54,8 @@ struct DotNest {
   // The elements of a packed tile, and of the piece of it that is computed before it is turned over.
   int64_t packed_elements(const DotOperand& operand) const;
   int64_t turned_width(const DotOperand& operand) const;
+  // How often so many terms of the sweep add a block's sums to a result.
+  int64_t additions(int64_t terms) const;
   int64_t stack_bytes(const Kernel& kernel) const;
 
   // Oriented as the schedule is.

@@ -13,8 +13,6 @@ using loops::For;
 
 constexpr int kRows = DotNest::kRows, kSwept = DotNest::kSwept, kColumns = DotNest::kColumns;
 constexpr int kLineBytes = 64;
-// How far ahead a block fetches the rows of an operand that it reads in place.
-constexpr int kBytesAhead = 512;
 
 const char* name_of_position(int side) {
   return side == kRows ? "row" : side == kSwept ? "swept" : side == kColumns ? "column" : "term";
@@ -52,7 +50,11 @@ void DotTiles::add_tile_grid(const std::string& name, const Tiling& tiling, cons
       Span& span = spans_[side] = {new_variable(names_, own.group.name + "_start", own.extent, own.group.tile()),
                                    new_variable(names_, own.group.name + "_length", own.group.tile() + 1)};
       block.push_back({loops::Let{span.start, own.tile_start}});
-      block.push_back({loops::Clip{span.length, own.extent + span.start * -1, own.group.tile()}});
+      if (side == kColumns && divides(own.group.tile(), own.extent)) {
+        span.length = own.group.tile();
+      } else {
+        block.push_back({loops::Clip{span.length, own.extent + span.start * -1, own.group.tile()}});
+      }
     }
     append(block, walk(digits(0), names_, with(any.coordinates[0].position, digits(0).position, make_body())));
     return block;
@@ -81,7 +83,7 @@ Block DotTiles::for_rows(const Walk& walk, Block row) const {
   return repeated(walk.row, span.length, 1, with(walk.coordinates[1].position, span.start + walk.row, std::move(row)));
 }
 
-Block DotTiles::along_row(const Walk& walk, Body body) {
+Block DotTiles::along_row(const Walk& walk, Body body, bool unrolls) {
   const Span& span = spans_[walk.fast];
   const AxisSet axes = walk.coordinates.axes_of({2});
   const auto visible = scope_.registers;
@@ -101,13 +103,20 @@ Block DotTiles::along_row(const Walk& walk, Body body) {
   const Block step = with(walk.coordinates[2].position, span.start + walk.column, std::move(code.step));
 
   if (walk.lane == 0) {
-    block.push_back({loops::If{{}, with(walk.column, 0, step)}});
-  } else if (divides(dots_.lanes, walk.coordinates[2].extent)) {
-    append(block, repeated(walk.column, span.length, dots_.lanes, step));
+    append(block, with(walk.column, 0, step));
+    return loops::only({loops::If{{}, std::move(block)}});
+  }
+  const bool has_tail = !divides(dots_.lanes, walk.coordinates[2].extent);
+  const Index vectors = span.length / dots_.lanes;
+  const Index whole = has_tail ? vectors * dots_.lanes : span.length;
+  if (unrolls && dots_.sides[walk.fast].tile <= kMaxUnrolled * dots_.lanes) {
+    const Index vector = new_variable(names_, "u", kMaxUnrolled);
+    block.push_back({For{vector, 0, vectors, 1, For::kUnrolled, with(walk.column, vector * dots_.lanes, step)}});
   } else {
-    const Index whole = span.length / dots_.lanes * dots_.lanes;
-    const Index rest = span.length % dots_.lanes;
     append(block, repeated(walk.column, whole, dots_.lanes, step));
+  }
+  if (has_tail) {
+    const Index rest = span.length % dots_.lanes;
     Block tail = loops::only({For{walk.lane, 0, rest, 1, For::kLanes, step}});
     append(block, loops::guarded({{rest, 1, false}}, with(walk.column, whole, std::move(tail))));
   }
@@ -167,7 +176,10 @@ DotTiles::Tile DotTiles::pack(const DotOperand& operand, Block& block) {
   Place place = place_in(tile, walk, dtype);
   if (operand.panel > 0)
     place.offset = place.offset + walk.column / operand.panel * (operand.panel * dots_.sides[operand.slow].tile);
-  append(block, for_rows(walk, along_row(walk, {.writes = {{operand.id, place}}})));
+  // Unrolled, each load of a short run has a stride that the hardware can follow down the rows.
+  const bool is_copy =
+      load_in_place(kernel_, operand.id, dots_.sides[operand.slow], dots_.sides[operand.fast]).has_value();
+  append(block, for_rows(walk, along_row(walk, {.writes = {{operand.id, place}}}, /*unrolls=*/is_copy)));
   return tile;
 }
 
@@ -191,59 +203,76 @@ Block DotTiles::pack_turned(const DotOperand& operand, const Tile& packed) {
     append(block, for_rows(walk, along_row(walk, {.writes = {{operand.id, place_in(from, walk, value.dtype)}}})));
     spans_[operand.fast] = whole;
   }
-  block.push_back({loops::Call{"transpose",
-                               {},
+  block.push_back({loops::Call{"turn_runs",
+                               {std::to_string(width)},
                                {block_of(operand, packed, first), Index(packed.stride), from.corner, Index(from.stride),
                                 runs, spans_[operand.slow].length}}});
   return repeated(first, whole.length, width, std::move(block));
 }
 
-loops::Statement DotTiles::multiply_block(const TileProduct& product, const Tile& result, const Tile& left,
-                                          const Index& row, const Index& column, const Index& earlier) {
+loops::Call DotTiles::multiply_block(const TileProduct& product, const Tile& result, const Tile& left, const Index& row,
+                                     const Index& column, const Index& earlier) const {
   const DotOperand& operand = dots_.operands[product.right];
   const Tile& right = operand_tiles_[product.right];
   const Side& wide = dots_.sides[product.wide];
-  const bool fetches = schedule_.prefetch >= 0 && !operand.is_packed;
-  loops::Call call{product.is_along ? "multiply_along" : "multiply_across",
-                   {std::to_string(dots_.sides[kRows].unroll), std::to_string(wide.unroll)},
-                   {result.at(row, column), Index(result.stride), left.at(row), Index(left.stride),
-                    product.is_along ? right.at(column) : block_of(operand, right, column), Index(right.stride),
-                    spans_[kRows].length + row * -1, spans_[product.wide].length + column * -1,
-                    spans_[product.summed].length, earlier}};
-  if (product.is_along) {
-    call.template_arguments.push_back(fmt::to_string(fetches));
-  } else {
-    // A mask may end a tile of scores at any vector.
-    const bool is_ragged = product.wide == kSwept || !divides(operand.panel, kernel_.extent(wide.axes));
-    call.template_arguments.push_back(fmt::to_string(is_ragged));
-    call.template_arguments.push_back(std::to_string(fetches ? kBytesAhead / size_of(product.dot.type) : 0));
-  }
-  return {std::move(call)};
+  // A mask may end a tile of scores at any vector.
+  const bool is_ragged = product.wide == kSwept || !divides(wide.unroll * dots_.lanes, kernel_.extent(wide.axes));
+  return {"multiply_block",
+          {product.is_along ? "Lanes::kAlong"
+           : is_ragged      ? "Lanes::kRagged"
+                            : "Lanes::kAcross",
+           std::to_string(dots_.sides[kRows].unroll), std::to_string(wide.unroll),
+           fmt::to_string(operand.is_packed && !product.is_along)},
+          {result.at(row, column), Index(result.stride), left.at(row), Index(left.stride),
+           product.is_along ? right.at(column) : block_of(operand, right, column), Index(right.stride),
+           spans_[kRows].length + row * -1, spans_[product.wide].length + column * -1, spans_[product.summed].length,
+           earlier}};
 }
 
-// What the operand is packed from: of the next turn of the sweep, or else of the next task's first.
-Block DotTiles::prefetch_next_tile(const DotOperand& operand, const Index& turn, int64_t turns) {
+// Of the largest tensor that the operand is packed from: the tile of the next turn of the sweep, or else of the next
+// task's first.
+std::optional<DotTiles::Lines> DotTiles::lines_of_next_tile(const DotOperand& operand, Block& block) {
   const int slow = operand.is_turned ? operand.fast : operand.slow;
   const int fast = operand.is_turned ? operand.slow : operand.fast;
   const int other = slow == kSwept ? fast : slow;
-  const Index next = spans_[kSwept].start + dots_.sides[kSwept].tile;
-  loops::If choice{{{next + swept_end_ * -1, 0}}};
+  const auto bytes_of = [&](const StridedLoad& load) { return size_of(kernel_[load.id].storage_type()); };
+  std::optional<StridedLoad> largest;
   for (const ScalarId id : loads_of(kernel_, operand.id)) {
     const std::optional<StridedLoad> load = strided_load(kernel_, id, dots_.sides[slow], dots_.sides[fast]);
-    if (!load || !same(load->fast_stride, 1) || same(load->slow_stride, 0)) continue;
-    const int64_t run = dots_.sides[fast].tile;
-    const int64_t lines = dots_.sides[slow].tile * ceil_div(run * size_of(kernel_[id].storage_type()), kLineBytes);
-    const auto fetch = [&](const Index& swept, const Index& across) {
-      return loops::Call{"prefetch_share",
-                         {std::to_string(run)},
-                         {corner_of(id, kSwept, swept, other, across), Index(load->slow_stride), dots_.sides[slow].tile,
-                          Size::symbol("share", ceil_div(lines, turns)), turn}};
-    };
-    choice.body.push_back({fetch(next, spans_[other].start)});
-    if (other == kColumns)
-      choice.otherwise.push_back({fetch(swept_begin_, spans_[other].start + dots_.sides[other].tile)});
+    if (load && same(load->fast_stride, 1) && !same(load->slow_stride, 0) &&
+        (!largest || bytes_of(*load) > bytes_of(*largest)))
+      largest = load;
   }
-  return choice.body.empty() ? Block() : loops::only({std::move(choice)});
+  if (!largest) return std::nullopt;
+
+  const int64_t depth = dots_.sides[kSwept].tile;
+  Index swept = spans_[kSwept].start + depth;
+  Index across = spans_[other].start;
+  if (other == kColumns) {
+    const Index goes_on = new_variable(names_, "goes_on", 2);
+    const Index ahead = new_variable(names_, "ahead", swept_end_.max() + 1);
+    block.push_back({loops::Clip{goes_on, swept_end_ + (spans_[kSwept].start + spans_[kSwept].length) * -1, 1}});
+    block.push_back(
+        {loops::Clip{ahead, swept + swept_begin_ * -1, goes_on * kernel_.extent(dots_.sides[kSwept].axes)}});
+    swept = swept_begin_ + ahead;
+    across = across + (goes_on * -1 + 1) * dots_.sides[other].tile;
+  }
+  const int64_t period = ceil_div(dots_.sides[fast].tile * bytes_of(*largest), kLineBytes);
+  return Lines{corner_of(largest->id, kSwept, swept, other, across), largest->slow_stride * bytes_of(*largest),
+               kLineBytes, period,
+               period * std::min(dots_.sides[slow].tile, kernel_.extent(dots_.sides[slow].axes).value())};
+}
+
+// The runs of an operand in place that the next block of columns reads, side by side.
+DotTiles::Lines DotTiles::lines_of_next_block(const TileProduct& product, const Index& column) const {
+  const DotOperand& operand = dots_.operands[product.right];
+  const Tile& right = operand_tiles_[product.right];
+  const Side& summed = dots_.sides[product.summed];
+  const Side& wide = dots_.sides[product.wide];
+  const int bytes = size_of(kernel_[load_in_place(kernel_, operand.id, wide, summed)->id].storage_type());
+  const int64_t terms = std::min(summed.tile, kernel_.extent(summed.axes).value());
+  return {right.at(column + wide.unroll), kLineBytes, right.stride * bytes, wide.unroll,
+          wide.unroll * ceil_div(terms * bytes, kLineBytes)};
 }
 
 Block DotTiles::multiply(const std::vector<TileProduct>& products, const std::vector<Tile>& results,
@@ -254,23 +283,38 @@ Block DotTiles::multiply(const std::vector<TileProduct>& products, const std::ve
   const int width = wide.unroll * (products[0].is_along ? 1 : dots_.lanes);
   const Index row = new_variable(names_, "i", rows.tile, rows.unroll);
   const Index column = new_variable(names_, "j", wide.tile, width);
-  const auto blocks = [&](const Side& side, int step) {
-    return ceil_div(std::min(side.tile, kernel_.extent(side.axes).value()), step);
-  };
-  const Index turn = row / rows.unroll * Size::symbol("blocks", blocks(wide, width)) + column / width;
+  const int64_t passes = ceil_div(std::min(rows.tile, kernel_.extent(rows.axes).value()), rows.unroll);
+  const int64_t blocks = ceil_div(std::min(wide.tile, kernel_.extent(wide.axes).value()), width);
 
+  Block ahead;
   Block block;
   for (size_t at = 0; at < products.size(); ++at) {
     const TileProduct& product = products[at];
     const DotOperand& right = dots_.operands[product.right];
-    if (schedule_.prefetch >= 0 && right.is_packed)
-      append(block, prefetch_next_tile(right, turn, blocks(rows, rows.unroll) * blocks(wide, width)));
-    block.push_back(multiply_block(product, results[at], product.left < 0 ? scores[at] : operand_tiles_[product.left],
-                                   row, column, earlier));
+    loops::Call call = multiply_block(
+        product, results[at], product.left < 0 ? scores[at] : operand_tiles_[product.left], row, column, earlier);
+    const auto fetch = [&](const Lines& lines, const Index& turn, int64_t turns) {
+      const Size share = Size::symbol("lines", ceil_div(lines.count, turns));
+      call.template_arguments.push_back(std::to_string(lines.period));
+      call.arguments.insert(call.arguments.end(), {lines.from, Index(lines.outer_step), Index(lines.inner_step),
+                                                   turn * share, turn * share + share});
+    };
+    if (schedule_.prefetch >= 0 && right.is_packed) {
+      if (const std::optional<Lines> lines = lines_of_next_tile(right, ahead))
+        fetch(*lines, row / rows.unroll * Size::symbol("blocks", blocks) + column / width, passes * blocks);
+    } else if (schedule_.prefetch >= 0 && product.is_along) {
+      fetch(lines_of_next_block(product, column), row / rows.unroll, passes);
+    }
+    block.push_back({std::move(call)});
   }
-  // A block's rows of the left operand stay in the first-level cache, while the right one streams by.
-  block = repeated(column, spans_[products[0].wide].length, width, std::move(block));
-  return repeated(row, spans_[kRows].length, rows.unroll, std::move(block));
+  const auto down = [&](Block body) { return repeated(row, spans_[kRows].length, rows.unroll, std::move(body)); };
+  const auto across = [&](Block body) {
+    return repeated(column, spans_[products[0].wide].length, width, std::move(body));
+  };
+  // What comes from memory is used up while it is in the first-level cache. A packed tile streams from the second.
+  append(ahead,
+         dots_.operands[products[0].right].is_packed ? down(across(std::move(block))) : across(down(std::move(block))));
+  return ahead;
 }
 
 }  // namespace kerf::cpu

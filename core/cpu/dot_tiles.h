@@ -43,7 +43,7 @@ class DotTiles : protected TaskLowering {
   Walk walk_of(int slow, int fast, bool has_vectors = true);
   loops::Block for_rows(const Walk& walk, loops::Block row) const;
   // Runs a body along one row, with what does not vary ahead of the loop.
-  loops::Block along_row(const Walk& walk, Body body);
+  loops::Block along_row(const Walk& walk, Body body, bool unrolls = false);
   static Place place_in(const Tile& tile, const Walk& walk, DType dtype);
   Tile declare_tile(ScalarId id, std::string_view suffix, int64_t rows, int side, loops::Block& block);
 
@@ -62,13 +62,23 @@ class DotTiles : protected TaskLowering {
   Index swept_end_;
 
  private:
+  // To be fetched ahead, as device/dots.h counts them.
+  struct Lines {
+    loops::Pointer from;
+    Size outer_step;
+    Size inner_step;
+    int64_t period = 0;
+    int64_t count = 0;
+  };
+
   loops::Pointer corner_of(ScalarId load, int slow, const Index& down, int fast, const Index& along);
   Tile pack(const DotOperand& operand, loops::Block& block);
   loops::Block pack_turned(const DotOperand& operand, const Tile& packed);
   loops::Pointer block_of(const DotOperand& operand, const Tile& tile, const Index& first) const;
-  loops::Statement multiply_block(const TileProduct& product, const Tile& result, const Tile& left, const Index& row,
-                                  const Index& column, const Index& earlier);
-  loops::Block prefetch_next_tile(const DotOperand& operand, const Index& turn, int64_t turns);
+  loops::Call multiply_block(const TileProduct& product, const Tile& result, const Tile& left, const Index& row,
+                             const Index& column, const Index& earlier) const;
+  std::optional<Lines> lines_of_next_tile(const DotOperand& operand, loops::Block& block);
+  Lines lines_of_next_block(const TileProduct& product, const Index& column) const;
 
   std::vector<Tile> operand_tiles_;
   // Before those of the walks, which all use the same few.

@@ -97,11 +97,11 @@ void check_chains(const Kernel& kernel, const Schedule& schedule, const DotNest&
   const Group& swept = schedule.tiling[schedule.swept];
   require((nest.parts - 1) * nest.share < kernel.elements(nest.dots.swept), "a task of '{}' would have no tile",
           swept.name);
-  const bool has_lanes = nest.outer.empty() || nest.outer[0].is_along;
+  const bool has_lanes = !nest.dots.statistics.empty() || nest.outer[0].is_along;
   require(
-      swept.tile() / (has_lanes ? nest.lanes : 1) <= loops::kMaxChain && nest.share / swept.tile() <= loops::kMaxChain,
-      "for accuracy, a tile of '{0}' has at most {1} terms for a lane, and a task at most {1} tiles", swept.name,
-      loops::kMaxChain);
+      (!has_lanes || swept.tile() / nest.lanes <= loops::kMaxChain) && nest.additions(nest.share) <= loops::kMaxChain,
+      "for accuracy, a tile of '{0}' has at most {1} terms for a lane, and a task adds to a result at most {1} times",
+      swept.name, loops::kMaxChain);
 }
 
 }  // namespace

@@ -18,24 +18,40 @@ namespace {
 
 using enum Binding;
 
-// So many rows fit one block, so nothing would read a packed operand again.
+// The constants were measured on Zen 3.
+
+// Up to so many rows, reading the right operand in place beats packing it.
 constexpr int kFewRows = 8;
-// With two vectors, the sums take 12 of AVX2's 16 registers, and hide the latency of both multipliers.
+// The sums of such blocks take 12 of AVX2's 16 registers, and hide the latency of both multipliers.
 constexpr int kBlockRows = 6;
-// The right operand is packed once for so many rows, which then takes about 2% of the time.
-constexpr int kTileRows = 256;
-constexpr int kTileColumns = 128;
+constexpr int kFewBlockRows = 4;
+// With more, packing takes too little of the time for its misses to matter.
+constexpr int kMostFetchingRows = 192;
+
+// The extents of a tile, or of a block.
+struct Extents {
+  int64_t height = 1;
+  int64_t width = 1;
+  int64_t depth = 1;
+};
+
+// Where the left operand is in place, narrow tiles cost nothing, and deep ones read it in long runs. The right one's
+// tile and the next should fit a core's cache together.
+constexpr Extents kDeepTile{.height = 512, .width = 64, .depth = 768};
+// Each operand is packed once for each tile of the other's side.
+constexpr Extents kSquareTile{.height = 256, .width = 256, .depth = 256};
 // Scores, and the keys and values of their tile, should stay near the first-level cache.
-constexpr int kScoreRows = 96;
-constexpr int kScoreColumns = 256;
-// An operand that is read in place with a row for each term has as many streams as a tile has terms.
-constexpr int kStreamedTerms = 16;
-constexpr int kStreamedColumns = 1024;
+constexpr Extents kScoreTile{.height = 96, .width = kMaxInnerTerms, .depth = 256};
+// One core reaches the speed of memory only with about eight long streams, here one for each term.
+constexpr Extents kStreamedTile{.height = kFewRows, .width = 4096, .depth = 8};
+// And here one for each column of a block. Its depth is the longest chain.
+constexpr int kSummedColumns = 96;
+
 // Smaller tiles cost more than idle threads would, on all but the largest machines.
 constexpr int64_t kEnoughTasks = 16;
-constexpr int kLeastTileColumns = 64;
+constexpr int kLeastTileSide = 32;
 // A part writes its tile and another task reads it, which this many terms must pay for.
-constexpr int64_t kLeastTermsPerPart = 512;
+constexpr int64_t kLeastTermsPerPart = 256;
 
 Group group_of(std::string name, AxisSet axes, std::vector<Digit> digits) {
   std::erase_if(digits, [](const Digit& digit) { return digit.extent == 1; });
@@ -56,13 +72,6 @@ bool lies_along(const Kernel& kernel, ScalarId id, AxisSet first, AxisSet second
   return balance > 0;
 }
 
-// The extents of a tile, or of a block.
-struct Extents {
-  int64_t height = 1;
-  int64_t width = 1;
-  int64_t depth = 1;
-};
-
 class MatmulScheduler {
  public:
   MatmulScheduler(const Problem& problem, Dots dots, Decisions& decisions)
@@ -77,13 +86,14 @@ class MatmulScheduler {
   Schedule schedule() {
     if (!is_nested()) choose_wide_side();
     choose_block();
+    choose_packing();
     const Extents usual = usual_tile();
     tile_.height = decisions_.choose("tile height", usual.height, because<"there are {} rows">(rows()));
     tile_.width = decisions_.choose("tile width", usual.width, because<"there are {} columns">(columns()));
     tile_.depth = decisions_.choose("tile depth", usual.depth, because<"a sum has {} terms">(terms()));
     choose_splits();
     Schedule schedule = tiled();
-    choose_packing(schedule);
+    add_keeps(schedule);
     choose_prefetch(schedule);
     return schedule;
   }
@@ -96,6 +106,12 @@ class MatmulScheduler {
   int64_t terms() const { return kernel_.elements(dots_.swept); }
   bool has_few_rows() const { return rows() <= kFewRows; }
 
+  // Of the right operand.
+  bool is_contiguous_along_terms() const {
+    return lies_along(kernel_, first_dot().right, kernel_[first_dot().id].reduced,
+                      is_nested() ? dots_.swept : dots_.columns);
+  }
+
   void choose_wide_side() {
     const bool swaps = columns() <= kFewRows && rows() > columns();
     if (decisions_.choose_among<"wide side", "columns", "rows">(
@@ -107,38 +123,71 @@ class MatmulScheduler {
 
   void choose_block() {
     const Scalar& first = kernel_[first_dot().id];
-    const bool along = has_few_rows() && kernel_.elements(first.reduced) >= lanes_ &&
-                       lies_along(kernel_, first_dot().right, first.reduced, is_nested() ? dots_.swept : dots_.columns);
+    const bool along = has_few_rows() && kernel_.elements(first.reduced) >= lanes_ && is_contiguous_along_terms();
     is_along_ = decisions_.choose_among<"lanes", "along", "across">(
                     along ? "along" : "across",
                     because<"only for at most {} rows do the lanes follow the right operand">(kFewRows)) == "along";
     const int registers =
         (set_ == InstructionSet::kAvx512 ? 32 : 16) / std::max(lanes_ * size_of(first.dtype) / vector_bytes(set_), 1);
-    block_.height = decisions_.choose("block height", has_few_rows() ? rows() : kBlockRows,
+    block_.height = decisions_.choose("block height",
+                                      has_few_rows() ? ceil_div(rows(), ceil_div(rows(), kFewBlockRows)) : kBlockRows,
                                       because<"there are {} registers for vectors">(registers));
-    // Each vector of the right operand takes a register too, and the left one takes another.
-    const int64_t fitting = std::clamp<int64_t>((registers - 1) / (block_.height + 1), 1, kMaxUnrolled);
-    block_.width = decisions_.choose("block width", std::bit_floor<uint64_t>(fitting),
-                                     because<"{} rows leave registers for {} vectors">(block_.height, fitting));
+    // Each vector of the right operand that several rows use takes a register too, and the left one takes another.
+    const int64_t fitting =
+        std::clamp<int64_t>((registers - 1) / (block_.height + (block_.height > 1 ? 1 : 0)), 1, kMaxUnrolled);
+    // Across, a block should divide the usual extents.
+    block_.width =
+        decisions_.choose("block width", is_along_ && !is_nested() ? fitting : std::bit_floor<uint64_t>(fitting),
+                          because<"{} rows leave registers for {} vectors">(block_.height, fitting));
+  }
+
+  // What cannot be read in place is packed in any case.
+  void choose_packing() {
+    const bool is_converted = is_narrow(first_dot().type) && !is_along_;
+    packs_left_ = decisions_.choose_among<"left operand", "packed", "in_place">(
+                      is_converted || has_few_rows() ? "packed" : "in_place",
+                      because<"it has {} rows of {}">(rows(), name_of(first_dot().type))) == "packed";
+    packs_right_ = decisions_.choose_among<"right operand", "packed", "in_place">(
+                       has_few_rows() ? "in_place" : "packed", because<"{} rows read it">(rows())) == "packed";
+  }
+
+  DotNest trial() const {
+    Schedule schedule = tiled();
+    add_keeps(schedule);
+    return {kernel_, schedule, found_};
+  }
+
+  Extents tile_for_operands() const {
+    if (is_nested()) return kScoreTile;
+    const DotNest nest = trial();
+    const auto is_packed = [&](int TileProduct::*operand) {
+      return std::ranges::any_of(nest.outer,
+                                 [&](const TileProduct& one) { return nest.operands[one.*operand].is_packed; });
+    };
+    if (is_along_) return {kFewRows, is_packed(&TileProduct::right) ? 1 : kSummedColumns, loops::kMaxChain * lanes_};
+    if (!is_packed(&TileProduct::right)) return kStreamedTile;
+    Extents tile = is_packed(&TileProduct::left) && !has_few_rows() ? kSquareTile : kDeepTile;
+    // Runs along the terms are long in any case.
+    if (nest.outer.size() > 1 || (tile.depth == kDeepTile.depth && nest.operands[nest.outer[0].right].is_turned))
+      tile.width /= 2;
+    return tile;
   }
 
   Extents usual_tile() {
-    const bool streams = has_few_rows() && !is_along_ && !is_nested();
-    const int64_t sums = std::ssize(dots_.outer);
-    tile_ = is_nested() ? Extents{kScoreRows, kMaxInnerTerms, kScoreColumns}
-            : streams   ? Extents{kTileRows, kStreamedColumns, kStreamedTerms}
-            : is_along_ ? Extents{kTileRows, kTileColumns, loops::kMaxChain * lanes_}
-                        : Extents{kTileRows, kTileColumns / std::min<int64_t>(sums, 2), loops::kMaxChain};
+    tile_ = tile_for_operands();
     if (has_few_rows()) tile_.height = rows();
     tile_.width = std::min<int64_t>(tile_.width, std::bit_ceil<uint64_t>(columns()));
-    while (!is_nested() && !streams && tiles() < std::min(tasks_, kEnoughTasks) && tile_.width > kLeastTileColumns)
+    // The last tile should not be a sliver.
+    if (!is_nested() && tile_.depth > loops::kMaxChain)
+      tile_.depth = round_up(ceil_div(terms(), ceil_div(terms(), tile_.depth * 4 / 3)), loops::kMaxChain);
+    tile_.depth = std::min<int64_t>(tile_.depth, loops::kMaxChain * lanes_);
+    while (!is_nested() && !has_few_rows() && tiles() < std::min(tasks_, kEnoughTasks) / 2 &&
+           tile_.width > kLeastTileSide)
       tile_.width /= 2;
     for (;;) {
-      Schedule trial = tiled();
-      add_keeps(trial, /*packs_left=*/true, /*packs_right=*/true);
       int64_t& longest =
-          *std::max({&tile_.height, &tile_.width, &tile_.depth}, [](auto* a, auto* b) { return *a < *b; });
-      if (longest == 1 || DotNest(kernel_, trial, found_).stack_bytes(kernel_) <= kMaxStackBytes) return tile_;
+          *std::ranges::max({&tile_.height, &tile_.width, &tile_.depth}, {}, [](const int64_t* side) { return *side; });
+      if (longest == 1 || trial().stack_bytes(kernel_) <= kMaxStackBytes) return tile_;
       longest /= 2;
     }
   }
@@ -149,10 +198,12 @@ class MatmulScheduler {
   }
 
   void choose_splits() {
-    const int64_t turns = ceil_div(terms(), tiled().tiling.end()[-2].tile());
+    const DotNest nest = trial();
+    const int64_t turns = ceil_div(terms(), nest.sides[DotNest::kSwept].tile);
+    const int64_t most_turns = std::max<int64_t>(loops::kMaxChain / nest.additions(1), 1);
     const int64_t busy = std::min(std::min(tasks_, kEnoughTasks) / 2 / tiles(), terms() / kLeastTermsPerPart);
     const int64_t wanted = decisions_.choose(
-        "splits", std::max(busy, ceil_div(turns, loops::kMaxChain)),
+        "splits", std::max(busy, ceil_div(turns, most_turns)),
         because<"{} tiles of results are worth {} tasks, and each takes {} turns">(tiles(), tasks_, turns));
     parts_ = ceil_div(turns, ceil_div(turns, wanted));
   }
@@ -198,23 +249,12 @@ class MatmulScheduler {
     return schedule;
   }
 
-  // What cannot be read in place is packed in any case.
-  void choose_packing(Schedule& schedule) {
-    const DType type = first_dot().type;
-    const std::string_view left = decisions_.choose_among<"left operand", "packed", "in_place">(
-        is_narrow(type) ? "packed" : "in_place",
-        because<"only narrow elements must be converted, and these are {}">(name_of(type)));
-    const std::string_view right = decisions_.choose_among<"right operand", "packed", "in_place">(
-        has_few_rows() ? "in_place" : "packed", because<"{} rows read it">(rows()));
-    add_keeps(schedule, left == "packed", right == "packed");
-  }
-
-  void add_keeps(Schedule& schedule, bool packs_left, bool packs_right) const {
+  void add_keeps(Schedule& schedule) const {
     const DotNest nest(kernel_, schedule, found_);
     for (const DotOperand& operand : nest.operands) {
       const Side& slow = nest.sides[operand.slow];
       const Side& fast = nest.sides[operand.fast];
-      const bool packs = operand.slow == DotNest::kRows ? packs_left : packs_right;
+      const bool packs = operand.slow == DotNest::kRows ? packs_left_ : packs_right_;
       if ((!packs && load_in_place(kernel_, operand.id, slow, fast)) ||
           std::ranges::count(schedule.keeps, operand.id, &Keep::value) > 0)
         continue;
@@ -227,9 +267,13 @@ class MatmulScheduler {
   void choose_prefetch(Schedule& schedule) {
     const Scalar& right = kernel_[first_dot().right];
     const int64_t bytes = kernel_.elements(right.axes) * size_of(first_dot().type);
+    // The hardware's prefetching is better, but it rests while other blocks of rows use what it fetched. Runs along the
+    // columns are too short for fetching them to pay.
+    const bool pauses = rows() > block_.height && rows() <= kMostFetchingRows && is_contiguous_along_terms();
     if (decisions_.choose_among<"prefetch", "on", "off">(
-            bytes > kCoreCacheBytes ? "on" : "off",
-            because<"the right operand has {} bytes, and a core's cache keeps {}">(bytes, kCoreCacheBytes)) == "on")
+            pauses && bytes > kCoreCacheBytes ? "on" : "off",
+            because<"the right operand has {} bytes, and a block takes {} of {} rows">(bytes, block_.height, rows())) ==
+        "on")
       schedule.prefetch = 0;
   }
 
@@ -242,6 +286,8 @@ class MatmulScheduler {
   const int lanes_;
   const int64_t tasks_;
   bool is_along_ = false;
+  bool packs_left_ = false;
+  bool packs_right_ = false;
   Extents block_;
   Extents tile_;
   int64_t parts_ = 1;

@@ -104,8 +104,26 @@ static V zip(V a, V b) {
 #endif
 }
 
-// In squares of 16 bytes a row, each of which log2(N) perfect shuffles turn over. Those that share a register lie one
-// below the other, and so side by side afterwards. The last squares overlap their neighbours, so nothing is left over.
+// Squares of 16 bytes a row, which log2(N) perfect shuffles turn over. Those that share a register start `apart` rows
+// below each other, and lie side by side afterwards.
+template <class T, class Row, int N>
+static void read_turned(Row (&square)[N], const T* from, long stride, long apart) {
+  Row next[N];
+#pragma GCC unroll 16
+  for (int i = 0; i < N; ++i) square[i] = Row(read_runs(from + i * stride, apart * stride));
+#pragma GCC unroll 4
+  for (int turn = 1; turn < N; turn *= 2) {
+#pragma GCC unroll 8
+    for (int i = 0; i < N / 2; ++i) {
+      next[2 * i] = zip<0, N>(square[i], square[i + N / 2]);
+      next[2 * i + 1] = zip<N / 2, N>(square[i], square[i + N / 2]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < N; ++i) square[i] = next[i];
+  }
+}
+
+// The last squares overlap their neighbours, so nothing is left over.
 template <class T>
 static void transpose(T* __restrict to, long to_stride, const T* __restrict from, long from_stride, long rows,
                       long columns) {
@@ -121,21 +139,8 @@ static void transpose(T* __restrict to, long to_stride, const T* __restrict from
   for (long band = 0; band < rows; band += kBand) {
     for (long step = 0; step < columns; step += N) {
       const long row = lesser(band, rows - height), column = lesser(step, columns - N);
-      using Row = Vec<BitsOf<T>, kBand>;
-      Row square[N], next[N];
-#pragma GCC unroll 16
-      for (int i = 0; i < N; ++i)
-        square[i] = Row(read_runs(from + (row + i) * from_stride + column, (height - N) * from_stride));
-#pragma GCC unroll 4
-      for (int turn = 1; turn < N; turn *= 2) {
-#pragma GCC unroll 8
-        for (int i = 0; i < N / 2; ++i) {
-          next[2 * i] = zip<0, N>(square[i], square[i + N / 2]);
-          next[2 * i + 1] = zip<N / 2, N>(square[i], square[i + N / 2]);
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < N; ++i) square[i] = next[i];
-      }
+      Vec<BitsOf<T>, kBand> square[N];
+      read_turned(square, from + row * from_stride + column, from_stride, height - N);
 #pragma GCC unroll 16
       for (int i = 0; i < N; ++i) write_runs(to + (column + i) * to_stride + row, height - N, square[i]);
     }

@@ -13,6 +13,11 @@ static V fma(V a, V b, V c) {
   return a * b + c;
 }
 
+template <class V>
+static void add_product(V& sum, V a, V b) {
+  sum += a * b;
+}
+
 // These give b if either is NaN.
 template <class V>
 static V at_least(V a, V b) {

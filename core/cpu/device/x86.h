@@ -29,6 +29,17 @@ static V fma(V a, V b, V c) {
 #endif
 }
 
+// The sum keeps its register, and the steps their order. With fma(), GCC shuffles a block's sums until they spill.
+template <class V>
+static void add_product(V& sum, V a, V b) {
+  if constexpr (!kIsReal<V>)
+    sum += a * b;
+  else if constexpr (sizeof(ElementOf<V>) == 4)
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  else
+    asm volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+}
+
 // These give b if either is NaN.
 template <class V>
 static V at_least(V a, V b) {
