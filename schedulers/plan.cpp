@@ -50,9 +50,13 @@ class Planner {
   }
 
  private:
+  OrRefusal<Kernel> build(const Segment& segment) const {
+    return build_kernel(program_, segment, target_.cpu.has_value());
+  }
+
   OrRefusal<Scheduled> schedule_segment(const Segment& segment, const Controls& controls,
                                         Purpose purpose = Purpose::kKeep) {
-    OrRefusal<Kernel> kernel = build_kernel(program_, segment);
+    OrRefusal<Kernel> kernel = build(segment);
     if (const auto* refusal = std::get_if<Refusal>(&kernel)) return noted(*refusal);
     // A migration only asks where the call was cut.
     if (controls_.schedule_format < kScheduleFormat && !target_.cpu) {
@@ -152,7 +156,7 @@ class Planner {
     for (Segment segment : controls_.segments) {
       for (auto& [node, buffer] : segment.loads) resize(node, buffer);
       for (auto& [node, buffer] : segment.stores) resize(node, buffer);
-      OrRefusal<Kernel> kernel = build_kernel(program_, segment);
+      OrRefusal<Kernel> kernel = build(segment);
       if (const auto* refusal = std::get_if<Refusal>(&kernel)) fail("the given segment is illegal: {}", refusal->why);
       const Schedule& schedule = controls_.schedules.at(plan_.kernels.size());
       plan_.kernels.push_back(
@@ -167,8 +171,7 @@ class Planner {
     for (size_t at = 0; at < plan_.kernels.size(); ++at) {
       PlannedKernel& kernel = plan_.kernels[at];
       if (!controls_.schedules.empty()) {
-        kernel.scheduled =
-            adopt(std::get<Kernel>(build_kernel(program_, kernel.segment)), controls_.schedules[at], target_);
+        kernel.scheduled = adopt(std::get<Kernel>(build(kernel.segment)), controls_.schedules[at], target_);
       } else if (!controls_.overrides.empty()) {
         const Controls own = controls_.for_kernel(at, kernel.scheduled.schedule.scheduler);
         kernel.scheduled = std::get<Scheduled>(schedule_segment(kernel.segment, own));

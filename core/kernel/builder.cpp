@@ -571,7 +571,7 @@ class KernelBuilder {
 
 }  // namespace
 
-OrRefusal<Kernel> build_kernel(const Program& program, const Segment& segment) {
+OrRefusal<Kernel> build_kernel(const Program& program, const Segment& segment, bool is_for_cpu) {
   if (const size_t buffers = segment.loads.size() + segment.stores.size(); buffers > kMaxBuffers) {
     return refuse<"the kernel would touch {} tensors, and the limit is {}">(buffers, kMaxBuffers);
   }
@@ -579,7 +579,7 @@ OrRefusal<Kernel> build_kernel(const Program& program, const Segment& segment) {
   if (const auto* refusal = std::get_if<Refusal>(&space)) return *refusal;
   try {
     Kernel kernel = KernelBuilder(program, segment, std::get<Space>(std::move(space))).build();
-    settle_dots(kernel, program.is_general);
+    settle_dots(kernel, program.is_general, is_for_cpu);
     // Strides that are not known say nothing of the order.
     program.is_general ? merge_axes(kernel) : order_and_merge_axes(kernel);
     if (const int64_t bytes = parameter_bytes_bound(kernel); bytes > kMaxParameterBytes)

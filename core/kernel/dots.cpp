@@ -13,6 +13,9 @@ namespace {
 
 // A smaller result wastes most of the smallest tile, and its operands are reread from the caches as cheaply.
 constexpr int64_t kMostUntiledResults = 32;
+// A CPU reads a matrix from memory a fifth faster if it takes several rows at once, as only its tiles do.
+constexpr int64_t kLeastStreamedElements = 1 << 16;
+constexpr int64_t kLeastStreamedTerms = 64;
 // Times this, a weight of at most 1 is still a finite f16.
 constexpr double kLargestHarmlessFactor = 32768;
 
@@ -277,11 +280,21 @@ class DotFinder {
   Dots dots_;
 };
 
-bool is_worth_tiles(const Kernel& kernel) {
+bool streams_matrix(const Kernel& kernel, const Scalar& dot, int which) {
+  ScalarId id = dot.operands[which];
+  while (kernel[id].op == Op::kCast) id = kernel[id].operands[0];
+  return kernel[id].op == Op::kLoad && kernel[id].operands.empty() &&
+         kernel.elements(own_axes(kernel, dot, which)) > kMostUntiledResults &&
+         kernel.elements(dot.reduced) >= kLeastStreamedTerms &&
+         kernel.elements(kernel[id].axes) >= kLeastStreamedElements;
+}
+
+bool is_worth_tiles(const Kernel& kernel, bool is_for_cpu) {
   const std::vector<bool> after = made_of(kernel, [&](ScalarId id) { return kernel[id].op == Op::kDot; });
   return std::ranges::any_of(kernel.scalars, [&](const Scalar& dot) {
     if (is_reduction(dot.op) && std::ranges::any_of(dot.operands, [&](ScalarId id) { return after[id]; })) return true;
     if (dot.op != Op::kDot) return false;
+    if (is_for_cpu && (streams_matrix(kernel, dot, 0) || streams_matrix(kernel, dot, 1))) return true;
     const AxisSet rows = own_axes(kernel, dot, 0);
     const AxisSet columns = own_axes(kernel, dot, 1);
     return rows != 0 && columns != 0 && kernel.elements(rows | columns) > kMostUntiledResults;
@@ -298,9 +311,9 @@ OrRefusal<Dots> find_dots(const Kernel& kernel) {
   }
 }
 
-void settle_dots(Kernel& kernel, bool is_general) {
+void settle_dots(Kernel& kernel, bool is_general, bool is_for_cpu) {
   if (!kernel.has(Op::kDot)) return;
-  if (is_general || !is_worth_tiles(kernel)) return turn_into_sums(kernel);
+  if (is_general || !is_worth_tiles(kernel, is_for_cpu)) return turn_into_sums(kernel);
   for (ScalarId id = 0; id < kernel.size(); ++id) {
     if (kernel[id].op == Op::kDot && (normalise_after(kernel, id, 0) || normalise_after(kernel, id, 1))) id = 0;
   }

@@ -50,6 +50,6 @@ OrRefusal<Dots> find_dots(const Kernel& kernel);
 
 // The last step of building a kernel. If no dot is worth tiles, or the sizes are not known, all become sums. Otherwise
 // a softmax's weights are normalised after their dot instead of before it, so that one sweep is enough.
-void settle_dots(Kernel& kernel, bool is_general);
+void settle_dots(Kernel& kernel, bool is_general, bool is_for_cpu);
 
 }  // namespace kerf
