@@ -81,7 +81,8 @@ int64_t DotNest::turned_width(const DotOperand& operand) const {
 
 int64_t DotNest::additions(int64_t terms) const {
   const int64_t tile = sides[kSwept].tile;
-  return ceil_div(terms, tile) * (outer.empty() || outer[0].is_along ? 1 : ceil_div(tile, loops::kMaxChain));
+  const bool is_along = outer.empty() || outer[0].is_along;
+  return ceil_div(terms, tile) * ceil_div(tile, loops::kMaxChain * (is_along ? lanes : 1));
 }
 
 int64_t DotNest::stack_bytes(const Kernel& kernel) const {

@@ -210,28 +210,46 @@ Block DotTiles::pack_turned(const DotOperand& operand, const Tile& packed) {
   return repeated(first, whole.length, width, std::move(block));
 }
 
+int64_t DotTiles::blocks_along(int side, int step) const {
+  return ceil_div(std::min(dots_.sides[side].tile, kernel_.extent(dots_.sides[side].axes).value()), step);
+}
+
+// The block at `row` and `column` of the tile. What it needs ahead of the loops over those goes into `ahead`.
 loops::Call DotTiles::multiply_block(const TileProduct& product, const Tile& result, const Tile& left, const Index& row,
-                                     const Index& column, const Index& earlier) const {
+                                     const Index& column, const Index& earlier, Block& ahead) {
   const DotOperand& operand = dots_.operands[product.right];
   const Tile& right = operand_tiles_[product.right];
+  const int height = dots_.sides[kRows].unroll;
   const Side& wide = dots_.sides[product.wide];
+  const Index offset = product.is_along ? 0 : column;
+  loops::Call call{product.is_along ? "multiply_along" : "multiply_across",
+                   {std::to_string(height), std::to_string(wide.unroll)},
+                   {result.at(row, offset), Index(result.stride), left.at(row), Index(left.stride),
+                    block_of(operand, right, offset), Index(right.stride), spans_[kRows].length + row * -1,
+                    spans_[product.wide].length + offset * -1, spans_[product.summed].length, earlier}};
+  if (product.is_along) {
+    call.arguments.emplace_back(column);
+    return call;
+  }
+  const int width = wide.unroll * dots_.lanes;
   // A mask may end a tile of scores at any vector.
-  const bool is_ragged = product.wide == kSwept || !divides(wide.unroll * dots_.lanes, kernel_.extent(wide.axes));
-  return {"multiply_block",
-          {product.is_along ? "Lanes::kAlong"
-           : is_ragged      ? "Lanes::kRagged"
-                            : "Lanes::kAcross",
-           std::to_string(dots_.sides[kRows].unroll), std::to_string(wide.unroll),
-           fmt::to_string(operand.is_packed && !product.is_along)},
-          {result.at(row, column), Index(result.stride), left.at(row), Index(left.stride),
-           product.is_along ? right.at(column) : block_of(operand, right, column), Index(right.stride),
-           spans_[kRows].length + row * -1, spans_[product.wide].length + column * -1, spans_[product.summed].length,
-           earlier}};
+  call.template_arguments.push_back(
+      fmt::to_string(product.wide == kSwept || !divides(width, kernel_.extent(wide.axes))));
+  call.template_arguments.push_back(fmt::to_string(operand.is_packed));
+  const bool fetches = schedule_.prefetch >= 0 && operand.is_packed;
+  if (const std::optional<Runs> next = fetches ? runs_of_next_tile(operand, ahead) : std::nullopt) {
+    const int64_t blocks = blocks_along(product.wide, width);
+    const Size share = Size::symbol("lines", ceil_div(next->count * next->lines, blocks_along(kRows, height) * blocks));
+    const Index first = (row / height * Size::symbol("blocks", blocks) + column / width) * share;
+    call.template_arguments.push_back(std::to_string(next->lines));
+    call.arguments.insert(call.arguments.end(), {next->first, Index(next->bytes_apart), first, first + share});
+  }
+  return call;
 }
 
 // Of the largest tensor that the operand is packed from: the tile of the next turn of the sweep, or else of the next
 // task's first.
-std::optional<DotTiles::Lines> DotTiles::lines_of_next_tile(const DotOperand& operand, Block& block) {
+std::optional<DotTiles::Runs> DotTiles::runs_of_next_tile(const DotOperand& operand, Block& block) {
   const int slow = operand.is_turned ? operand.fast : operand.slow;
   const int fast = operand.is_turned ? operand.slow : operand.fast;
   const int other = slow == kSwept ? fast : slow;
@@ -257,22 +275,8 @@ std::optional<DotTiles::Lines> DotTiles::lines_of_next_tile(const DotOperand& op
     swept = swept_begin_ + ahead;
     across = across + (goes_on * -1 + 1) * dots_.sides[other].tile;
   }
-  const int64_t period = ceil_div(dots_.sides[fast].tile * bytes_of(*largest), kLineBytes);
-  return Lines{corner_of(largest->id, kSwept, swept, other, across), largest->slow_stride * bytes_of(*largest),
-               kLineBytes, period,
-               period * std::min(dots_.sides[slow].tile, kernel_.extent(dots_.sides[slow].axes).value())};
-}
-
-// The runs of an operand in place that the next block of columns reads, side by side.
-DotTiles::Lines DotTiles::lines_of_next_block(const TileProduct& product, const Index& column) const {
-  const DotOperand& operand = dots_.operands[product.right];
-  const Tile& right = operand_tiles_[product.right];
-  const Side& summed = dots_.sides[product.summed];
-  const Side& wide = dots_.sides[product.wide];
-  const int bytes = size_of(kernel_[load_in_place(kernel_, operand.id, wide, summed)->id].storage_type());
-  const int64_t terms = std::min(summed.tile, kernel_.extent(summed.axes).value());
-  return {right.at(column + wide.unroll), kLineBytes, right.stride * bytes, wide.unroll,
-          wide.unroll * ceil_div(terms * bytes, kLineBytes)};
+  return Runs{corner_of(largest->id, kSwept, swept, other, across), largest->slow_stride * bytes_of(*largest),
+              blocks_along(slow, 1), ceil_div(dots_.sides[fast].tile * bytes_of(*largest), kLineBytes)};
 }
 
 Block DotTiles::multiply(const std::vector<TileProduct>& products, const std::vector<Tile>& results,
@@ -283,29 +287,11 @@ Block DotTiles::multiply(const std::vector<TileProduct>& products, const std::ve
   const int width = wide.unroll * (products[0].is_along ? 1 : dots_.lanes);
   const Index row = new_variable(names_, "i", rows.tile, rows.unroll);
   const Index column = new_variable(names_, "j", wide.tile, width);
-  const int64_t passes = ceil_div(std::min(rows.tile, kernel_.extent(rows.axes).value()), rows.unroll);
-  const int64_t blocks = ceil_div(std::min(wide.tile, kernel_.extent(wide.axes).value()), width);
-
   Block ahead;
   Block block;
   for (size_t at = 0; at < products.size(); ++at) {
-    const TileProduct& product = products[at];
-    const DotOperand& right = dots_.operands[product.right];
-    loops::Call call = multiply_block(
-        product, results[at], product.left < 0 ? scores[at] : operand_tiles_[product.left], row, column, earlier);
-    const auto fetch = [&](const Lines& lines, const Index& turn, int64_t turns) {
-      const Size share = Size::symbol("lines", ceil_div(lines.count, turns));
-      call.template_arguments.push_back(std::to_string(lines.period));
-      call.arguments.insert(call.arguments.end(), {lines.from, Index(lines.outer_step), Index(lines.inner_step),
-                                                   turn * share, turn * share + share});
-    };
-    if (schedule_.prefetch >= 0 && right.is_packed) {
-      if (const std::optional<Lines> lines = lines_of_next_tile(right, ahead))
-        fetch(*lines, row / rows.unroll * Size::symbol("blocks", blocks) + column / width, passes * blocks);
-    } else if (schedule_.prefetch >= 0 && product.is_along) {
-      fetch(lines_of_next_block(product, column), row / rows.unroll, passes);
-    }
-    block.push_back({std::move(call)});
+    const Tile& left = products[at].left < 0 ? scores[at] : operand_tiles_[products[at].left];
+    block.push_back({multiply_block(products[at], results[at], left, row, column, earlier, ahead)});
   }
   const auto down = [&](Block body) { return repeated(row, spans_[kRows].length, rows.unroll, std::move(body)); };
   const auto across = [&](Block body) {

@@ -62,23 +62,22 @@ class DotTiles : protected TaskLowering {
   Index swept_end_;
 
  private:
-  // To be fetched ahead, as device/dots.h counts them.
-  struct Lines {
-    loops::Pointer from;
-    Size outer_step;
-    Size inner_step;
-    int64_t period = 0;
+  // Of a tensor, each with so many cache lines.
+  struct Runs {
+    loops::Pointer first;
+    Size bytes_apart;
     int64_t count = 0;
+    int64_t lines = 0;
   };
 
   loops::Pointer corner_of(ScalarId load, int slow, const Index& down, int fast, const Index& along);
   Tile pack(const DotOperand& operand, loops::Block& block);
   loops::Block pack_turned(const DotOperand& operand, const Tile& packed);
   loops::Pointer block_of(const DotOperand& operand, const Tile& tile, const Index& first) const;
+  int64_t blocks_along(int side, int step) const;
   loops::Call multiply_block(const TileProduct& product, const Tile& result, const Tile& left, const Index& row,
-                             const Index& column, const Index& earlier) const;
-  std::optional<Lines> lines_of_next_tile(const DotOperand& operand, loops::Block& block);
-  Lines lines_of_next_block(const TileProduct& product, const Index& column) const;
+                             const Index& column, const Index& earlier, loops::Block& ahead);
+  std::optional<Runs> runs_of_next_tile(const DotOperand& operand, loops::Block& block);
 
   std::vector<Tile> operand_tiles_;
   // Before those of the walks, which all use the same few.

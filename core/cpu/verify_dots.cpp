@@ -97,11 +97,11 @@ void check_chains(const Kernel& kernel, const Schedule& schedule, const DotNest&
   const Group& swept = schedule.tiling[schedule.swept];
   require((nest.parts - 1) * nest.share < kernel.elements(nest.dots.swept), "a task of '{}' would have no tile",
           swept.name);
-  const bool has_lanes = !nest.dots.statistics.empty() || nest.outer[0].is_along;
-  require(
-      (!has_lanes || swept.tile() / nest.lanes <= loops::kMaxChain) && nest.additions(nest.share) <= loops::kMaxChain,
-      "for accuracy, a tile of '{0}' has at most {1} terms for a lane, and a task adds to a result at most {1} times",
-      swept.name, loops::kMaxChain);
+  require(nest.dots.statistics.empty() || swept.tile() / nest.lanes <= loops::kMaxChain,
+          "for accuracy, a tile of '{}' has at most {} vectors", swept.name, loops::kMaxChain);
+  require(nest.additions(nest.share) <= loops::kMaxChain,
+          "for accuracy, a task adds to a result at most {} times, so '{}' needs longer tiles or more tasks",
+          loops::kMaxChain, swept.name);
 }
 
 }  // namespace

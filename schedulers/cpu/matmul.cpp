@@ -9,6 +9,7 @@
 #include "core/cpu/dot_nest.h"
 #include "core/cpu/nest.h"
 #include "core/cpu/verify.h"
+#include "core/kernel/visibility.h"
 #include "core/loops/passes.h"
 #include "schedulers/cpu/schedulers.h"
 #include "schedulers/cpu/work.h"
@@ -20,8 +21,9 @@ using enum Binding;
 
 // The constants were measured on Zen 3.
 
-// Up to so many rows, reading the right operand in place beats packing it.
-constexpr int kFewRows = 8;
+// Up to so many rows, reading the right operand in place beats packing it. Keys and values have shorter runs.
+constexpr int kFewRows = 16;
+constexpr int kFewRowsOfScores = 8;
 // The sums of such blocks take 12 of AVX2's 16 registers, and hide the latency of both multipliers.
 constexpr int kBlockRows = 6;
 constexpr int kFewBlockRows = 4;
@@ -41,11 +43,16 @@ constexpr Extents kDeepTile{.height = 512, .width = 64, .depth = 768};
 // Each operand is packed once for each tile of the other's side.
 constexpr Extents kSquareTile{.height = 256, .width = 256, .depth = 256};
 // Scores, and the keys and values of their tile, should stay near the first-level cache.
-constexpr Extents kScoreTile{.height = 96, .width = kMaxInnerTerms, .depth = 256};
+constexpr Extents kScoreTile{.height = 192, .width = kMaxInnerTerms, .depth = 256};
+// A tile of rows computes all that any of them sees.
+constexpr int64_t kMaskedRows = 48;
 // One core reaches the speed of memory only with about eight long streams, here one for each term.
 constexpr Extents kStreamedTile{.height = kFewRows, .width = 4096, .depth = 8};
-// And here one for each column of a block. Its depth is the longest chain.
+// And here one for each column of a block, which no end of a tile should interrupt while the left operand fits a cache.
 constexpr int kSummedColumns = 96;
+constexpr int64_t kSummedLeftElements = 32 << 10;
+// Likewise the keys of one or two rows.
+constexpr int64_t kLeastScores = 1024;
 
 // Smaller tiles cost more than idle threads would, on all but the largest machines.
 constexpr int64_t kEnoughTasks = 16;
@@ -104,7 +111,7 @@ class MatmulScheduler {
   int64_t rows() const { return kernel_.elements(dots_.rows); }
   int64_t columns() const { return kernel_.elements(dots_.columns); }
   int64_t terms() const { return kernel_.elements(dots_.swept); }
-  bool has_few_rows() const { return rows() <= kFewRows; }
+  bool has_few_rows() const { return rows() <= (is_nested() ? kFewRowsOfScores : kFewRows); }
 
   // Of the right operand.
   bool is_contiguous_along_terms() const {
@@ -158,13 +165,17 @@ class MatmulScheduler {
   }
 
   Extents tile_for_operands() const {
-    if (is_nested()) return kScoreTile;
+    if (is_nested()) {
+      return {find_visibilities(kernel_, dots_.swept).empty() ? kScoreTile.height : kMaskedRows, kScoreTile.width,
+              std::max(kScoreTile.depth, kLeastScores / rows())};
+    }
     const DotNest nest = trial();
     const auto is_packed = [&](int TileProduct::*operand) {
       return std::ranges::any_of(nest.outer,
                                  [&](const TileProduct& one) { return nest.operands[one.*operand].is_packed; });
     };
-    if (is_along_) return {kFewRows, is_packed(&TileProduct::right) ? 1 : kSummedColumns, loops::kMaxChain * lanes_};
+    if (is_along_ && is_packed(&TileProduct::right)) return {kFewRows, 1, kDeepTile.depth};
+    if (is_along_) return {kFewRows, kSummedColumns, std::max(kSummedLeftElements / rows(), kDeepTile.depth)};
     if (!is_packed(&TileProduct::right)) return kStreamedTile;
     Extents tile = is_packed(&TileProduct::left) && !has_few_rows() ? kSquareTile : kDeepTile;
     // Runs along the terms are long in any case.
@@ -180,7 +191,6 @@ class MatmulScheduler {
     // The last tile should not be a sliver.
     if (!is_nested() && tile_.depth > loops::kMaxChain)
       tile_.depth = round_up(ceil_div(terms(), ceil_div(terms(), tile_.depth * 4 / 3)), loops::kMaxChain);
-    tile_.depth = std::min<int64_t>(tile_.depth, loops::kMaxChain * lanes_);
     while (!is_nested() && !has_few_rows() && tiles() < std::min(tasks_, kEnoughTasks) / 2 &&
            tile_.width > kLeastTileSide)
       tile_.width /= 2;
@@ -269,11 +279,10 @@ class MatmulScheduler {
     const int64_t bytes = kernel_.elements(right.axes) * size_of(first_dot().type);
     // The hardware's prefetching is better, but it rests while other blocks of rows use what it fetched. Runs along the
     // columns are too short for fetching them to pay.
-    const bool pauses = rows() > block_.height && rows() <= kMostFetchingRows && is_contiguous_along_terms();
+    const bool pauses = !is_nested() && !has_few_rows() && rows() <= kMostFetchingRows && is_contiguous_along_terms();
     if (decisions_.choose_among<"prefetch", "on", "off">(
             pauses && bytes > kCoreCacheBytes ? "on" : "off",
-            because<"the right operand has {} bytes, and a block takes {} of {} rows">(bytes, block_.height, rows())) ==
-        "on")
+            because<"the right operand has {} bytes, and {} rows read it">(bytes, rows())) == "on")
       schedule.prefetch = 0;
   }
 

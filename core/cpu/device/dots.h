@@ -13,28 +13,31 @@ struct Strided {
   T* operator[](long row) const { return first + row * (Known != 0 ? Known : stride); }
 };
 
-// Cache lines that a block fetches one by one between its terms: all at once, they would stall it. They are counted in
-// two digits, of which the inner has `Period` values, or 0 if there are no lines. The steps are in bytes.
+// Cache lines that a block fetches one by one between its terms: all at once, they would stall it. They are counted
+// through runs that have `Period` each, or 0 if there are no lines.
 template <unsigned long Period>
 struct Lines {
-  const char* from;
-  long outer_step, inner_step;
+  const char* runs;
+  long run_bytes;
   unsigned long next, end;
   void fetch_one() {
     if constexpr (Period > 0) {
       if (next >= end) return;
-      __builtin_prefetch(from + next / Period * outer_step + next % Period * inner_step);
+      __builtin_prefetch(runs + next / Period * run_bytes + next % Period * 64);
       ++next;
     }
   }
 };
 
+// The most terms of one sum, as loops::kMaxChain.
+constexpr int kChain = 256;
+
 // Each lane has a column, and each term of a row is broadcast. `lanes` counts only if the vector is partial.
-template <int Rows, int Vectors, bool IsPartial, class T, class Left, class Right, class Ahead>
-__attribute__((noinline, flatten)) static void sum_across(Strided<T> to, Left left, Right right, long terms, bool adds,
-                                                          int lanes, Ahead ahead) {
-  // As loops::kMaxChain; and the terms for each line that is fetched.
-  constexpr int kChain = 256, kStep = IsPartial ? 1 : 4;
+template <int Rows, int Vectors, bool IsPartial, class T, class L, class Right, class Ahead>
+__attribute__((noinline, flatten)) static void sum_across(Strided<T> to, Strided<const L> left, Right right, long terms,
+                                                          bool adds, int lanes, Ahead ahead) {
+  // The terms for each line that is fetched.
+  constexpr int kStep = IsPartial ? 1 : 4;
   for (long term = 0; term < terms; adds = true) {
     Vec<T> sums[Rows][Vectors] = {};
     const auto add = [&](long at) {
@@ -65,72 +68,88 @@ __attribute__((noinline, flatten)) static void sum_across(Strided<T> to, Left le
   }
 }
 
-// The lanes take turns at the terms, and are merged in the end.
-template <int Rows, int Columns, class T, class Left, class Right, class Ahead>
-__attribute__((noinline, flatten)) static void sum_along(Strided<T> to, Left left, Right right, long terms, bool adds,
-                                                         Ahead ahead) {
-  Sum<Vec<T>> sums[Rows][Columns];
-  const auto add = [&](long term, auto read) {
-    Vec<T> factors[Columns];
-#pragma GCC unroll 8
-    for (int column = 0; column < Columns; ++column) factors[column] = convert<T>(read(right[column] + term));
-#pragma GCC unroll 16
-    for (int row = 0; row < Rows; ++row) {
-      const Vec<T> factor = convert<T>(read(left[row] + term));
-#pragma GCC unroll 8
-      for (int column = 0; column < Columns; ++column) add_product(sums[row][column].value, factor, factors[column]);
+// A block of up to `Rows` rows and `Vectors` vectors, of which `rows` and `columns` exist; only if it `IsRagged` may
+// columns lack. `right` has a row for each term, which in a panel is as wide as the block. Unless `earlier` terms are
+// in `to`, that is overwritten. Meanwhile it fetches the lines from `first` to `end` of runs that have `Period` each.
+template <int Rows, int Vectors, bool IsRagged, bool IsPanel, int Period = 0, class T, class L, class R>
+static void multiply_across(T* to, long to_stride, const L* left, long left_stride, const R* right, long right_stride,
+                            long rows, long columns, long terms, long earlier, const void* runs = nullptr,
+                            long run_bytes = 0, unsigned long first = 0, unsigned long end = 0) {
+  if constexpr (Rows > 1) {
+    if (rows < Rows) {
+      return multiply_across<Rows - 1, Vectors, IsRagged, IsPanel, Period>(to, to_stride, left, left_stride, right,
+                                                                           right_stride, rows, columns, terms, earlier,
+                                                                           runs, run_bytes, first, end);
     }
-  };
-  long term = 0;
-  for (; term + kLanes <= terms; term += kLanes) {
-    ahead.fetch_one();
-    add(term, [](auto* from) { return load(from); });
   }
-  if (term < terms) add(term, [&](auto* from) { return load_first(from, terms - term); });
-#pragma GCC unroll 16
-  for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 8
-    for (int column = 0; column < Columns; ++column) {
-      merge_lanes(sums[row][column]);
-      to[row][column] = adds ? to[row][column] + sums[row][column].value[0] : sums[row][column].value[0];
+  using Right = Strided<const R, IsPanel * Vectors * kLanes>;
+  const Strided<const L> lefts{left, left_stride};
+  if (!IsRagged || columns >= Vectors * kLanes) {
+    sum_across<Rows, Vectors, false>(Strided<T>{to, to_stride}, lefts, Right{right, right_stride}, terms, earlier > 0,
+                                     kLanes, Lines<Period>{static_cast<const char*>(runs), run_bytes, first, end});
+  } else if constexpr (IsRagged) {
+    for (long at = 0; at < columns; at += kLanes) {
+      sum_across<Rows, 1, true>(Strided<T>{to + at, to_stride}, lefts, Right{right + at, right_stride}, terms,
+                                earlier > 0, lesser(columns - at, kLanes), Lines<0>());
     }
   }
 }
 
-// Where the lanes of a block lie. `kRagged` is across, but the columns may end anywhere.
-enum class Lanes { kAlong, kAcross, kRagged };
-
-// A block of up to `Rows` rows, of which `rows` and `columns` exist. Across, it is `Width` vectors wide, and `right`
-// has a row for each term, which in a panel is as wide. Along, it is `Width` columns wide, and `right` has a row for
-// each. Unless `earlier` terms are in `to`, that is overwritten. The last arguments are those of Lines.
-template <Lanes Form, int Rows, int Width, bool IsPanel, int Period = 0, class T, class L, class R>
-static void multiply_block(T* to, long to_stride, const L* left, long left_stride, const R* right, long right_stride,
-                           long rows, long columns, long terms, long earlier, const void* ahead = nullptr,
-                           long outer_step = 0, long inner_step = 0, unsigned long first = 0, unsigned long end = 0) {
-  if constexpr (Rows > 1) {
-    if (rows < Rows) {
-      return multiply_block<Form, Rows - 1, Width, IsPanel, Period>(to, to_stride, left, left_stride, right,
-                                                                    right_stride, rows, columns, terms, earlier, ahead,
-                                                                    outer_step, inner_step, first, end);
+// The lanes take turns at the terms, and are merged in the end. The results are `apart` columns from each other.
+template <int Rows, int Columns, class T, class L, class R>
+__attribute__((noinline, flatten)) static void sum_along(Strided<T> to, long apart, Strided<const L> left,
+                                                         Strided<const R> right, long terms, bool adds) {
+  for (long term = 0; term < terms; adds = true) {
+    Sum<Vec<T>> sums[Rows][Columns];
+    const auto add = [&](auto read) {
+      Vec<T> factors[Columns];
+#pragma GCC unroll 8
+      for (int column = 0; column < Columns; ++column) factors[column] = convert<T>(read(right[column] + term));
+#pragma GCC unroll 16
+      for (int row = 0; row < Rows; ++row) {
+        const Vec<T> factor = convert<T>(read(left[row] + term));
+#pragma GCC unroll 8
+        for (int column = 0; column < Columns; ++column) add_product(sums[row][column].value, factor, factors[column]);
+      }
+    };
+    const long end = lesser(term + kChain * kLanes, terms);
+    for (; term + kLanes <= end; term += kLanes) add([](auto* from) { return load(from); });
+    if (term < end) add([&](auto* from) { return load_first(from, end - term); });
+    term = end;
+#pragma GCC unroll 16
+    for (int row = 0; row < Rows; ++row) {
+#pragma GCC unroll 8
+      for (int column = 0; column < Columns; ++column) {
+        merge_lanes(sums[row][column]);
+        T& result = to[row][column * apart];
+        result = adds ? result + sums[row][column].value[0] : sums[row][column].value[0];
+      }
     }
   }
-  const Lines<Period> lines{static_cast<const char*>(ahead), outer_step, inner_step, first, end};
-  const Strided<const L> lefts{left, left_stride};
-  const auto results = [&](long column) { return Strided<T>{to + column, to_stride}; };
-  const auto rights = [&](long offset) {
-    return Strided<const R, IsPanel * Width * kLanes>{right + offset, right_stride};
-  };
-  if constexpr (Form == Lanes::kAlong) {
-    if (columns >= Width) return sum_along<Rows, Width>(results(0), lefts, rights(0), terms, earlier > 0, lines);
-    for (long at = 0; at < columns; ++at)
-      sum_along<Rows, 1>(results(at), lefts, rights(at * right_stride), terms, earlier > 0, Lines<0>());
-  } else if (Form == Lanes::kAcross || columns >= Width * kLanes) {
-    sum_across<Rows, Width, false>(results(0), lefts, rights(0), terms, earlier > 0, kLanes, lines);
-  } else if constexpr (Form == Lanes::kRagged) {
-    for (long at = 0; at < columns; at += kLanes)
-      sum_across<Rows, 1, true>(results(at), lefts, rights(at), terms, earlier > 0, lesser(columns - at, kLanes),
-                                Lines<0>());
+}
+
+// As multiply_across(), but `right` has a row for each of a tile's `columns`, and the block is the one at `column`.
+// Whole blocks are interleaved, so that each of their rows of `right` goes on where that of the block before ended.
+template <int Rows, int Columns, class T, class L, class R>
+static void multiply_along(T* to, long to_stride, const L* left, long left_stride, const R* right, long right_stride,
+                           long rows, long columns, long terms, long earlier, long column) {
+  if constexpr (Rows > 1) {
+    if (rows < Rows) {
+      return multiply_along<Rows - 1, Columns>(to, to_stride, left, left_stride, right, right_stride, rows, columns,
+                                               terms, earlier, column);
+    }
   }
+  const auto results = [&](long first) { return Strided<T>{to + first, to_stride}; };
+  const auto rights = [&](long first, long apart) {
+    return Strided<const R>{right + first * right_stride, apart * right_stride};
+  };
+  const Strided<const L> lefts{left, left_stride};
+  if (column + Columns <= columns) {
+    const long first = column / Columns, apart = columns / Columns;
+    return sum_along<Rows, Columns>(results(first), apart, lefts, rights(first, apart), terms, earlier > 0);
+  }
+  for (; column < columns; ++column)
+    sum_along<Rows, 1>(results(column), 0, lefts, rights(column, 0), terms, earlier > 0);
 }
 
 // As transpose(), for `rows` of at most `Rows`. With all of those, it writes whole vectors, and whole lines in order.
