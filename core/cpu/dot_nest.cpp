@@ -10,7 +10,7 @@
 namespace kerf::cpu {
 namespace {
 
-// A cache line of floats. A row of a tile is padded by it, or the rows would crowd into a few sets of the cache.
+// A cache line of floats, and the most lanes.
 constexpr int kLineElements = 16;
 
 Side side_of(const Group& group) {
@@ -26,6 +26,11 @@ bool keeps_every_value(const Kernel& kernel, const Scalar& cast) {
 
 }  // namespace
 
+int64_t padded_length(int64_t length) {
+  length = round_up(length, kLineElements);
+  return length % (8 * kLineElements) == 0 ? length + kLineElements : length;
+}
+
 DotNest::DotNest(const Kernel& kernel, const Schedule& schedule, Dots found)
     : dots(std::move(found)), lanes(schedule.tiling.back().vector()) {
   const Tiling& tiling = schedule.tiling;
@@ -40,9 +45,11 @@ DotNest::DotNest(const Kernel& kernel, const Schedule& schedule, Dots found)
 
   const auto add_operand = [&](DotOperand operand) {
     const auto keep = std::ranges::find(schedule.keeps, operand.id, &Keep::value);
-    operand.is_packed = keep != schedule.keeps.end();
-    if (operand.is_packed && !keep->placement.shared.order.empty())
-      operand.is_turned = keep->placement.shared.order.back() == sides[operand.slow].name;
+    if (keep != schedule.keeps.end()) {
+      const std::vector<std::string>& order = keep->placement.shared.order;
+      (keep->space() == Space::kShared ? operand.is_shared : operand.is_packed) = true;
+      operand.is_turned = !order.empty() && order.back() == sides[operand.slow].name;
+    }
     if (std::ranges::count(operands, operand) == 0) operands.push_back(operand);
     return static_cast<int>(std::ranges::find(operands, operand) - operands.begin());
   };
@@ -64,10 +71,7 @@ DotNest::DotNest(const Kernel& kernel, const Schedule& schedule, Dots found)
   for (const Dot& dot : dots.outer) outer.push_back(product_of(dot, kSwept, kColumns, is_along && inner.empty()));
 }
 
-int64_t DotNest::pitch(int side) const {
-  const int64_t length = round_up(sides[side].tile, lanes);
-  return length % (8 * kLineElements) == 0 ? length + kLineElements : length;
-}
+int64_t DotNest::pitch(int side) const { return padded_length(sides[side].tile); }
 
 // A panel has a row to spare, so that the panels start in different sets of the cache.
 int64_t DotNest::packed_elements(const DotOperand& operand) const {
@@ -94,7 +98,7 @@ int64_t DotNest::stack_bytes(const Kernel& kernel) const {
   __int128 bytes = 0;
   for (const DotOperand& operand : operands) {
     const int64_t turned = operand.is_turned ? turned_width(operand) * pitch(operand.slow) : 0;
-    if (operand.is_packed) bytes += (packed_elements(operand) + turned) * bytes_of(operand.id);
+    bytes += ((operand.is_packed ? packed_elements(operand) : 0) + turned) * bytes_of(operand.id);
   }
   for (const TileProduct& product : outer) bytes += rows * pitch(kColumns) * bytes_of(product.dot.id);
   // Weights take the place of scores.

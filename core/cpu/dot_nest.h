@@ -8,6 +8,9 @@
 
 namespace kerf::cpu {
 
+// A length in elements, padded so that rows this far apart do not crowd into a few sets of the cache.
+int64_t padded_length(int64_t length);
+
 // Some axes, flattened, along which tiles have one extent.
 struct Side {
   std::string name;
@@ -23,8 +26,10 @@ struct DotOperand {
   int fast = 0;
   // If not 0, a packed tile is cut into panels with so many elements of `fast`, so that a block reads one run.
   int panel = 0;
-  // Whether it is computed into the stack, and whether that is done along `slow`, so that it must be turned over.
+  // Whether each task computes its tile into its stack, or a grid of its own computes all of it into the workspace.
   bool is_packed = false;
+  bool is_shared = false;
+  // Whether that is done along `slow`, so that it must be turned over.
   bool is_turned = false;
 
   bool operator==(const DotOperand&) const = default;
@@ -51,7 +56,7 @@ struct DotNest {
 
   // The distance between the rows of a tile.
   int64_t pitch(int side) const;
-  // The elements of a packed tile, and of the piece of it that is computed before it is turned over.
+  // The elements of a packed tile, and the runs of it that are computed before they are turned over.
   int64_t packed_elements(const DotOperand& operand) const;
   int64_t turned_width(const DotOperand& operand) const;
   // How often so many terms of the sweep add a block's sums to a result.

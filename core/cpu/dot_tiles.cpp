@@ -13,6 +13,9 @@ using loops::For;
 
 constexpr int kRows = DotNest::kRows, kSwept = DotNest::kSwept, kColumns = DotNest::kColumns;
 constexpr int kLineBytes = 64;
+// The tile of a shared operand that a task computes, in a few microseconds. Both sides are whole vectors.
+constexpr int64_t kSharedRows = 96;
+constexpr int64_t kSharedTerms = 256;
 
 const char* name_of_position(int side) {
   return side == kRows ? "row" : side == kSwept ? "swept" : side == kColumns ? "column" : "term";
@@ -32,7 +35,15 @@ Block repeated(const Index& counter, const Index& end, int64_t step, Block body)
 DotTiles::DotTiles(const Kernel& kernel, const Schedule& schedule, loops::Function& function)
     : TaskLowering(kernel, schedule, function),
       dots_(kernel, schedule, std::get<Dots>(find_dots(kernel))),
-      operand_tiles_(dots_.operands.size()) {}
+      operand_tiles_(dots_.operands.size()) {
+  const int64_t elements =
+      kernel.elements(dots_.dots.batch | dots_.dots.rows) * padded_length(kernel.elements(dots_.dots.swept));
+  for (const DotOperand& operand : dots_.operands) {
+    const DType dtype = kernel[operand.id].dtype;
+    if (operand.is_shared)
+      workspaces_[operand.id] = declare_workspace(operand.id, "_shared", {dtype}, elements * size_of(dtype));
+  }
+}
 
 void DotTiles::add_tile_grid(const std::string& name, const Tiling& tiling, const std::function<Block()>& make_body) {
   add_grid(name, tiling, [&] {
@@ -44,9 +55,10 @@ void DotTiles::add_tile_grid(const std::string& name, const Tiling& tiling, cons
     function_.grids.back().lane = any.lane;
 
     Block block;
-    for (const auto& [side, group] : {std::pair(kRows, 1), {kColumns, static_cast<int>(tiling.size()) - 1}}) {
+    for (const auto& [side, group] :
+         {std::pair(kRows, 1), {kSwept, schedule_.swept}, {kColumns, schedule_.swept + 1}}) {
       const Coordinates::Digits& own = digits(group);
-      if (own.group.is_whole()) continue;
+      if (own.group.is_whole() || own.group.loops()) continue;
       Span& span = spans_[side] = {new_variable(names_, own.group.name + "_start", own.extent, own.group.tile()),
                                    new_variable(names_, own.group.name + "_length", own.group.tile() + 1)};
       block.push_back({loops::Let{span.start, own.tile_start}});
@@ -140,19 +152,55 @@ loops::Pointer DotTiles::corner_of(ScalarId load, int slow, const Index& down, i
           offset.substitute(at[1].position, down).substitute(at[2].position, along)};
 }
 
+std::string DotTiles::declare_workspace(ScalarId id, std::string_view suffix, const loops::Type& type, int64_t bytes) {
+  const int64_t offset =
+      std::exchange(function_.launch.workspace_bytes, function_.launch.workspace_bytes + round_up(bytes, kLineBytes));
+  return add_parameter(function_, name_of_value(kernel_[id]) + std::string(suffix), type, true,
+                       {.kind = loops::Argument::Kind::kWorkspace, .offset = offset});
+}
+
+DotTiles::Tile DotTiles::shared_tile(ScalarId id) const {
+  const Size pitch = Size::symbol("pitch", padded_length(kernel_.elements(dots_.dots.swept)));
+  const Index row = digits(0).position * digits(1).extent + spans_[kRows].start;
+  return {{workspaces_.at(id), row * pitch + spans_[kSwept].start}, pitch};
+}
+
+void DotTiles::share_operands() {
+  if (workspaces_.empty()) return;
+  Tiling tiling = schedule_.tiling;
+  tiling.back().digits = {{Binding::kSerial, kOpen}};
+  for (const auto& [group, most] : {std::pair(1, kSharedRows), {schedule_.swept, kSharedTerms}})
+    tiling[group].digits = {{Binding::kTask, kOpen}, {Binding::kStrip, std::min(tiling[group].tile(), most)}};
+  add_tile_grid("operands", tiling, [&] {
+    Block block;
+    for (const DotOperand& operand : dots_.operands) {
+      if (operand.is_shared) append(block, pack(operand, shared_tile(operand.id)));
+    }
+    return block;
+  });
+}
+
 Block DotTiles::prepare_operands(bool swept) {
   Block block;
   for (size_t at = 0; at < dots_.operands.size(); ++at) {
     const DotOperand& operand = dots_.operands[at];
     if ((operand.slow == kSwept || operand.fast == kSwept) != swept) continue;
-    if (operand.is_packed) {
-      operand_tiles_[at] = pack(operand, block);
-      continue;
+    Tile& tile = operand_tiles_[at];
+    if (operand.is_shared) {
+      tile = shared_tile(operand.id);
+    } else if (operand.is_packed) {
+      const Scalar& value = kernel_[operand.id];
+      tile = {{names_.claim(name_of_value(value) + "_packed")},
+              operand.panel > 0 ? operand.panel : dots_.pitch(operand.fast)};
+      block.push_back({loops::Declare{
+          tile.corner.memory, {value.dtype}, {static_cast<int>(dots_.packed_elements(operand))}, true}});
+      append(block, pack(operand, tile));
+    } else {
+      const StridedLoad load =
+          *load_in_place(kernel_, operand.id, dots_.sides[operand.slow], dots_.sides[operand.fast]);
+      tile = {corner_of(load.id, operand.slow, spans_[operand.slow].start, operand.fast, spans_[operand.fast].start),
+              load.slow_stride};
     }
-    const StridedLoad load = *load_in_place(kernel_, operand.id, dots_.sides[operand.slow], dots_.sides[operand.fast]);
-    operand_tiles_[at] = {
-        corner_of(load.id, operand.slow, spans_[operand.slow].start, operand.fast, spans_[operand.fast].start),
-        load.slow_stride};
   }
   return loops::commented("Pack the operands.", std::move(block));
 }
@@ -162,25 +210,16 @@ loops::Pointer DotTiles::block_of(const DotOperand& operand, const Tile& tile, c
   return tile.at(0, operand.is_packed && operand.panel > 0 ? first * (dots_.sides[operand.slow].tile + 1) : first);
 }
 
-DotTiles::Tile DotTiles::pack(const DotOperand& operand, Block& block) {
-  const DType dtype = kernel_[operand.id].dtype;
-  const Tile tile{{names_.claim(name_of_value(kernel_[operand.id]) + "_packed")},
-                  operand.panel > 0 ? operand.panel : dots_.pitch(operand.fast)};
-  block.push_back(
-      {loops::Declare{tile.corner.memory, {dtype}, {static_cast<int>(dots_.packed_elements(operand))}, true}});
-  if (operand.is_turned) {
-    append(block, pack_turned(operand, tile));
-    return tile;
-  }
+Block DotTiles::pack(const DotOperand& operand, const Tile& tile) {
+  if (operand.is_turned) return pack_turned(operand, tile);
   const Walk walk = walk_of(operand.slow, operand.fast);
-  Place place = place_in(tile, walk, dtype);
+  Place place = place_in(tile, walk, kernel_[operand.id].dtype);
   if (operand.panel > 0)
     place.offset = place.offset + walk.column / operand.panel * (operand.panel * dots_.sides[operand.slow].tile);
   // Unrolled, each load of a short run has a stride that the hardware can follow down the rows.
   const bool is_copy =
       load_in_place(kernel_, operand.id, dots_.sides[operand.slow], dots_.sides[operand.fast]).has_value();
-  append(block, for_rows(walk, along_row(walk, {.writes = {{operand.id, place}}}, /*unrolls=*/is_copy)));
-  return tile;
+  return for_rows(walk, along_row(walk, {.writes = {{operand.id, place}}}, /*unrolls=*/is_copy));
 }
 
 // A few runs at a time are computed as they lie, unless memory already has them, and then turned over.

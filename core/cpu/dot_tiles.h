@@ -37,7 +37,8 @@ class DotTiles : protected TaskLowering {
     Index lane;
   };
 
-  // As add_grid(). The body is for one element of the batch, and finds the spans of the rows and columns.
+  // As add_grid(). The body is for one element of the batch, and finds the spans of the groups that have
+  // a task for each tile.
   void add_tile_grid(const std::string& name, const Tiling& tiling, const std::function<loops::Block()>& make_body);
 
   Walk walk_of(int slow, int fast, bool has_vectors = true);
@@ -47,6 +48,9 @@ class DotTiles : protected TaskLowering {
   static Place place_in(const Tile& tile, const Walk& walk, DType dtype);
   Tile declare_tile(ScalarId id, std::string_view suffix, int64_t rows, int side, loops::Block& block);
 
+  // Adds the grid that computes the shared operands, if there are any.
+  void share_operands();
+  std::string declare_workspace(ScalarId id, std::string_view suffix, const loops::Type& type, int64_t bytes);
   // Finds the operands' current tiles, and packs those that are kept: the ones that lie along the swept side, or the
   // others.
   loops::Block prepare_operands(bool swept);
@@ -71,7 +75,8 @@ class DotTiles : protected TaskLowering {
   };
 
   loops::Pointer corner_of(ScalarId load, int slow, const Index& down, int fast, const Index& along);
-  Tile pack(const DotOperand& operand, loops::Block& block);
+  Tile shared_tile(ScalarId id) const;
+  loops::Block pack(const DotOperand& operand, const Tile& tile);
   loops::Block pack_turned(const DotOperand& operand, const Tile& packed);
   loops::Pointer block_of(const DotOperand& operand, const Tile& tile, const Index& first) const;
   int64_t blocks_along(int side, int step) const;
@@ -80,6 +85,7 @@ class DotTiles : protected TaskLowering {
   std::optional<Runs> runs_of_next_tile(const DotOperand& operand, loops::Block& block);
 
   std::vector<Tile> operand_tiles_;
+  std::map<ScalarId, std::string> workspaces_;
   // Before those of the walks, which all use the same few.
   std::optional<Names> names_before_walks_;
 };

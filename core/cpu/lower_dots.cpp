@@ -14,7 +14,6 @@ using loops::Block;
 using loops::Call;
 
 constexpr int kRows = DotNest::kRows, kSwept = DotNest::kSwept, kColumns = DotNest::kColumns;
-constexpr int kWorkspaceAlignment = 64;
 
 class DotLowering : DotTiles {
  public:
@@ -22,6 +21,9 @@ class DotLowering : DotTiles {
       : DotTiles(kernel, schedule, function) {}
 
   void lower() {
+    // All parameters come before the first grid.
+    if (dots_.parts > 1) declare_partials();
+    share_operands();
     if (dots_.parts > 1) return split_sweep();
     add_tile_grid("tiles", schedule_.tiling, [&] {
       Block block = declare_results();
@@ -229,8 +231,6 @@ class DotLowering : DotTiles {
   void split_sweep() {
     Tiling unsplit = schedule_.tiling;
     std::erase_if(unsplit[schedule_.swept].digits, std::mem_fn(&Digit::picks_block));
-    declare_partials(kernel_.elements(dots_.dots.batch) * unsplit[1].block_count(kernel_) *
-                     unsplit.back().block_count(kernel_) * dots_.parts * height());
     add_tile_grid("parts", schedule_.tiling, [&] {
       const Index first = first_partial_row(digits(schedule_.swept).block);
       results_ = partial_results(first);
@@ -252,12 +252,12 @@ class DotLowering : DotTiles {
     });
   }
 
-  void declare_partials(int64_t rows) {
-    int64_t& workspace = function_.launch.workspace_bytes;
+  void declare_partials() {
+    const Tiling& tiling = schedule_.tiling;
+    const int64_t rows = kernel_.elements(dots_.dots.batch) * tiling[1].block_count(kernel_) *
+                         tiling.back().block_count(kernel_) * dots_.parts * height();
     const auto declare = [&](ScalarId id, const loops::Type& type, int64_t row_bytes) {
-      partials_[id] = add_parameter(function_, name_of_value(kernel_[id]) + "_partials", type, true,
-                                    {.kind = loops::Argument::Kind::kWorkspace, .offset = workspace});
-      workspace += round_up(rows * row_bytes, kWorkspaceAlignment);
+      partials_[id] = declare_workspace(id, "_partials", type, rows * row_bytes);
     };
     for (const Dot& dot : dots_.dots.outer)
       declare(dot.id, {kernel_[dot.id].dtype}, dots_.pitch(kColumns) * size_of(kernel_[dot.id].dtype));

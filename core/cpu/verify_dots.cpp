@@ -75,17 +75,19 @@ void check_groups(const Kernel& kernel, const Schedule& schedule, const Dots& do
 
 void check_operands(const Kernel& kernel, const Schedule& schedule, const DotNest& nest) {
   for (const Keep& keep : schedule.keeps) {
-    const SharedLayout plain{.order = keep.placement.shared.order};
-    require(std::ranges::count(nest.operands, keep.value, &DotOperand::id) > 0 &&
-                keep.placement == Placement{.space = Space::kStack, .shared = plain},
-            "{} cannot be kept so: beside dots, only an operand that is no score is, on the stack",
+    const Placement plain{.space = keep.space() == Space::kShared ? Space::kShared : Space::kStack,
+                          .shared = {.order = keep.placement.shared.order}};
+    require(std::ranges::count(nest.operands, keep.value, &DotOperand::id) > 0 && keep.placement == plain,
+            "{} cannot be kept so: beside dots, only an operand that is no score is, on the stack or shared",
             describe(kernel, keep.value));
   }
   for (const DotOperand& operand : nest.operands) {
     const Side& slow = nest.sides[operand.slow];
-    require(operand.is_packed || load_in_place(kernel, operand.id, slow, nest.sides[operand.fast]),
-            "{} must be kept on the stack, as it is no plain load that is contiguous along '{}'",
-            describe(kernel, operand.id), nest.sides[operand.fast].name);
+    require(!operand.is_shared || (operand.slow == DotNest::kRows && operand.fast == DotNest::kSwept),
+            "{} cannot be shared: only the left operand of an outer dot can", describe(kernel, operand.id));
+    require(operand.is_packed || operand.is_shared || load_in_place(kernel, operand.id, slow, nest.sides[operand.fast]),
+            "{} must be kept, as it is no plain load that is contiguous along '{}'", describe(kernel, operand.id),
+            nest.sides[operand.fast].name);
     require(!operand.is_turned || slow.tile % nest.lanes == 0 || kernel.extent(slow.axes).value() <= slow.tile,
             "{} is computed along '{}', whose tile must then be whole vectors", describe(kernel, operand.id),
             slow.name);

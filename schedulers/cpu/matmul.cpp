@@ -42,6 +42,8 @@ struct Extents {
 constexpr Extents kDeepTile{.height = 512, .width = 64, .depth = 768};
 // Each operand is packed once for each tile of the other's side.
 constexpr Extents kSquareTile{.height = 256, .width = 256, .depth = 256};
+// So a left operand that must be computed is better computed once, ahead of the tiles, unless that takes much memory.
+constexpr int64_t kMostSharedBytes = 64 << 20;
 // Scores, and the keys and values of their tile, should stay near the first-level cache.
 constexpr Extents kScoreTile{.height = 192, .width = kMaxInnerTerms, .depth = 256};
 // A tile of rows computes all that any of them sees.
@@ -57,8 +59,10 @@ constexpr int64_t kLeastScores = 1024;
 // Smaller tiles cost more than idle threads would, on all but the largest machines.
 constexpr int64_t kEnoughTasks = 16;
 constexpr int kLeastTileSide = 32;
-// A part writes its tile and another task reads it, which this many terms must pay for.
+// A part writes its tile and another task reads it, which so many terms must pay for; or for few rows, so many for
+// each.
 constexpr int64_t kLeastTermsPerPart = 256;
+constexpr int64_t kLeastTermsPerRow = 64;
 
 Group group_of(std::string name, AxisSet axes, std::vector<Digit> digits) {
   std::erase_if(digits, [](const Digit& digit) { return digit.extent == 1; });
@@ -150,10 +154,21 @@ class MatmulScheduler {
 
   // What cannot be read in place is packed in any case.
   void choose_packing() {
-    const bool is_converted = is_narrow(first_dot().type) && !is_along_;
-    packs_left_ = decisions_.choose_among<"left operand", "packed", "in_place">(
-                      is_converted || has_few_rows() ? "packed" : "in_place",
-                      because<"it has {} rows of {}">(rows(), name_of(first_dot().type))) == "packed";
+    const DotNest nest = trial();
+    const bool is_computed = std::ranges::any_of(nest.operands,
+                                                 [](const DotOperand& operand) {
+                                                   return operand.slow == DotNest::kRows && operand.is_packed;
+                                                 }) ||
+                             (is_narrow(first_dot().type) && !is_along_);
+    const int64_t bytes = kernel_.elements(dots_.batch | dots_.rows) * terms() * size_of(kernel_[first_dot().id].dtype);
+    const bool shares =
+        is_computed && !is_nested() && !has_few_rows() && columns() > kSquareTile.width && bytes <= kMostSharedBytes;
+    // Padded on the stack, a few rows do not crowd each other out of the first-level cache.
+    left_ = decisions_.choose_among<"left operand", "shared", "packed", "in_place">(
+        shares                                          ? "shared"
+        : is_computed || (has_few_rows() && rows() > 1) ? "packed"
+                                                        : "in_place",
+        because<"it has {} rows of {}, which {} columns read">(rows(), name_of(first_dot().type), columns()));
     packs_right_ = decisions_.choose_among<"right operand", "packed", "in_place">(
                        has_few_rows() ? "in_place" : "packed", because<"{} rows read it">(rows())) == "packed";
   }
@@ -211,7 +226,9 @@ class MatmulScheduler {
     const DotNest nest = trial();
     const int64_t turns = ceil_div(terms(), nest.sides[DotNest::kSwept].tile);
     const int64_t most_turns = std::max<int64_t>(loops::kMaxChain / nest.additions(1), 1);
-    const int64_t busy = std::min(std::min(tasks_, kEnoughTasks) / 2 / tiles(), terms() / kLeastTermsPerPart);
+    const int64_t least = is_nested() ? kLeastTermsPerPart : std::min(kLeastTermsPerPart, kLeastTermsPerRow * rows());
+    const auto busy = static_cast<int64_t>(
+        std::bit_floor<uint64_t>(std::min(std::min(tasks_, kEnoughTasks) / 2 / tiles(), terms() / least)));
     const int64_t wanted = decisions_.choose(
         "splits", std::max(busy, ceil_div(turns, most_turns)),
         because<"{} tiles of results are worth {} tasks, and each takes {} turns">(tiles(), tasks_, turns));
@@ -264,11 +281,13 @@ class MatmulScheduler {
     for (const DotOperand& operand : nest.operands) {
       const Side& slow = nest.sides[operand.slow];
       const Side& fast = nest.sides[operand.fast];
-      const bool packs = operand.slow == DotNest::kRows ? packs_left_ : packs_right_;
+      const bool is_left = operand.slow == DotNest::kRows;
+      const bool packs = is_left ? left_ != "in_place" : packs_right_;
       if ((!packs && load_in_place(kernel_, operand.id, slow, fast)) ||
           std::ranges::count(schedule.keeps, operand.id, &Keep::value) > 0)
         continue;
-      Keep& keep = schedule.keeps.emplace_back(Keep{operand.id, {Space::kStack}});
+      Keep& keep = schedule.keeps.emplace_back(
+          Keep{operand.id, {is_left && left_ == "shared" ? Space::kShared : Space::kStack}});
       if (lies_along(kernel_, operand.id, Group{.axes = slow.axes}.axis_set(), Group{.axes = fast.axes}.axis_set()))
         keep.placement.shared.order = {fast.name, slow.name};
     }
@@ -295,7 +314,7 @@ class MatmulScheduler {
   const int lanes_;
   const int64_t tasks_;
   bool is_along_ = false;
-  bool packs_left_ = false;
+  std::string_view left_ = "in_place";
   bool packs_right_ = false;
   Extents block_;
   Extents tile_;
