@@ -20,7 +20,7 @@ set_tests_properties(compiler_tiny PROPERTIES DEPENDS compiler_h100)
 add_test(NAME compiler_l40s COMMAND kerf_tests --gtest_brief=1 --gtest_filter=*Persistent*:Transpose.*:Narrow.Eight*)
 set_tests_properties(compiler_l40s PROPERTIES ENVIRONMENT KERF_DEVICE=emu:l40s)
 # It has no instruction for 8-bit floats.
-add_test(NAME compiler_a100 COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Narrow.Eight*:Narrow.ACopy*)
+add_test(NAME compiler_a100 COMMAND kerf_tests --gtest_brief=1 --gtest_filter=Narrow.Eight*:Narrow.ACopy*:Matmul.EveryType*:Attention.AnyExtents)
 set_tests_properties(compiler_a100 PROPERTIES ENVIRONMENT KERF_DEVICE=emu:a100)
 
 add_test(NAME compiler_cpu COMMAND kerf_tests --gtest_brief=1)

@@ -16,6 +16,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import random_dot_schedules as dots
+
 FUSIONS = [
     "input x: T[A, B]\ninput w: T[B]\ny = x * w + 1\noutput y",
     "input x: T[A, B, C]\ninput v: T[C, B, A]\ny = permute(x, [2, 1, 0]) + v\nz = x > 0\noutput y, z",
@@ -228,8 +230,11 @@ def trial(kerfc: Path, seed: int, folder: Path, features: Counter[str]) -> bool:
         command = [str(kerfc), arguments[0], "test.fusion", "--device", "emu:h100", *arguments[1:]]
         return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
-    fusion = rng.choice(FUSIONS).replace("T[", rng.choice(["f32[", "f32[", "f16[", "bf16[", "f64["]))
-    sizes = [f"{symbol}={rng.choice([2, 3, 8, 12, 17, 24, 33, 64, 70])}" for symbol in "ABC" if symbol in fusion]
+    has_dots = seed % 6 == 0
+    fusion = rng.choice(dots.FUSIONS if has_dots else FUSIONS)
+    fusion = fusion.replace("T[", rng.choice(["f16[" if has_dots else "f32[", "f32[", "f16[", "bf16[", "f64["]))
+    extents = dots.EXTENTS if has_dots else [2, 3, 8, 12, 17, 24, 33, 64, 70]
+    sizes = [f"{symbol}={rng.choice(extents)}" for symbol in "ABC" if symbol in fusion]
     if "input x" in fusion and rng.random() < 0.2:
         sizes.append(f"x.offset={rng.randrange(1, 8)}")
     fusion = f"# call: {' '.join(sizes)}\n{fusion}\n"
@@ -239,8 +244,9 @@ def trial(kerfc: Path, seed: int, folder: Path, features: Counter[str]) -> bool:
         return True
     wants_cluster = rng.random() < 0.3
     wants_flat = rng.random() < 0.3
+    given = run("emit", "--stage", "schedule").stdout if has_dots else ""
     for _ in range(100):
-        schedule = Draw(rng, kernel, wants_cluster, wants_flat).schedule()
+        schedule = dots.draw(rng, given) if has_dots else Draw(rng, kernel, wants_cluster, wants_flat).schedule()
         (folder / "test.schedule").write_text(schedule)
         done = run("run", "--check", "--schedule", "test.schedule")
         if "the schedule is illegal" in done.stderr:
@@ -251,7 +257,7 @@ def trial(kerfc: Path, seed: int, folder: Path, features: Counter[str]) -> bool:
             {
                 "schedules",
                 *re.findall(
-                    r"\b(?:warp|cluster|peel|at|layout|register by|store|skew|finish|prefetch|flat)\b", schedule
+                    r"\b(?:warp|cluster|peel|at|layout|register by|store|skew|finish|prefetch|flat|fma|mma|wgmma|tensor)\b", schedule
                 ),
             }
         )

@@ -152,8 +152,8 @@ class DotFinder {
     AxisSet placed = dots_.rows | dots_.columns | dots_.swept;
     for (const Dot& dot : dots_.inner) placed |= kernel_[dot.id].reduced;
     dots_.batch = kernel_.all_axes() & ~placed;
-    for (Dot& dot : dots_.inner) orient(dot, dots_.rows, dots_.swept);
-    for (Dot& dot : dots_.outer) orient(dot, dots_.rows, dots_.columns);
+    for (Dot& dot : dots_.inner) orient(dot, dots_.inner[0], dots_.swept);
+    for (Dot& dot : dots_.outer) orient(dot, dots_.outer[0], dots_.columns);
     check_scores();
     for (const Store& store : kernel_.stores) {
       const AxisSet axes = store.axes | kernel_[store.value].axes;
@@ -226,10 +226,10 @@ class DotFinder {
     }
   }
 
-  void orient(Dot& dot, AxisSet rows, AxisSet columns) const {
+  void orient(Dot& dot, const Dot& first, AxisSet columns) const {
     const Scalar& scalar = kernel_[dot.id];
     const auto fits = [&](ScalarId left, ScalarId right) {
-      return (kernel_[left].axes & ~(dots_.batch | rows | scalar.reduced)) == 0 &&
+      return (kernel_[left].axes & ~(dots_.batch | dots_.rows | scalar.reduced)) == 0 &&
              (kernel_[right].axes & ~(dots_.batch | columns | scalar.reduced)) == 0 && !dots_.is_score[right];
     };
     dot.left = scalar.operands[0];
@@ -237,7 +237,7 @@ class DotFinder {
     if (!fits(dot.left, dot.right)) std::swap(dot.left, dot.right);
     if (!fits(dot.left, dot.right))
       throw refuse<"{} has other rows or columns than the first dot">(describe(kernel_, dot.id));
-    if (dot.type != (dots_.inner.empty() ? dots_.outer : dots_.inner)[0].type)
+    if (dot.type != first.type || (!dots_.inner.empty() && scalar.dtype != kernel_[dots_.inner[0].id].dtype))
       throw refuse<"{} multiplies another type than the first dot">(describe(kernel_, dot.id));
   }
 

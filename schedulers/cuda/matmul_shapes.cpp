@@ -15,7 +15,7 @@ namespace {
 using enum DotOperand::Part;
 using enum Instruction;
 
-constexpr std::array kTileExtents = {8, 16, 32, 48, 64, 96, 128, 160, 192, 224, 256};
+constexpr std::array kTileExtents = {8, 16, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256};
 constexpr std::array kDepths = {8, 16, 32, 64, 128, 256};
 constexpr std::array kWarpCounts = {1, 2, 4, 8, 12, 16};
 constexpr std::array kSplits = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128};
@@ -100,10 +100,10 @@ class ShapeFinder {
   }
 
   std::vector<DotShape> find() {
-    const DType type = problem_.type();
+    const int narrow = is_narrow(problem_.type()) + is_narrow(problem_.last_type());
     for (const Instruction instruction : {kFma, kMma, kWgmma}) {
-      if (is_narrow(type) == (instruction == kFma)) continue;
-      if (instruction == kWgmma && (target_.compute_capability != 90 || widens())) continue;
+      if ((narrow > 0) == (instruction == kFma)) continue;
+      if (instruction == kWgmma && (target_.compute_capability != 90 || narrow < 2 || widens())) continue;
       const int least = instruction == kFma ? cuda::kQuads : cuda::kFragmentExtent;
       for (const int rows : extents_for(rows_, instruction == kWgmma ? cuda::kWarpgroup / 2 : least)) {
         for (const int columns : dots_.outer.empty() ? std::vector{least} : extents_for(columns_, least))
@@ -126,7 +126,7 @@ class ShapeFinder {
   }
 
   void add_depths(DotShape shape) {
-    const int bytes = widens() ? 1 : size_of(problem_.type());
+    const int bytes = widens() ? 1 : size_of(problem_.last_type());
     // A shorter row of a tile is less than a sector.
     const int least = std::max(cuda::kFragmentBytes / bytes, dots_.inner.empty() ? 1 : cuda::kFragmentExtent);
     for (const int depth : kDepths) {
@@ -151,18 +151,19 @@ class ShapeFinder {
 
   void count_products(const DotShape& shape, Turn& turn) const {
     const int words = size_of(computed_as(problem_.type())) / 4;
-    const double bytes = size_of(problem_.type());
     const int warp_rows = shape.rows / shape.row_warps();
     const auto count = [&](const Dot& dot, int columns, int terms, bool reads_left) {
+      const Instruction instruction = is_narrow(dot.type) ? shape.instruction : kFma;
+      const double bytes = size_of(dot.type);
       const double products = 1.0 * shape.rows * columns * terms;
-      const double cycles = products / multiply_adds_per_cycle(target_, shape.instruction, dot.type);
-      (shape.instruction == kFma ? turn.issue_cycles : turn.tensor_cycles) += cycles;
-      const int readers = shape.instruction == kWgmma ? shape.warps / 4 : shape.row_warps();
+      const double cycles = products / multiply_adds_per_cycle(target_, instruction, dot.type);
+      (instruction == kFma ? turn.issue_cycles : turn.tensor_cycles) += cycles;
+      const int readers = instruction == kWgmma ? shape.warps / 4 : shape.row_warps();
       const double read = terms * bytes * (columns * readers + (reads_left ? shape.rows * shape.column_warps : 0));
       // A plain load serves only the eight or four different lanes of a warp.
-      turn.shared_cycles += read / kSharedBytes * (shape.instruction == kFma ? 3 : 1);
-      if (shape.instruction != kWgmma) turn.issue_cycles += read / kSharedBytes / (shape.instruction == kFma ? 2 : 8);
-      if (shape.instruction == kMma) turn.issue_cycles += products * bytes / 4096 / 4;
+      turn.shared_cycles += read / kSharedBytes * (instruction == kFma ? 3 : 1);
+      if (instruction != kWgmma) turn.issue_cycles += read / kSharedBytes / (instruction == kFma ? 2 : 8);
+      if (instruction == kMma) turn.issue_cycles += products * bytes / 4096 / 4;
       turn.registers += warp_rows * columns / shape.column_warps / kWarp * words;
     };
     for (const Dot& dot : dots_.inner) count(dot, shape.depth, problem_.padded(kernel_[dot.id].reduced), true);
@@ -170,12 +171,15 @@ class ShapeFinder {
       count(dot, shape.columns, shape.depth,
             dots_.inner.empty() && (&dot == dots_.outer.data() || shape.instruction == kWgmma));
     const int warp_columns = shape.columns / shape.column_warps;
-    if (shape.instruction == kFma) turn.registers += warp_rows / 2 + warp_columns * std::ssize(dots_.outer) + 8;
+    if (!is_narrow(problem_.last_type())) turn.registers += warp_rows / 2 + warp_columns * std::ssize(dots_.outer) + 14;
     if (shape.instruction == kMma) turn.registers += kFragmentRegisters;
     if (shape.instruction == kWgmma) turn.registers += static_cast<int>(std::min(store_work_, kMostStoreRegisters));
     if (dots_.inner.empty()) return;
     turn.issue_cycles += shape.rows * (shape.depth * (score_work_ - kSavedScoreWork) + kRowWork) / kIssuedLanes;
-    turn.registers += warp_rows / 4 + (shape.instruction == kWgmma ? shape.depth / 4 : 0);
+    // Where a tile may be masked, its scores are live before and after that at once.
+    const bool has_masks = is_masked_ || rows_ % shape.rows != 0 || terms_ % shape.depth != 0;
+    const int scores = warp_rows * shape.depth / kWarp * words;
+    turn.registers += warp_rows / 4 + (has_masks ? scores * 3 / 4 : shape.instruction == kWgmma ? scores / 2 : 0);
   }
 
   // Nothing if a thread would have too much to stage.

@@ -37,7 +37,9 @@ struct DotProblem {
   // The lanes that the stores would best have, if a warp has a multiple of kWideColumns.
   int vector = 0;
 
+  // Of the first dots and of the last. Scores that are not rounded make those differ.
   DType type() const { return (dots.inner.empty() ? dots.outer : dots.inner)[0].type; }
+  DType last_type() const { return (dots.outer.empty() ? dots.inner : dots.outer)[0].type; }
   // The terms of an inner dot, in whole steps of its instruction.
   int padded(AxisSet terms) const;
   int extent_of(const DotShape& shape, DotOperand::Part part, AxisSet axes) const;

@@ -90,15 +90,19 @@ double time_of_dots(const Kernel& kernel, const Dots& dots, const Target& target
     return nominal_elements(kernel, axes | dots.batch) * row_tiles * column_tiles;
   };
   double work = 0;
-  for (const Scalar& scalar : kernel.scalars) {
-    if (scalar.op != Op::kLoad && scalar.op != Op::kDot && scalar.axes != 0)
-      work += share_of(scalar) * work_of(scalar) * computed(scalar.axes | scalar.reduced);
+  // That of the operands. A GPU's block does it between its barriers, so the tensor cores wait for it.
+  double staging = 0;
+  for (ScalarId id = 0; id < kernel.size(); ++id) {
+    const Scalar& scalar = kernel[id];
+    if (scalar.op == Op::kLoad || scalar.op == Op::kDot || scalar.axes == 0) continue;
+    const bool is_staged = !dots.is_score[id] && (scalar.axes & ~(dots.batch | dots.rows | dots.columns)) != 0;
+    (is_staged ? staging : work) += share_of(scalar) * work_of(scalar) * computed(scalar.axes | scalar.reduced);
   }
   for (const std::vector<Dot>* some : {&dots.inner, &dots.outer}) {
     for (const Dot& dot : *some) {
       work += multiply_add_work(dot.type, target) * computed(kernel[dot.id].axes | kernel[dot.id].reduced);
       for (const ScalarId id : {dot.left, dot.right})
-        work += kernel[id].op == Op::kLoad || dots.is_score[id] ? 0 : kStagingWork * computed(kernel[id].axes);
+        staging += kernel[id].op == Op::kLoad || dots.is_score[id] ? 0 : kStagingWork * computed(kernel[id].axes);
     }
   }
   double traffic = 0;
@@ -106,7 +110,11 @@ double time_of_dots(const Kernel& kernel, const Dots& dots, const Target& target
     traffic += size_of(access.buffer->dtype) *
                std::max(nominal_elements(kernel, access.axes), computed(access.axes) / kCacheSpeedup);
   }
-  return time_of(traffic, work, rates_of(target));
+  const Rates rates = rates_of(target);
+  if (target.cpu) return time_of(traffic, work + staging, rates);
+  // Fitted to the emulator's estimates. A warpgroup's products also lose their tensor copies.
+  const double exposed = target.compute_capability == 90 ? 0.9 : 0.45;
+  return time_of(traffic, work, rates) + exposed * staging * rates.instruction_bytes;
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ struct Affinity {
   double bytes = 0;
   std::vector<NodeId> passed;
   int round = 0;  // among those of equal bytes
+  // An operand is better computed once, by what it is made of, than for each tile of a dot. So that is asked last.
+  bool feeds_dot = false;
   std::string obstacle;
 };
 
@@ -84,6 +86,7 @@ class Segmenter {
         if (producer < 0) continue;
         Affinity& affinity = pairs[{producer, piece}];
         affinity.passed.push_back(read);
+        affinity.feeds_dot = pieces_.program().graph[pieces_.all()[piece].root].op == Op::kDot;
         affinity.bytes += readers.size() == 1 && !pieces_.is_output(read) ? 2 * bytes : bytes;
         if (pieces_.is_epilogue(piece) && affinity.passed.size() == pieces_.all()[piece].reads.size())
           affinity.bytes = INFINITY;
@@ -99,7 +102,8 @@ class Segmenter {
       if (!pairs_up || !pieces_.program().fuses_by_cost) affinity.round = 0;
       affinities.push_back(std::move(affinity));
     }
-    std::ranges::stable_sort(affinities, {}, [](const Affinity& a) { return std::pair(-a.bytes, a.round); });
+    std::ranges::stable_sort(affinities, {},
+                             [](const Affinity& a) { return std::tuple(a.feeds_dot, -a.bytes, a.round); });
     return affinities;
   }
 

@@ -108,6 +108,17 @@ outer_strips_of_a_sector() {
   slows '^sum_outer/f32/' 'coalescing'
 }
 
+swizzle_lost() {
+  edit schedulers/cuda/matmul.cpp 's/swizzles \? swizzle : 0/swizzles \&\& schedule.instruction == Instruction::kWgmma ? swizzle : 0/'
+  device=emu:a100
+  slows '^linear_gelu/f16/M=8192/' 'bank conflicts 0 ->'
+}
+
+stage_too_few() {
+  edit schedulers/cuda/matmul.cpp 's/\.stages = shape.stages,/.stages = std::max(shape.stages - 1, 1),/'
+  slows '^(linear_gelu/f16/M=8|attention/f16/B=2)/' '(memory waits|barriers)'
+}
+
 # Changes that slow only calls which the suite lacks.
 
 odd_rows_spread_thin() {
@@ -145,6 +156,11 @@ bf16_rounded_in_hardware_again() {
 barrier_dropped() {
   edit core/loops/place_barriers.cpp '/const int comments/d; /at = block.insert/d'
   breaks '^InnerPersistent.RowsInRegisters' 'data race|never written'
+}
+
+copies_not_awaited() {
+  edit core/loops/pipeline_loops.cpp 's/std::max<int64_t>\(distance - 1, 0\)/distance/'
+  breaks '^Matmul.AnyDepthOfPipeline' 'before (the|its) wait|data race|never written'
 }
 
 carry_loses_its_tile() {

@@ -242,7 +242,7 @@ Block multiply(const Schedule& schedule, const DotPlan& plan, const Staging& sta
   Block block;
   for (const auto& [terms, some] : by_terms) {
     Multiplier multiplier(plan, staging, sums, across, some[0].dot.type, function);
-    append(block, schedule.instruction == Instruction::kFma   ? multiplier.with_fma(some)
+    append(block, !is_narrow(some[0].dot.type)                ? multiplier.with_fma(some)
                   : schedule.instruction == Instruction::kMma ? multiplier.with_mma(some)
                                                               : multiplier.with_wgmma(some));
   }

@@ -1,4 +1,4 @@
-// Lowers the products of one turn's tiles, with the schedule's instruction.
+// Lowers the products of one turn's tiles, with the schedule's instruction. Those of wide types always take fma.
 #pragma once
 
 #include "core/cuda/dots/staging.h"

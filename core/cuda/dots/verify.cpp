@@ -96,8 +96,8 @@ void check_instruction(const Kernel& kernel, const Schedule& schedule, const Dot
           "tensor copies feed only wgmma, with at most {} operands", loops::kMaxTensorMaps);
   for (const OperandTile& tile : plan.tiles) {
     const int64_t depth = schedule.tiling[tile.depth].tile() * size_of(tile.type);
-    require(is_narrow(tile.type) == (schedule.instruction != Instruction::kFma), "{} does not multiply {}", name,
-            name_of(tile.type));
+    require(is_narrow(tile.type) ? schedule.instruction != Instruction::kFma : !is_wgmma, "{} does not multiply {}",
+            name, name_of(tile.type));
     require(depth % (is_narrow(tile.type) ? kFragmentBytes : kMaxAccessBytes) == 0,
             "the tile of '{}' is no whole number of steps of {}", schedule.tiling[tile.depth].name, name);
     require(size_of(tile.type) > 1 || !tile.is_transposed(), "{} has bytes, so its terms must be contiguous",

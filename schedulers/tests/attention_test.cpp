@@ -1,0 +1,116 @@
+// Dots whose operand is made of another dot, on a GPU.
+#include "schedulers/tests/fusions.h"
+
+namespace kerf::test {
+namespace {
+
+class Attention : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (target().cpu) GTEST_SKIP() << "cpu_matmul_test.cpp has a CPU's";
+  }
+};
+
+// `s` are the scores, and `i` and `j` their positions.
+std::string attending(std::string_view formula, std::string_view type = "f16") {
+  return fmt::format(
+      "input q: {0}[B, S, D]\ninput k: {0}[B, T, D]\ninput v: {0}[B, T, E]\ninput mask: f32[B, 1, T]\n"
+      "s = matmul(q, permute(k, [0, 2, 1])) * 0.2\ni = unsqueeze(iota(S), 1)\nj = iota(T)\ny = {1}\noutput y",
+      type, formula);
+}
+
+constexpr const char* kCall = "B=2 S=70 T=90 D=16 E=16";
+constexpr const char* kManyTurns = "tile_depth=16,splits=1";
+
+TEST_F(Attention, AnyExtents) {
+  for (const char* type : {"bf16", "f32"}) {
+    Fusion fusion(attending("attention(q, k, v, 0.2, causal=true)", type));
+    for (const char* call : {"B=2 S=64 T=64 D=32 E=32", "B=1 S=1 T=301 D=24 E=7", "B=2 S=45 T=19 D=40 E=1"})
+      EXPECT_EQ(fusion.check(call).schedulers(), "matmul") << type << " " << call;
+  }
+  check(attending("attention(q, k, v, 0.2)", "f64"), "B=1 S=9 T=40 D=6 E=10");
+}
+
+TEST_F(Attention, InTheUsersOwnWords) {
+  for (const char* formula : {"matmul(softmax(tanh(s) * 5 + mask), v)", "matmul(dropout(softmax(s), 0.25, 9), v)",
+                              "matmul(exp(s - max(s, -1, true)) / sum(exp(s - max(s, -1, true)), -1, true), v)",
+                              "matmul(softmax(s - abs(i - j) / 8), v)", "matmul(relu(s), v)"}) {
+    EXPECT_EQ(check(attending(formula), kCall, kManyTurns).schedulers(), "matmul") << formula;
+  }
+}
+
+TEST_F(Attention, WarpgroupsToo) {
+  if (target().compute_capability != 90) GTEST_SKIP();
+  for (const char* copies : {"tensor", "thread"}) {
+    check(attending("attention(q, k, v, 0.2, causal=true)"), "B=2 S=100 T=100 D=48 E=80",
+          fmt::format("instruction=wgmma,tile_depth=32,splits=2,copies={}", copies));
+  }
+}
+
+// Each tile outgrows the shift of those before it, or stays far below it.
+TEST_F(Attention, TheMaximumMayComeAnywhere) {
+  for (const char* trend : {"j * 0.21", "j * 40", "j * -40", "where(j < 50, -inf, 0)", "where(j < 50, -3e38, 3e38)"}) {
+    for (const char* settings : {kManyTurns, "tile_depth=16,splits=3"})
+      check(attending(fmt::format("matmul(softmax(s + {}), v)", trend)), "B=1 S=20 T=90 D=16 E=16", settings);
+  }
+}
+
+// As the formula has it.
+TEST_F(Attention, ARowThatSeesNothingIsNan) {
+  for (const char* settings : {"tile_rows=16,tile_depth=16,splits=1", "tile_rows=16,tile_depth=16,splits=2"})
+    check(attending("matmul(softmax(where(j + 20 < i, s, -inf)), v)"), kCall, settings);
+}
+
+TEST_F(Attention, EmptyTilesAreSkipped) {
+  for (const auto& [mask, bounds] : {std::pair("where(j <= i, s, -inf)", 1),
+                                     {"where(j > i + T - S, -inf, s)", 1},
+                                     {"s + where(j >= i, 0, -inf)", 1},
+                                     {"where((j <= i) & (i - j < 24), s, -inf)", 2},
+                                     {"where(j <= i, s, -9)", 0},
+                                     {"where((j <= i) | (j > 80), s, -inf)", 0}}) {
+    const Outcome outcome =
+        check(attending(fmt::format("matmul(softmax({}), v)", mask)), kCall, "tile_rows=16,tile_depth=16,splits=1");
+    EXPECT_EQ(occurrences(outcome.kernel().source.text, "const int visible_"), bounds) << mask;
+  }
+}
+
+TEST_F(Attention, HeadsMayShareTheirKeysOrOneTensor) {
+  EXPECT_EQ(check("input q: f16[G, 3, S, 16]\ninput k: f16[G, 1, S, 16]\ny = attention(q, k, k, 0.2, true)\noutput y",
+                  "G=2 S=40")
+                .schedulers(),
+            "matmul");
+  EXPECT_EQ(
+      check("input x: f16[S, 48]\ny = attention(slice(x, 1, 0, 16), slice(x, 1, 16, 32), slice(x, 1, 32, 48), 0.2)\n"
+            "output y",
+            "S=40")
+          .schedulers(),
+      "matmul");
+}
+
+TEST_F(Attention, StatisticsComeAlong) {
+  const std::string text =
+      attending("matmul(softmax(s), v)") +
+      "\ntop = max(s, -1, true)\nlse = cast(top + log(sum(exp(s - top), -1, true)), f32)\noutput lse";
+  EXPECT_EQ(check(text, kCall, kManyTurns).schedulers(), "matmul");
+}
+
+TEST_F(Attention, NoScoresAreStoredWithinALayer) {
+  const Outcome outcome = plan(
+      "input x: f16[B, S, 128]\ninput w: f16[128, 128]\nh = permute(reshape(linear(x, w), [B, S, 2, 64]), [0, 2, 1, "
+      "3])\n"
+      "a = reshape(permute(attention(h, h, h, 0.125), [0, 2, 1, 3]), [B, S, 128])\ny = layer_norm(linear(a, "
+      "w))\noutput y",
+      "B=8 S=2048");
+  for (const PlannedKernel& kernel : outcome.call.plan->kernels) {
+    for (const auto& [node, buffer] : kernel.segment.stores)
+      EXPECT_LE(buffer.bytes(), 8 * 2048 * 128 * 4) << buffer.name;
+  }
+}
+
+TEST_F(Attention, ScoresThatAreWantedAreStored) {
+  EXPECT_GT(check(attending("matmul(softmax(s), v)") + "\np = softmax(s)\noutput p", kCall).kernel_count(), 1);
+  EXPECT_GT(plan(attending("attention(q, k, v, 0.2)"), "B=2 S=70 T=90 D=300 E=16").kernel_count(), 1);
+}
+
+}  // namespace
+}  // namespace kerf::test
