@@ -9,6 +9,7 @@
 #include "core/cpu/dot_nest.h"
 #include "core/cpu/nest.h"
 #include "core/cpu/verify.h"
+#include "core/kernel/axis_order.h"
 #include "core/kernel/visibility.h"
 #include "core/loops/passes.h"
 #include "schedulers/cpu/schedulers.h"
@@ -48,11 +49,12 @@ constexpr int64_t kMostSharedBytes = 64 << 20;
 constexpr Extents kScoreTile{.height = 192, .width = kMaxInnerTerms, .depth = 256};
 // A tile of rows computes all that any of them sees.
 constexpr int64_t kMaskedRows = 48;
-// One core reaches the speed of memory only with about eight long streams, here one for each term.
-constexpr Extents kStreamedTile{.height = kFewRows, .width = 4096, .depth = 8};
-// And here one for each column of a block, which no end of a tile should interrupt while the left operand fits a cache.
+// One core reaches the speed of memory only with about eight long streams: one for each term of a tile, or for each
+// column of a block. A tile cuts them short only so that the results, or the left operand, stay in a core's cache.
+constexpr int kStreamedTerms = 8;
+constexpr int64_t kLeastStreamedColumns = 4096;
 constexpr int kSummedColumns = 96;
-constexpr int64_t kSummedLeftElements = 32 << 10;
+constexpr int64_t kNearElements = 32 << 10;
 // Likewise the keys of one or two rows.
 constexpr int64_t kLeastScores = 1024;
 
@@ -64,9 +66,9 @@ constexpr int kLeastTileSide = 32;
 constexpr int64_t kLeastTermsPerPart = 256;
 constexpr int64_t kLeastTermsPerRow = 64;
 
-Group group_of(std::string name, AxisSet axes, std::vector<Digit> digits) {
+Group group_of(std::string name, std::vector<int> axes, std::vector<Digit> digits) {
   std::erase_if(digits, [](const Digit& digit) { return digit.extent == 1; });
-  return {std::move(name), axes_in(axes), std::move(digits)};
+  return {std::move(name), std::move(axes), std::move(digits)};
 }
 
 // Whether most bytes of a value's loads are contiguous along the axes `first`, and not along `second`.
@@ -75,7 +77,8 @@ bool lies_along(const Kernel& kernel, ScalarId id, AxisSet first, AxisSet second
   for (const ScalarId load : loads_of(kernel, id)) {
     const Scalar& scalar = kernel[load];
     const auto is_contiguous = [&](AxisSet axes) {
-      return axes != 0 && std::abs(scalar.index.stride_of(kernel.axis(axes_in(axes).back()))) == 1;
+      return std::ranges::any_of(axes_in(axes),
+                                 [&](int axis) { return std::abs(scalar.index.stride_of(kernel.axis(axis))) == 1; });
     };
     balance += kernel.elements(scalar.axes & (first | second)) * size_of(scalar.storage_type()) *
                (int{is_contiguous(first)} - int{is_contiguous(second)});
@@ -116,6 +119,18 @@ class MatmulScheduler {
   int64_t columns() const { return kernel_.elements(dots_.columns); }
   int64_t terms() const { return kernel_.elements(dots_.swept); }
   bool has_few_rows() const { return rows() <= (is_nested() ? kFewRowsOfScores : kFewRows); }
+
+  // As the largest tensor that has them lies, so that a vector is a run of it.
+  std::vector<int> in_order(AxisSet axes) const {
+    std::vector<int> order = axes_in(axes);
+    if (order.size() < 2) return order;
+    const Access largest = std::ranges::max(accesses_of(kernel_), {}, [&](const Access& access) {
+      return (access.axes & axes) == axes ? access.buffer->bytes() : 0;
+    });
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](int axis) { return std::abs(largest.offset->stride_of(kernel_.axis(axis))); });
+    return order;
+  }
 
   // Of the right operand.
   bool is_contiguous_along_terms() const {
@@ -190,8 +205,9 @@ class MatmulScheduler {
                                  [&](const TileProduct& one) { return nest.operands[one.*operand].is_packed; });
     };
     if (is_along_ && is_packed(&TileProduct::right)) return {kFewRows, 1, kDeepTile.depth};
-    if (is_along_) return {kFewRows, kSummedColumns, std::max(kSummedLeftElements / rows(), kDeepTile.depth)};
-    if (!is_packed(&TileProduct::right)) return kStreamedTile;
+    if (is_along_) return {kFewRows, kSummedColumns, std::max(kNearElements / rows(), kDeepTile.depth)};
+    if (!is_packed(&TileProduct::right))
+      return {kFewRows, std::max(kNearElements / rows(), kLeastStreamedColumns), kStreamedTerms};
     Extents tile = is_packed(&TileProduct::left) && !has_few_rows() ? kSquareTile : kDeepTile;
     // Runs along the terms are long in any case.
     if (nest.outer.size() > 1 || (tile.depth == kDeepTile.depth && nest.operands[nest.outer[0].right].is_turned))
@@ -203,6 +219,9 @@ class MatmulScheduler {
     tile_ = tile_for_operands();
     if (has_few_rows()) tile_.height = rows();
     tile_.width = std::min<int64_t>(tile_.width, std::bit_ceil<uint64_t>(columns()));
+    // Or there would be more parts than one sum may have terms.
+    tile_.depth =
+        std::max(tile_.depth, std::min(ceil_div(terms(), loops::kMaxChain * loops::kMaxChain), loops::kMaxChain));
     // The last tile should not be a sliver.
     if (!is_nested() && tile_.depth > loops::kMaxChain)
       tile_.depth = round_up(ceil_div(terms(), ceil_div(terms(), tile_.depth * 4 / 3)), loops::kMaxChain);
@@ -243,9 +262,9 @@ class MatmulScheduler {
     const int64_t panel = block_.width * lanes_;
     const int64_t width = round_up(tile_.width, panel);
     const Group row =
-        group_of("rows", dots_.rows,
+        group_of("rows", in_order(dots_.rows),
                  {{kTask, tasks_for(dots_.rows, height)}, {kStrip, height / block_.height}, {kUnroll, block_.height}});
-    const Group column = group_of("columns", dots_.columns,
+    const Group column = group_of("columns", in_order(dots_.columns),
                                   {{kTask, tasks_for(dots_.columns, width)},
                                    {kStrip, width / panel},
                                    {kUnroll, block_.width},
@@ -257,15 +276,15 @@ class MatmulScheduler {
     Schedule schedule{.tiling = {batch.on_cpu(), row}};
     if (is_nested()) {
       const AxisSet inner = kernel_.all_axes() & ~(dots_.batch | dots_.rows | dots_.swept | dots_.columns);
-      schedule.tiling.push_back(group_of("terms", inner, {{kSerial, kOpen}, {kVector, summed_lanes}}));
-      schedule.tiling.push_back(group_of("scores", dots_.swept,
+      schedule.tiling.push_back(group_of("terms", axes_in(inner), {{kSerial, kOpen}, {kVector, summed_lanes}}));
+      schedule.tiling.push_back(group_of("scores", in_order(dots_.swept),
                                          {{kTask, parts_},
                                           {kSerial, kOpen},
                                           {kStrip, ceil_div(tile_.depth, panel)},
                                           {kUnroll, block_.width},
                                           {kVector, lanes_}}));
     } else {
-      schedule.tiling.push_back(group_of("terms", dots_.swept,
+      schedule.tiling.push_back(group_of("terms", in_order(dots_.swept),
                                          {{kTask, parts_},
                                           {kSerial, kOpen},
                                           {kStrip, round_up(tile_.depth, lanes_) / summed_lanes},
