@@ -81,6 +81,17 @@ bool empties_the_sweep(const Kernel& kernel, AxisSet swept, ScalarId test, bool 
   return true;
 }
 
+// A wrong index fails the call even if its element is unused, so some row has to see each.
+bool hides_an_index(const Kernel& kernel, AxisSet swept, const Index& margin) {
+  const Index in_best_row = margin.substitute([&](const Variable& axis) -> std::optional<Index> {
+    if (axis_bit(axis.id) == swept) return std::nullopt;
+    return margin.stride_of(kernel.axis(axis.id)) > 0 ? Index(kernel.axes[axis.id] - 1) : 0;
+  });
+  return std::ranges::any_of(kernel.scalars, [&](const Scalar& scalar) {
+    return scalar.op == Op::kCheckedIndex && (in_best_row.min() < 0 || (scalar.axes & axes_of(margin) & ~swept) != 0);
+  });
+}
+
 }  // namespace
 
 std::vector<Visibility> find_visibilities(const Kernel& kernel, AxisSet swept) {
@@ -96,6 +107,7 @@ std::vector<Visibility> find_visibilities(const Kernel& kernel, AxisSet swept) {
       found.push_back({id, false, *margin * -1 + -1});
     }
   }
+  std::erase_if(found, [&](const Visibility& one) { return hides_an_index(kernel, swept, one.margin); });
   return found;
 }
 

@@ -95,6 +95,13 @@ std::vector<RehearsedLaunch> RehearsalDevice::launches(const Plan& plan, std::sp
       launch.arguments.push_back(decode(argument, noted.arguments[launch.arguments.size()], *noted.kernel));
       launch.arguments.back().name = argument.name;
     }
+    // No source shows these, and a wrong one is a wrong result.
+    for (const loops::TensorMap& map : noted.shape.maps) {
+      const std::string shape = fmt::format("[{}] by [{}] from {}, in tiles [{}] of {} bytes an element, swizzle {}",
+                                            fmt::join(map.extents, ", "), fmt::join(map.strides, ", "), map.offset,
+                                            fmt::join(map.tile, ", "), map.element_bytes, map.swizzle);
+      launch.arguments.push_back({.name = launch.arguments[map.argument].name + " shape", .value = shape});
+    }
     for (const auto& [address, bytes] : noted.clears)
       launch.clears.push_back(locate({.role = "state", .bytes = bytes, .is_written = true}, address));
   }

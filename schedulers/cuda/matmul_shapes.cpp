@@ -223,7 +223,8 @@ class ShapeFinder {
   }
 
   void add_pipelines(DotShape shape) {
-    const bool can_copy_tensors = shape.instruction == kWgmma && problem_.operands.size() <= loops::kMaxTensorMaps &&
+    const bool can_copy_tensors = shape.instruction == kWgmma &&
+                                  cuda::has_room_for_maps(kernel_, problem_.operands.size()) &&
                                   std::ranges::all_of(problem_.operands, &DotOperand::has_tensor_map);
     for (const bool has_tensor_copies : {true, false}) {
       if (has_tensor_copies ? !can_copy_tensors : can_copy_tensors && !all_) continue;

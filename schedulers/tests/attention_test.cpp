@@ -74,6 +74,14 @@ TEST_F(Attention, EmptyTilesAreSkipped) {
   }
 }
 
+TEST_F(Attention, AnIndexThatNoRowSeesIsStillChecked) {
+  if (!runs_kernels()) GTEST_SKIP();
+  const std::string text =
+      "# values: page = where(position == 85, 999, position)\ninput q: f16[S, 16]\ninput pool: f16[T, 16]\n"
+      "input page: i32[T]\nk = index_select(pool, 0, page)\ny = attention(q, k, k, 0.2, causal=true)\noutput y";
+  EXPECT_THAT(error_of([&] { check(text, "S=20 T=90", kManyTurns); }), HasSubstr("out of range"));
+}
+
 TEST_F(Attention, HeadsMayShareTheirKeysOrOneTensor) {
   EXPECT_EQ(check("input q: f16[G, 3, S, 16]\ninput k: f16[G, 1, S, 16]\ny = attention(q, k, k, 0.2, true)\noutput y",
                   "G=2 S=40")

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/cuda/resources.h"
+#include "core/kernel/parameters.h"
 #include "core/loops/vectorize.h"
 #include "core/schedule/requirements.h"
 
@@ -155,6 +156,13 @@ bool can_copy(const Kernel& kernel, ScalarId load, const std::vector<int>& axes,
   Flattening flattening;
   flattening.add_group(kernel, axes, Index(Variable{.name = "start", .extent = kernel.extent(axes)}, lanes), lane);
   return vectorize(flattening.apply(scalar.index), {}, lane, buffer.dtype, buffer.alignment).width == lanes;
+}
+
+bool has_room_for_maps(const Kernel& kernel, size_t count) {
+  // With the padding before the first.
+  constexpr int64_t kMapBytes = 128;
+  return count <= loops::kMaxTensorMaps &&
+         parameter_bytes_bound(kernel) + static_cast<int64_t>(count + 1) * kMapBytes <= kMaxParameterBytes;
 }
 
 std::optional<loops::TensorMap> tensor_map_of(const Kernel& kernel, ScalarId load, const std::vector<int>& fast,

@@ -85,6 +85,8 @@ std::optional<ScalarId> bytes_behind(const Kernel& kernel, ScalarId value, DType
 // Whether vectors of so many lanes along some axes are each one asynchronous copy of a load.
 bool can_copy(const Kernel& kernel, ScalarId load, const std::vector<int>& axes, int lanes);
 
+// Whether the kernel's parameters have room for so many maps.
+bool has_room_for_maps(const Kernel& kernel, size_t count);
 // A load as a tensor map, whose first two axes are given. `axes` receives all of them.
 std::optional<loops::TensorMap> tensor_map_of(const Kernel& kernel, ScalarId load, const std::vector<int>& fast,
                                               const std::vector<int>& slow, std::vector<int>& axes);

@@ -92,8 +92,9 @@ void check_instruction(const Kernel& kernel, const Schedule& schedule, const Dot
   const Group& rows = schedule.tiling[plan.rows];
   const Group& columns = schedule.tiling[plan.columns];
   const bool is_wgmma = schedule.instruction == Instruction::kWgmma;
-  require(!schedule.has_tensor_copies || (is_wgmma && plan.tiles.size() <= loops::kMaxTensorMaps),
-          "tensor copies feed only wgmma, with at most {} operands", loops::kMaxTensorMaps);
+  require(!schedule.has_tensor_copies || (is_wgmma && has_room_for_maps(kernel, plan.tiles.size())),
+          "tensor copies feed only wgmma, with at most {} operands and room among the parameters",
+          loops::kMaxTensorMaps);
   for (const OperandTile& tile : plan.tiles) {
     const int64_t depth = schedule.tiling[tile.depth].tile() * size_of(tile.type);
     require(is_narrow(tile.type) ? schedule.instruction != Instruction::kFma : !is_wgmma, "{} does not multiply {}",
