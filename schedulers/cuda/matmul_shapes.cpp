@@ -128,7 +128,7 @@ class ShapeFinder {
   void add_depths(DotShape shape) {
     const int bytes = widens() ? 1 : size_of(problem_.last_type());
     // A shorter row of a tile is less than a sector.
-    const int least = std::max(cuda::kFragmentBytes / bytes, dots_.inner.empty() ? 1 : cuda::kFragmentExtent);
+    const int least = std::max(cuda::kFragmentBytes / bytes, dots_.inner.empty() ? kDepths[0] : cuda::kFragmentExtent);
     for (const int depth : kDepths) {
       if (depth < least || (depth > least && depth >= 2 * terms_ && !all_)) continue;
       shape.depth = depth;

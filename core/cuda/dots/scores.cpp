@@ -140,11 +140,11 @@ Registers Scores::declare(ScalarId id, Block& block) const {
 
 // Most tiles need neither guards nor masks, so those get a form of their own.
 Block Scores::run_either_way(const Body& body, Block if_masked) {
-  const auto code = [&](const Coordinates& coordinates, Scope scope) {
-    return coordinates.for_tiles(groups_, run(kernel_, coordinates, body, scope, names_));
+  const auto code = [&](const Coordinates& coordinates, const Body& own, Scope scope) {
+    return coordinates.for_tiles(groups_, run(kernel_, coordinates, own, scope, names_));
   };
   const Mask plain = is_plain();
-  if (plain.empty()) return loops::only({loops::If{.body = code(dealt_, scope_)}});
+  if (plain.empty()) return loops::only({loops::If{.body = code(dealt_, body, scope_)}});
   Scope visible = scope_;
   Block quick;
   for (const Visibility& visibility : visibilities_) {
@@ -153,8 +153,10 @@ Block Scores::run_either_way(const Body& body, Block if_masked) {
         .op = Op::kLiteral, .dtype = DType::kBool, .constant = {.integer = visibility.passes}};
     quick.push_back({loops::Assign{known, value, true}});
   }
-  append(quick, code(dealt_.unguarded(), visible));
-  append(if_masked, code(dealt_, scope_));
+  Body whole = body;
+  for (Fill& fill : whole.fills) fill.lanes.clear();
+  append(quick, code(dealt_.unguarded(), whole, visible));
+  append(if_masked, code(dealt_, body, scope_));
   return loops::only({loops::If{.mask = plain, .body = std::move(quick), .otherwise = std::move(if_masked)}});
 }
 
@@ -190,6 +192,9 @@ Block Scores::follow_maximum(const RunningMaximum& maximum) {
 Block Scores::compute(std::vector<TileProduct>& outer) {
   Block block = plan_.dots.maximum ? follow_maximum(*plan_.dots.maximum) : Block();
   Body body = last_body();
+  // A pair may end past the extent. That lane must stay 0 too, or an infinite weight would make its zeros NaN.
+  const Coordinates::Digits& swept = dealt_[plan_.swept];
+  const Mask inside = swept.group.is_peeled ? Mask{{swept.position + swept.lane, swept.extent}} : Mask();
   Block zeros;
   Block last;
   for (TileProduct& product : outer) {
@@ -199,7 +204,7 @@ Block Scores::compute(std::vector<TileProduct>& outer) {
       product.scores = known->into;
       continue;
     }
-    product.scores = body.fills.emplace_back(Fill{value, declare(value, last)}).into;
+    product.scores = body.fills.emplace_back(Fill{value, declare(value, last), inside}).into;
     zeros.push_back(
         {loops::Assign{product.scores->at(dealt_), {.op = Op::kLiteral, .dtype = kernel_[value].dtype}, false}});
   }
