@@ -119,7 +119,7 @@ class Aimer {
     if (target_.cpu == InstructionSet::kPortable)
       try_setting("vector width", std::to_string(random_.among({4, 8, 16, 16})), current);
     // The many decisions of a product depend on each other, so most of its overrides are refused.
-    const int tries = std::ranges::count(trial_.graph.nodes, Op::kMatmul, &Node::op) > 0 ? 3 : 1;
+    const int tries = std::ranges::count(trial_.graph.nodes, Op::kMatmul, &Node::op) > 0 ? 2 : 1;
     for (int left = tries * random_.among({0, 0, 1, 2, 3, 4, 6, 8}); left > 0 && !current.kernels.empty(); --left) {
       const Decision decision = *random_.among(decisions_of(current));
       try_setting(decision.name, other_value(decision), current);

@@ -82,8 +82,10 @@ void run(const Trial& trial, const std::shared_ptr<Device>& device, const Contro
   Executor executor = capturing_executor(std::make_shared<CompiledFusion>(trial.graph, device, controls, INT32_MAX));
   Executor general = capturing_executor(std::make_shared<CompiledFusion>(trial.graph, device, Controls{}, 0));
   const std::vector<PlannedKernel> ahead = all_general_kernels(trial.graph, device->target());
-  // They double the time of a trial, and the schedulers' kernels have far more ways to go wrong.
-  const bool runs_general = trial.shuffle % 3 == 1;
+  // They double the time of a trial, and the schedulers' kernels have far more ways to go wrong. To them a product is
+  // only a sum, and attention several kernels.
+  const bool has_product = std::ranges::count(trial.graph.nodes, Op::kMatmul, &Node::op) > 0;
+  const bool runs_general = trial.shuffle % (has_product ? 12 : 3) == 1;
   for (const Question& question : questions) {
     shuffle(executor, trial.shuffle);
     const HostCall first = call_from_host(executor, question.call);

@@ -156,7 +156,9 @@ Value Products::attention(Value x) {
   // Heads that share their keys.
   if (!heads.empty() && random_.percent(25)) heads[random_.below(heads.size())] = 1;
   const Size keys = random_.percent(45) ? height_of(x) : random_.percent(8) ? extent(500, 2000) : extent(9, 280);
-  const Value k = random_.percent(5) ? x : matrix(heads, keys, width_of(x), type_beside(x));
+  Value k = random_.percent(5) ? x : matrix(heads, keys, width_of(x), type_beside(x));
+  // All scores are far below 0, which is what a key past the last one has.
+  if (is_float(k.dtype()) && random_.percent(8)) std::tie(x, k) = std::pair(x + 6, k - 6);
   const Size width = random_.percent(70) ? width_of(x) : extent(8, 128);
   return attend(x, k, random_.percent(5) ? k : matrix(heads, height_of(k), width, type_beside(x)));
 }
@@ -186,6 +188,8 @@ Value Products::attend(Value q, Value k, Value v) {
   if (random_.percent(35)) return kerf::attention(q, k, v, scale, random_.percent(60));
   Value scores = random_.percent(20) ? matmul(q * scale, transposed(k)) : matmul(q, transposed(k)) * scale;
   if (random_.percent(20)) scores = scores + sketch_.partner(scores);
+  // Their exponentials then vanish or overflow, unless the maximum is right.
+  if (random_.percent(15)) scores = scores + random_.among({-150, 150});
   if (random_.percent(10)) scores = random_.percent(50) ? alter_(scores) : 5 * pointwise(Op::kTanh, {scores / 5});
   if (random_.percent(15)) return attention_gradient(q, k, v, scores);
   if (random_.percent(8)) return matmul(where(is_visible(scores), scores, 0), v);
