@@ -49,6 +49,15 @@ std::vector<int> count_uses(const Graph& graph, const SymbolValues& symbols, con
   return uses;
 }
 
+bool subtracts_maximum(const Graph& graph, NodeId id) {
+  const auto source_of = [&](NodeId of) {
+    while (moves_elements(graph[of].op) || graph[of].op == Op::kCast) of = graph[of].operands[0];
+    return of;
+  };
+  const Node& difference = graph[source_of(id)];
+  return difference.op == Op::kSub && graph[source_of(difference.operands[1])].op == Op::kMax;
+}
+
 // What kernels may do on the way from a softmax or a mask to a matmul.
 void add_liberties_of_products(const Graph& graph, std::vector<Liberties>& liberties) {
   const auto passes = [&](NodeId id) { return is_pointwise(graph[id].op) || moves_elements(graph[id].op); };
@@ -58,20 +67,15 @@ void add_liberties_of_products(const Graph& graph, std::vector<Liberties>& liber
     for (const NodeId operand : graph[id].operands) feeds_product[operand] = true;
   }
   std::vector<bool> is_masked(graph.nodes.size());
-  std::vector<bool> is_exponential(graph.nodes.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const Op op = node.op;
-    const bool scales = op == Op::kMul || op == Op::kDiv;
-    const bool keeps = moves_elements(op) || op == Op::kCast;
+    const bool scales = moves_elements(op) || op == Op::kCast || op == Op::kMul || op == Op::kDiv || op == Op::kWhere;
     is_masked[id] = op == Op::kIota;
-    is_exponential[id] = op == Op::kExp;
-    bool weighs = false;
+    bool weighs = op == Op::kExp && subtracts_maximum(graph, node.operands[0]);
     for (const NodeId operand : node.operands) {
       is_masked[id] = is_masked[id] || (is_masked[operand] && (passes(id) || op == Op::kMatmul));
-      is_exponential[id] = is_exponential[id] || (is_exponential[operand] && keeps);
-      weighs = weighs || (scales && is_exponential[operand]) ||
-               (liberties[operand].is_weight && (scales || keeps || op == Op::kWhere));
+      weighs = weighs || (liberties[operand].is_weight && scales);
     }
     liberties[id].is_weight = weighs && feeds_product[id];
     liberties[id].may_skip = is_masked[id] && (feeds_product[id] || op == Op::kMatmul);
