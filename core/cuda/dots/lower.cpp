@@ -282,7 +282,10 @@ class DotLowering {
     Block block;
     std::map<Groups, Body> ahead;
     for (const ScalarId id : loads_ahead(body)) {
-      Groups groups = main_.spanned_by(kernel_[id].axes, {plan_.rows, plan_.columns});
+      // What is overwritten is read only by its writer, although many threads have a single row or column.
+      const bool is_overwritten = std::ranges::count(kernel_.stores, kernel_[id].source, &Store::buffer) > 0;
+      Groups groups = {plan_.rows, plan_.columns};
+      if (!is_overwritten) groups = main_.spanned_by(kernel_[id].axes, groups);
       groups.insert(groups.begin(), plan_.batch);
       ahead.try_emplace(groups, Body{.groups = groups, .packs_holds = true}).first->second.holds.push_back(id);
     }
