@@ -188,6 +188,8 @@ Value Products::attend(Value q, Value k, Value v) {
   if (random_.percent(35)) return kerf::attention(q, k, v, scale, random_.percent(60));
   Value scores = random_.percent(20) ? matmul(q * scale, transposed(k)) : matmul(q, transposed(k)) * scale;
   if (random_.percent(20)) scores = scores + sketch_.partner(scores);
+  // With such a slope, each tile of keys has a new maximum.
+  if (random_.percent(25)) scores = scores + iota(sketch_.graph, width_of(scores), scores.dtype()) * 0.125;
   // Their exponentials then vanish or overflow, unless the maximum is right.
   if (random_.percent(15)) scores = scores + random_.among({-150, 150});
   if (random_.percent(10)) scores = random_.percent(50) ? alter_(scores) : 5 * pointwise(Op::kTanh, {scores / 5});

@@ -20,6 +20,7 @@ struct Miscompilation {
   std::string right;
   std::string wrong;
   const char* symptom;
+  Focus focus = Focus::kAnything;
 };
 
 class MiscompilingDevice : public check::ForwardingDevice {
@@ -45,7 +46,7 @@ TEST_P(Planted, IsFound) {
   const auto work = [&](int64_t seed, const Announce& announce) {
     static const auto kDevice = std::make_shared<MiscompilingDevice>(fault);
     Random random(seed);
-    Trial trial = draw_fusion(random);
+    Trial trial = draw_fusion(random, fault.focus);
     aim(trial, kDevice->target(), random, announce);
     const Plan plan =
         make_plan(trial.graph, resolve(trial.graph, trial.calls[0]).layouts, kDevice->target(), trial.controls());
@@ -71,6 +72,8 @@ const Miscompilation kMiscompilations[] = {
     {"AMaximumStartsAtZero", "cpu:portable", "Greatest ? lowest<V>() : highest<V>()", "V()", "wrong values"},
     {"ATailReadsPastTheEnd", "cpu:portable", "v < count ? read_at(from, v) : T()", "((volatile const T*)from)[v]",
      "crash"},
+    {"AttentionIsNotRescaled", "emu:tiny", "  sums.value *= factor;", "", "wrong values", Focus::kProducts},
+    {"AProductForgetsEarlierTiles", "cpu:portable", "earlier > 0", "false", "wrong values", Focus::kProducts},
 };
 
 INSTANTIATE_TEST_SUITE_P(, Planted, testing::ValuesIn(kMiscompilations),
