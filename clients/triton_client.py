@@ -33,6 +33,10 @@ PTX_NAMES = {
     torch.float8_e4m3fn: "e4m3",
     torch.float8_e5m2: "e5m2",
 }
+# Its last operand says how many bytes to read; the others become zeros.
+FILLING_COPY = r"cp\.async\.c[ag]\.shared\.global[^;]*, %r\d+;"
+# With a list of registers as its first factor, and a transposed second one.
+WGMMA_FROM_REGISTERS = r"wgmma\.mma_async[^;]*\}, \{[^;]*, 1;"
 
 
 @triton.jit
@@ -66,6 +70,12 @@ def described_matmul_kernel(a, b, c) -> None:
     for first in range(0, a.shape[1], a.block_shape[1]):
         sums = tl.dot(a.load([row, first]), b.load([first, column]), sums)
     c.store([row, column], sums.to(c.dtype))
+
+
+@triton.jit
+def described_copy_kernel(x, y, count: tl.constexpr) -> None:
+    tile = x.load([1, 1, 0, 0]) if len(x.block_shape) == 4 else x.load([1, 1, 1, 0, 0])
+    tl.store(y + tl.arange(0, count), tile.reshape(count))
 
 
 @triton.jit
@@ -127,7 +137,18 @@ def has_wgmma() -> bool:
 
 
 def product_instruction(dtype: torch.dtype) -> str:
-    return rf"{'wgmma' if has_wgmma() and dtype != torch.float64 else 'mma'}\.\S*\.{PTX_NAMES[dtype]}\b"
+    if dtype == torch.float64:
+        return r"mma\.\S*\.f64\b"
+    shape = r"wgmma\.mma_async\.sync\.aligned\.m64n\d+" if has_wgmma() else r"mma\.sync\.aligned\.m16n8"
+    return rf"{shape}k{32 // dtype.itemsize}\.\S*\.{PTX_NAMES[dtype]}\b"
+
+
+def operand_instructions(by_column: tuple[bool, bool]) -> list[str]:
+    """How 16-bit operands come from shared memory. One whose terms do not lie side by side is transposed on the way."""
+    transposes = by_column[0], not by_column[1]
+    if has_wgmma():
+        return [rf"wgmma\.mma_async[^;]*, {transposes[0]:d}, {transposes[1]:d};"]
+    return [rf"ldmatrix\.sync\.aligned\.m8n8\.x4{'.trans' * one}\.shared" for one in transposes]
 
 
 def softmax() -> None:
@@ -164,9 +185,9 @@ def matmul(
         a, b, c, (m, n, k), a.stride(), b.stride(), tile, sum_type, num_warps=warps, num_stages=stages
     )
     np.testing.assert_array_equal(to_numpy(c), to_numpy(a) @ to_numpy(b))
-    require_instructions(kernel, product_instruction(dtype), *([r"cp\.async\.wait_group"] if stages > 1 else []))
-    if dtype.itemsize == 2 and not has_wgmma():
-        require_instructions(kernel, "ldmatrix")
+    require_instructions(kernel, product_instruction(dtype), *([FILLING_COPY, r"cp\.async\.wait_group"] * (stages > 1)))
+    if dtype.itemsize == 2:
+        require_instructions(kernel, *operand_instructions(by_column))
 
 
 def described_matmul() -> None:
@@ -175,6 +196,15 @@ def described_matmul() -> None:
     kernel = described_matmul_kernel[3, 2](*(TensorDescriptor.from_tensor(x, [64, 64]) for x in (a, b, c)))
     np.testing.assert_array_equal(to_numpy(c), to_numpy(a) @ to_numpy(b))
     require_instructions(kernel, "wgmma", r"cp\.async\.bulk\.tensor", r"mbarrier\.try_wait", "stmatrix")
+
+
+def described_copy(rank: int) -> None:
+    """One matrix of a batch, in a tile that is larger."""
+    x, tile = normal(*[2] * (rank - 2), 20, 48, dtype=torch.bfloat16), [32, 64]
+    y = torch.empty(tile, dtype=x.dtype, device="cuda")
+    kernel = described_copy_kernel[(1,)](TensorDescriptor.from_tensor(x, [1] * (rank - 2) + tile), y, y.numel())
+    np.testing.assert_array_equal(to_numpy(y), np.pad(to_numpy(x)[(1,) * (rank - 2)], [(0, 12), (0, 16)]))
+    require_instructions(kernel, rf"cp\.async\.bulk\.tensor\.{rank}d", r"mbarrier\.try_wait")
 
 
 def attention(dtype: torch.dtype, width: int = 64, tile: int = 64, warps: int = 4) -> None:
@@ -187,7 +217,9 @@ def attention(dtype: torch.dtype, width: int = 64, tile: int = 64, warps: int = 
     # The weights and the result are each rounded once, by at most half of epsilon.
     allowed = torch.finfo(dtype).eps * (weights @ abs(to_numpy(v)))
     np.testing.assert_array_less(abs(to_numpy(out) - weights @ to_numpy(v)), allowed)
-    require_instructions(kernel, product_instruction(dtype), r"cp\.async", "ldmatrix")
+    require_instructions(
+        kernel, product_instruction(dtype), r"cp\.async", WGMMA_FROM_REGISTERS if has_wgmma() else "ldmatrix"
+    )
 
 
 def cases(everything: bool) -> dict[str, Callable[[], None]]:
@@ -210,6 +242,8 @@ def cases(everything: bool) -> dict[str, Callable[[], None]]:
         "int8 product": partial(matmul, torch.int8, sum_dtype=torch.int32),
         "bf16 attention": partial(attention, torch.bfloat16, width=128, tile=128, warps=8),
     }
+    if has_wgmma():
+        found |= {f"tensor copy of {rank} axes": partial(described_copy, rank) for rank in (4, 5)}
     if torch.cuda.get_device_capability() >= (8, 9):
         found["e4m3 casts"] = partial(casts, torch.float8_e4m3fn)
         found["e5m2 casts"] = partial(casts, torch.float8_e5m2)

@@ -33,7 +33,7 @@ bool check_mma(const char* name) {
 }
 
 template <class Mma, class AtomOfA, class AtomOfB, int M, int N, int K, class T>
-__global__ void multiply_shared(T* a, T* b, float* d) {
+__global__ void multiply_shared(T* a, T* b, typename Mma::ValTypeC* d) {
   __shared__ __align__(1024) T shared_a[M * K], shared_b[N * K];
   auto left = make_tensor(make_smem_ptr(shared_a), tile_to_shape(AtomOfA{}, Shape<Int<M>, Int<K>>{}));
   auto right = make_tensor(make_smem_ptr(shared_b), tile_to_shape(AtomOfB{}, Shape<Int<N>, Int<K>>{}));
@@ -65,6 +65,14 @@ bool check_wgmma(const char* name) {
   return first.is_right(name) && second.is_right(name);
 }
 
+bool check_wgmma_of_unsigned_bytes() {
+  const Problem<uint8_t, uint8_t, int32_t> problem(64, 128, 128);
+  using Mma = decltype(make_tiled_mma(SM90_64x128x32_S32U8U8_SS_TN{}));
+  using Atom = GMMA::Layout_K_SW128_Atom<uint8_t>;
+  multiply_shared<Mma, Atom, Atom, 64, 128, 128><<<1, 128>>>(problem.a, problem.b, problem.d);
+  return problem.is_right("wgmma u8");
+}
+
 #define MMA(atom) check_mma<atom>(#atom)
 #define FOURFOLD(atom) check_mma<atom, Layout<Shape<_2, _2>>>(#atom)
 #define WGMMA(swizzle) check_wgmma<GMMA::Layout_K_##swizzle##_Atom, GMMA::Layout_MN_##swizzle##_Atom>("wgmma " #swizzle)
@@ -74,5 +82,6 @@ int main() {
            MMA(SM80_16x8x8_F16F16F16F16_TN) & MMA(SM80_16x8x8_F32BF16BF16F32_TN) & MMA(SM80_16x8x4_F32TF32TF32F32_TN) &
            MMA(SM80_8x8x16_S32S8U8S32_TN) & MMA(SM80_16x8x16_S32U8S8S32_TN) & MMA(SM80_16x8x32_S32U8U8S32_TN) &
            MMA(SM89_16x8x32_F32E4M3E5M2F32_TN) & MMA(SM90_16x8x4_F64F64F64F64_TN) & MMA(SM90_16x8x8_F64F64F64F64_TN) &
-           MMA(SM90_16x8x16_F64F64F64F64_TN) & WGMMA(INTER) & WGMMA(SW32) & WGMMA(SW64) & WGMMA(SW128));
+           MMA(SM90_16x8x16_F64F64F64F64_TN) & WGMMA(INTER) & WGMMA(SW32) & WGMMA(SW64) & WGMMA(SW128) &
+           check_wgmma_of_unsigned_bytes());
 }
