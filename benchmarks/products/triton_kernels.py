@@ -52,18 +52,13 @@ def _store(matrix, corner, extents, tile, is_even: tl.constexpr, described: tl.c
 
 @triton.jit
 def _operand(
-    matrix,
-    corner,
-    extents,
-    shape: tl.constexpr,
-    is_even: tl.constexpr,
-    by_column: tl.constexpr,
-    described: tl.constexpr,
+    matrix, corner, extents, shape: tl.constexpr, is_even: tl.constexpr, layout: tl.constexpr, described: tl.constexpr
 ) -> Any:
-    if by_column and described:
-        tile = matrix.load([corner[1], corner[0]]).T
-    elif by_column:
-        # Transposing what was loaded would cost registers, and make large tiles spill.
+    """A matrix that lies by columns is read as its transpose, or through strides. The two cost different registers."""
+    if layout == "transposed":
+        corner, extents = (corner[1], corner[0]), (extents[1], extents[0])
+        tile = _load(matrix, corner, extents, (shape[1], shape[0]), (is_even[1], is_even[0]), described).T
+    elif layout == "strided":
         offsets = tl.arange(0, shape[0])[:, None] + tl.arange(0, shape[1])[None, :] * extents[0]
         at = matrix + (corner[0] + corner[1] * extents[0]) + offsets
         tile = tl.load(at, _inside(corner, extents, shape, is_even), 0)
@@ -98,7 +93,7 @@ def product(
     k,
     tile: tl.constexpr,
     is_even: tl.constexpr,
-    by_column: tl.constexpr,
+    layouts: tl.constexpr,
     sum_type: tl.constexpr,
     described: tl.constexpr,
 ) -> None:
@@ -111,14 +106,14 @@ def product(
     sums = tl.zeros((tile[0], tile[1]), sum_type)
     second_sums = sums
     for first in range(0, k, tile[2]):
-        left = _operand(a, (row, first), (m, k), (tile[0], tile[2]), (is_even[0], is_even[2]), by_column[0], described)
+        left = _operand(a, (row, first), (m, k), (tile[0], tile[2]), (is_even[0], is_even[2]), layouts[0], described)
         right = _operand(
-            b, (first, column), (k, n), (tile[2], tile[1]), (is_even[2], is_even[1]), by_column[1], described
+            b, (first, column), (k, n), (tile[2], tile[1]), (is_even[2], is_even[1]), layouts[1], described
         )
         sums = tl.dot(left, right.to(left.dtype), sums, out_dtype=sum_type)
         if second_b is not None:
             right = _operand(
-                second_b, (first, column), (k, n), (tile[2], tile[1]), (is_even[2], is_even[1]), by_column[1], described
+                second_b, (first, column), (k, n), (tile[2], tile[1]), (is_even[2], is_even[1]), layouts[1], described
             )
             second_sums = tl.dot(left, right, second_sums, out_dtype=sum_type)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from dataclasses import dataclass, replace
 
@@ -30,10 +31,12 @@ class Configuration:
     warps: int
     stages: int
     described: bool = False
+    strided_weights: bool = False
 
     def __str__(self) -> str:
         tile = "x".join(map(str, self.tile))
-        return f"{tile}, {self.warps} warps, {self.stages} stages" + ", tensor copies" * self.described
+        forms = ", tensor copies" * self.described + ", strided weights" * self.strided_weights
+        return f"{tile}, {self.warps} warps, {self.stages} stages{forms}"
 
 
 # The terms are those of 16-bit operands; 8-bit ones take twice as many.
@@ -80,6 +83,10 @@ def _operands(family: str, given: Tensors) -> tuple[Tensor, Tensor]:
     return given["x"], given["gate" if family == "gated_pair" else "w"].T
 
 
+def _layout(matrix: Tensor, is_strided: bool) -> str:
+    return "rows" if matrix.stride(1) == 1 else "strided" if is_strided else "transposed"
+
+
 def _product(case: Case, given: Tensors, out: Tensor, configuration: Configuration) -> None:
     a, b = _operands(case.workload.family, given)
     sizes, tile = (*out.shape, len(b)), configuration.tile
@@ -92,7 +99,7 @@ def _product(case: Case, given: Tensors, out: Tensor, configuration: Configurati
         *sizes,
         tile,
         tuple(size % extent == 0 for size, extent in zip(sizes, tile, strict=True)),
-        (a.stride(1) != 1, b.stride(1) != 1),
+        (_layout(a, not configuration.described), _layout(b, configuration.strided_weights)),
         tl.float32 if a.is_floating_point() else tl.int32,
         configuration.described,
         num_warps=configuration.warps,
@@ -159,14 +166,20 @@ def _check(kerfc: Kerfc, device: str, case: Case, configuration: Configuration) 
 
 def profile_configurations(kerfc: Kerfc, device: str, case: Case) -> Json:
     """Of those that fit the device. The fastest has had its values checked."""
-    graph, emulator, profiles = parse_graph(kerfc.graph(case.workload), case.sizes), Emulator(), {}
+    graph, emulator = parse_graph(kerfc.graph(case.workload), case.sizes), Emulator()
     given, out = {name: _empty(graph, name) for name in graph.inputs}, _empty(graph, graph.outputs[0])
-    for configuration in _configurations(given, out):
-        try:
-            (profiles[configuration],) = emulator.profile(functools.partial(_launch, case, given, out, configuration))
-        except OutOfResources:
-            continue
-    if not profiles:
-        raise PeerError(f"none of Triton's configurations for {case.name} fits {device}")
-    _check(kerfc, device, case, min(profiles, key=lambda one: profiles[one]["time_us"]))
+    profiles: dict[Configuration, Json] = {}
+
+    def fastest_with(configurations: list[Configuration]) -> Configuration:
+        for one in configurations:
+            with contextlib.suppress(OutOfResources):
+                (profiles[one],) = emulator.profile(functools.partial(_launch, case, given, out, one))
+        if not profiles:
+            raise PeerError(f"none of Triton's configurations for {case.name} fits {device}")
+        return min(profiles, key=lambda one: profiles[one]["time_us"])
+
+    best = fastest_with(_configurations(given, out))
+    if not best.described and "q" not in given and _operands(case.workload.family, given)[1].stride(1) != 1:
+        best = fastest_with([replace(best, strided_weights=True)])
+    _check(kerfc, device, case, best)
     return {str(configuration): profile for configuration, profile in profiles.items()}
