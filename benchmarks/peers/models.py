@@ -12,7 +12,6 @@ import transformers
 
 from kerf.torch import OpCounts
 
-NAMES = ("gpt2", "bert", "resnet18")
 # Products, attention, convolution, pooling, and the drawing of random masks.
 _OTHER_KINDS = r"(add|b)?mm$|_scaled_dot_product|convolution|max_pool|bernoulli|empty"
 
@@ -85,6 +84,10 @@ def build(name: str, *, small: bool = False, **settings: Any) -> Model:
         return _language_model(library.AutoModelForCausalLM.from_config(config), pads=True)
     config = library.BertConfig(**settings, **({"intermediate_size": 96} if small else {}))
     return _language_model(library.BertForMaskedLM(config), pads=True)
+
+
+def static_cache(module: Any, tokens: int) -> Any:
+    return transformers.StaticCache(module.config, tokens)
 
 
 def worst_error(actual: dict[str, Any], expected: dict[str, Any]) -> float:

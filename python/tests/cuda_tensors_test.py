@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 
 import kerf
@@ -101,6 +102,22 @@ class OnTheGpu:
             gradients = torch.autograd.grad(actual, on_gpu, seed.cuda())
             wanted = torch.autograd.grad(expected, exact, seed.double())
             assert_close([one.cpu() for one in gradients], [one.float() for one in wanted])
+
+    @pytest.mark.parametrize("kernel", ["FLASH", "EFFICIENT", "CUDNN"])
+    def test_attention_trains_in_place_of_each_of_pytorchs_kernels(self, kernel):
+        def attend(q, k, v):
+            return nn.scaled_dot_product_attention(q, k, v, is_causal=True).contiguous()
+
+        *values, seed = torch.randn(4, 1, 2, 24, 16, dtype=torch.float16)
+        exact = [one.double().requires_grad_() for one in values]
+        on_gpu = [upload(one.requires_grad_()) for one in values]
+        with sdpa_kernel(getattr(SDPBackend, f"{kernel}_ATTENTION")):
+            actual = torch.compile(attend, backend="kerf", options={"products": "all"})(*on_gpu)
+        expected = attend(*exact)
+        mine = [actual, *torch.autograd.grad(actual, on_gpu, seed.cuda())]
+        wanted = [expected, *torch.autograd.grad(expected, exact, seed.double())]
+        # The weights, their gradients and the results are each rounded to f16.
+        assert_close([one.cpu().double() for one in mine], wanted, rtol=2**-9, atol=2**-9)
 
     def test_a_compiled_function_updates_its_inputs(self):
         def step(total, x):

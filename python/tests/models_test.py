@@ -52,10 +52,10 @@ def test_a_decoder_trains(name, settings):
 
 
 @pytest.mark.parametrize("is_static", [True, False], ids=["static", "growing"])
-@pytest.mark.parametrize("name", ["llama", "mixtral"])
+@pytest.mark.parametrize(("name", "products"), [("llama", "all"), ("mixtral", "faster")])
 @torch.no_grad()
-def test_a_decoder_decodes(name, is_static):
-    module, backend = models.build(name, small=True).module.eval(), Backend()
+def test_a_decoder_decodes(name, products, is_static):
+    module, backend = models.build(name, small=True).module.eval(), Backend(products=products)
 
     def next_token(ids, cache):
         logits = module(ids, past_key_values=cache).logits[:, -1]
@@ -72,6 +72,7 @@ def test_a_decoder_decodes(name, is_static):
     compiled = torch.compile(next_token, backend=backend, fullgraph=True)
     torch.testing.assert_close(decode(compiled), decode(next_token), rtol=1e-4, atol=1e-5)
     assert_only_products_attention_and_masks(backend.ops)
+    assert bool(backend.ops.left) == (products != "all")
     assert backend.ops.taken["index_copy_"] == (4 if is_static else 0)
 
 
@@ -85,7 +86,7 @@ def test_a_pretrained_model_runs_on_its_mapped_weights():
     def logits(ids):
         return model(ids, use_cache=False).logits
 
-    compiled = torch.compile(logits, backend="kerf", fullgraph=True)
+    compiled = torch.compile(logits, backend="kerf", fullgraph=True, options={"products": "none"})
     with torch.no_grad():
         torch.testing.assert_close(compiled(ids), logits(ids), rtol=1e-4, atol=1e-4)
         # PyTorch's own products may copy such a weight.

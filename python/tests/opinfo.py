@@ -36,7 +36,7 @@ _FOREACH = foreach_unary_op_db + foreach_binary_op_db + foreach_pointwise_op_db 
 # Their results are random or not initialised, or they are PyTorch's whatever the backend.
 _LEFT_OUT = (
     r"empty|rand|normal|bernoulli|multinomial|uniform|cauchy|exponential|geometric|dropout|rrelu|fractional|resize|jiterator"
-    r"|sparse|fft\.|linalg\.(?!.*norm|cross|vecdot)|_lowrank|conv|mm$|cholesky|attention|^(lu|qr|svd|ormqr|geqrf|i?stft)"
+    r"|sparse|fft\.|linalg\.(?!.*norm|cross|vecdot)|_lowrank|conv|cholesky|^(lu|qr|svd|ormqr|geqrf|i?stft)"
 )
 # Of an error against the result in f64, as a share of that result's largest value.
 _TOLERANCES = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
@@ -148,7 +148,7 @@ def outcomes(seeds: Sequence[int], ops: Sequence[Any], device: str) -> Iterator[
         except Exception as error:
             yield seed, "refused by eager PyTorch", f"{ops[seed % len(ops)].full_name}: {str(error)[:200]}"
             continue
-        backend = Backend(device=device)
+        backend = Backend(device=device, products="all")
         if (fault := trial.fault(backend, expected)) is None:
             yield seed, "passed" if backend.ops.taken else "left to PyTorch", f"{trial} {backend.ops.reasons}"
         else:

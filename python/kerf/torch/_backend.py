@@ -15,6 +15,7 @@ from torch.fx.graph import _BoxedCodeGen
 
 from .. import _native
 from .._native import OpClass
+from ._attention import take_attention
 from ._call import RegionCall
 from ._channels_last import use_channels_last
 from ._counts import Compilations, OpCounts
@@ -22,6 +23,7 @@ from ._decompositions import decompositions
 from ._in_place import update_in_place
 from ._overwrites import Overwrites
 from ._partitioner import partition
+from ._products import choice_of_products, leave_products
 from ._regions import Placement
 from ._suite import SuiteFile
 from ._values import value_of
@@ -48,10 +50,12 @@ class Backend:
         policy: str = "min-cut",
         budget: int | None = None,
         max_variants: int = 64,
+        products: str = "faster",
     ) -> None:
         # Bad options are refused here, not in the middle of a compilation.
         _native.values_to_keep([], policy, budget)
         _native.Fusion("input x: f32[1]\noutput x", device or "cpu", "", max_variants)
+        self._takes = choice_of_products(products, device)
         self._device, self._policy, self._budget, self._max_variants = device, policy, budget, max_variants
         self._suite = None if suite is None else Path(suite).absolute()
         if self._suite is not None:
@@ -65,17 +69,27 @@ class Backend:
         """A `mode` is meant for Inductor, and changes nothing."""
         compiler = aot_autograd(
             fw_compiler=self._compile,
-            inference_compiler=lambda graph, inputs: self._compile(_prepared(graph), inputs),
-            partition_fn=lambda joint, _, **how: self._partition(_prepared(joint), how["num_fwd_outputs"]),
+            inference_compiler=lambda graph, inputs: self._compile(self._prepared(graph), inputs),
+            partition_fn=lambda joint, _, **how: self._partition(self._prepared(joint), how["num_fwd_outputs"]),
             decompositions=decompositions(),
         )
         return compiler(module, example_inputs)
 
+    def _prepared(self, module: GraphModule) -> GraphModule:
+        module.graph = fx_graph_cse(module.graph)
+        module.graph.eliminate_dead_code()
+        use_channels_last(module.graph)
+        take_attention(module.graph, self._takes)
+        return module
+
     def _partition(self, joint: GraphModule, forward_outputs: int) -> tuple[GraphModule, GraphModule]:
+        # What lies on both sides of a product is written, whoever multiplies.
+        leave_products(joint.graph, lambda _: False)
         return partition(joint, forward_outputs, self._policy, self._budget)
 
     def _compile(self, module: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
         self.compilations.graphs += 1
+        leave_products(module.graph, self._takes)
         update_in_place(module.graph)
         placement, overwrites = Placement(module.graph.nodes), Overwrites(module.graph)
         graph = Graph()
@@ -150,13 +164,6 @@ class Backend:
                 self.ops.reasons[name] = str(verdict) if isinstance(verdict, Exception) else "PyTorch reads this fill"
             elif node in taken:
                 self.ops.taken[name] += 1
-
-
-def _prepared(module: GraphModule) -> GraphModule:
-    module.graph = fx_graph_cse(module.graph)
-    module.graph.eliminate_dead_code()
-    use_channels_last(module.graph)
-    return module
 
 
 def _add_call(graph: Graph, call: RegionCall, region: Region, copy_of: Callable[[Node], Node]) -> Node:

@@ -3,6 +3,9 @@
 PyTorch's nodes keep their order, and a *slot* is the gap before one of them. A node runs in the last slot that its
 users allow, so that what is computed again for a backward pass meets its users. One that only leads to outputs runs
 beside its operands. Within a slot, nodes that share a tensor form a region, which the compiler cuts into kernels.
+
+With its products, a whole model would be one region, and be planned again for each new shape. So a region ends where
+one product of matrices feeds another, and layers share their texts. Batched products, as in attention, end none.
 """
 
 import math
@@ -14,7 +17,7 @@ from torch.fx import Node
 from .._native import OpClass
 from ._in_place import RUNS_BEFORE
 from ._support import classify
-from ._values import is_tensor
+from ._values import is_tensor, value_of
 
 
 class Placement:
@@ -54,7 +57,10 @@ class Placement:
         for node in self.verdicts:
             if node in self.fused:
                 by_slot[int(self._slots[node])].append(node)
-        return {anchor: self._connected(by_slot[slot]) for slot, anchor in enumerate(self.anchors)}
+        return {
+            anchor: [region for stage in self._stages(by_slot[slot]) for region in self._connected(stage)]
+            for slot, anchor in enumerate(self.anchors)
+        }
 
     def halves(self, members: list[Node]) -> tuple[list[Node], list[Node]]:
         """Of a region, to run in this order. Each node lies beside what it is computed from, so few values cross."""
@@ -96,6 +102,19 @@ class Placement:
         for node in reversed(loose):
             if self.verdicts[node] != OpClass.REDUCTION and (latest := self._latest(node)) < math.inf:
                 self._slots[node] = latest
+
+    def _stages(self, nodes: list[Node]) -> list[list[Node]]:
+        """What follows a product stays with it. The rest, such as a cast of weights, joins its first reader."""
+        depths: dict[Node, int] = {}
+        for node in nodes:
+            is_product = self.verdicts[node] == OpClass.OPAQUE and value_of(node).ndim <= 2
+            depths[node] = max((depths.get(source, 0) for source in self.sources(node)), default=0) + is_product
+        stages = defaultdict(list)
+        for node in reversed(nodes):
+            depths[node] = depths[node] or min((depths[one] for one in self.readers(node) if one in depths), default=1)
+        for node in nodes:
+            stages[depths[node]].append(node)
+        return [stages[depth] for depth in sorted(stages)]
 
     def _connected(self, nodes: list[Node]) -> list[list[Node]]:
         leaders: dict[Node, Node] = {}

@@ -99,7 +99,7 @@ class Rule(NamedTuple):
 RULES: dict[object, Rule] = {}
 
 
-def _rule(
+def rule(
     op_class: OpClass, *ops: object, only_moves: bool = False
 ) -> Callable[[Callable[..., str]], Callable[..., str]]:
     def register(translate: Callable[..., str]) -> Callable[..., str]:
@@ -125,7 +125,7 @@ def _formula(op: Op, formula: str, operands: Sequence[Any], on_bools: str | None
 
 
 def _add_formula(name: str, formula: str, on_bools: str | None = None) -> None:
-    _rule(OpClass.POINTWISE, getattr(aten, name))(lambda op, *operands: _formula(op, formula, operands, on_bools))
+    rule(OpClass.POINTWISE, getattr(aten, name))(lambda op, *operands: _formula(op, formula, operands, on_bools))
 
 
 def _add_predicate(name: str, formula: str, dtype: torch.dtype | None = None) -> None:
@@ -137,7 +137,7 @@ def _add_predicate(name: str, formula: str, dtype: torch.dtype | None = None) ->
         form = f"cast({{}}, {TYPE_NAMES[common]})" if is_cast else "{}"
         return formula.format(*(form.format(op.operand(one, common)) for one in operands))
 
-    _rule(OpClass.POINTWISE, getattr(aten, name))(translate)
+    rule(OpClass.POINTWISE, getattr(aten, name))(translate)
 
 
 def _example(number: Any) -> Any:
@@ -177,31 +177,31 @@ _add_formula("clamp_min", "clamp({0}, min={1})")
 _add_formula("clamp_max", "clamp({0}, max={1})")
 
 
-@_rule(OpClass.POINTWISE, aten.sign, aten.sgn)
+@rule(OpClass.POINTWISE, aten.sign, aten.sgn)
 def _sign(op: Op, x: Node) -> str:
     """PyTorch's is 0 for NaN."""
     return _formula(op, "where(isnan({0}), 0, sign({0}))", [x])
 
 
-@_rule(OpClass.POINTWISE, aten.add)
+@rule(OpClass.POINTWISE, aten.add)
 def _add(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
     return (
         _formula(op, "{0} + {1}", [a, b], "{0} | {1}") if alpha == 1 else _formula(op, "{0} + {1} * {2}", [a, b, alpha])
     )
 
 
-@_rule(OpClass.POINTWISE, inductor_prims.fma)
+@rule(OpClass.POINTWISE, inductor_prims.fma)
 def _fma(op: Op, a: Any, b: Any, c: Any) -> str:
     """Tracing makes it of the `addcmul_` and `add_` of an optimiser."""
     return _formula(op, "{0} * {1} + {2}", [a, b, c])
 
 
-@_rule(OpClass.POINTWISE, aten.sub)
+@rule(OpClass.POINTWISE, aten.sub)
 def _sub(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
     return _formula(op, "{0} - {1}" if alpha == 1 else "{0} - {1} * {2}", [a, b, alpha])
 
 
-@_rule(OpClass.POINTWISE, aten.rsub)
+@rule(OpClass.POINTWISE, aten.rsub)
 def _rsub(op: Op, a: Any, b: Any, alpha: Any = 1) -> str:
     return _sub(op, b, a, alpha)
 
@@ -215,7 +215,7 @@ def _division(op: Op, formula: str, a: Any, b: Any) -> str:
 
 
 def _add_division(name: str, formula: str) -> None:
-    _rule(OpClass.POINTWISE, getattr(aten, name))(lambda op, a, b: _division(op, formula, a, b))
+    rule(OpClass.POINTWISE, getattr(aten, name))(lambda op, a, b: _division(op, formula, a, b))
 
 
 _add_division("floor_divide", "{0} // {1}")
@@ -223,42 +223,42 @@ _add_division("remainder", "{0} % {1}")
 _add_division("fmod", "fmod({0}, {1})")
 
 
-@_rule(OpClass.POINTWISE, aten.div, aten.true_divide)
+@rule(OpClass.POINTWISE, aten.div, aten.true_divide)
 def _div(op: Op, a: Any, b: Any, rounding_mode: str | None = None) -> str:
     return _division(
         op, {None: "{0} / {1}", "floor": "{0} // {1}", "trunc": "div_trunc({0}, {1})"}[rounding_mode], a, b
     )
 
 
-@_rule(OpClass.POINTWISE, aten.clamp)
+@rule(OpClass.POINTWISE, aten.clamp)
 def _clamp(op: Op, x: Node, min: Any = None, max: Any = None) -> str:
     bounds = {name: bound for name, bound in (("min", min), ("max", max)) if bound is not None}
     return _formula(op, f"clamp({{}}{''.join(f', {name}={{}}' for name in bounds)})", [x, *bounds.values()])
 
 
-@_rule(OpClass.POINTWISE, aten.where.self)
+@rule(OpClass.POINTWISE, aten.where.self)
 def _where(op: Op, condition: Node, a: Node, b: Node) -> str:
     return f"where({op.operand(condition, torch.bool)}, {op.operand(a)}, {op.operand(b)})"
 
 
-@_rule(OpClass.POINTWISE, aten.gelu)
+@rule(OpClass.POINTWISE, aten.gelu)
 def _gelu(op: Op, x: Node, approximate: str = "none") -> str:
     return f"gelu({op.operand(x)}, approximate={_literal(approximate == 'tanh')})"
 
 
-@_rule(OpClass.POINTWISE, aten.clone, aten._to_copy, aten.lift_fresh_copy, prims.convert_element_type, only_moves=True)
+@rule(OpClass.POINTWISE, aten.clone, aten._to_copy, aten.lift_fresh_copy, prims.convert_element_type, only_moves=True)
 def _copy(op: Op, x: Node, *_: object, pin_memory: bool | None = None, **__: object) -> str:
     if pin_memory:
         raise UnsupportedError("pinned memory")
     return op.operand(x)
 
 
-@_rule(OpClass.POINTWISE, aten.copy.default, aten.copy_.default, only_moves=True)
+@rule(OpClass.POINTWISE, aten.copy.default, aten.copy_.default, only_moves=True)
 def _overwrite(op: Op, _: Node, source: Node, non_blocking: bool = False) -> str:
     return f"expand({op.operand(source)}, {op.shape()})"
 
 
-@_rule(OpClass.POINTWISE, aten.fill.Scalar, aten.fill.Tensor, aten.zero.default, aten.full_like.default)
+@rule(OpClass.POINTWISE, aten.fill.Scalar, aten.fill.Tensor, aten.zero.default, aten.full_like.default)
 def _fill(op: Op, x: Node, value: Any = 0, pin_memory: bool | None = None, **_: object) -> str:
     if pin_memory:
         raise UnsupportedError("pinned memory")
@@ -268,22 +268,22 @@ def _fill(op: Op, x: Node, value: Any = 0, pin_memory: bool | None = None, **_: 
 # Sources
 
 
-@_rule(OpClass.POINTWISE, aten.full.default)
+@rule(OpClass.POINTWISE, aten.full.default)
 def _full(op: Op, _: object, value: Any, **__: object) -> str:
     return f"full({op.shape()}, {op.operand(value)}, {op.dtype})"
 
 
-@_rule(OpClass.POINTWISE, aten.empty.memory_format, aten.empty_strided.default, only_moves=True)
+@rule(OpClass.POINTWISE, aten.empty.memory_format, aten.empty_strided.default, only_moves=True)
 def _empty(op: Op, *_: object, **__: object) -> str:
     return f"cast(full({op.shape()}, 0, f32), {op.dtype})"
 
 
-@_rule(OpClass.POINTWISE, aten.scalar_tensor)
+@rule(OpClass.POINTWISE, aten.scalar_tensor)
 def _scalar_tensor(op: Op, value: Any, **_: object) -> str:
     return _full(op, [], value)
 
 
-@_rule(OpClass.POINTWISE, prims.iota)
+@rule(OpClass.POINTWISE, prims.iota)
 def _iota(op: Op, _: object, start: Any, step: Any, **__: object) -> str:
     count = f"iota({op.extent(op.result.shape[0])}, {op.dtype})"
     return count if (start, step) == (0, 1) else f"{count} * {op.operand(step)} + {op.operand(start)}"
@@ -311,7 +311,7 @@ def _add_reduction(name: str, *ops: object, on_bools: str | None = None) -> None
         operand = op.operand(x, torch.bool if on_bools == name else None)
         return _narrowed(op, f"{function}({operand}, {_axes(x, dim)}, keepdim={_literal(keepdim)})")
 
-    _rule(OpClass.REDUCTION, *ops)(translate)
+    rule(OpClass.REDUCTION, *ops)(translate)
 
 
 _add_reduction("sum", aten.sum, on_bools="any")
@@ -323,13 +323,13 @@ _add_reduction("any", aten.any, on_bools="any")
 _add_reduction("all", aten.all, on_bools="all")
 
 
-@_rule(OpClass.REDUCTION, aten.var.correction)
+@rule(OpClass.REDUCTION, aten.var.correction)
 def _var(op: Op, x: Node, dim: Any = None, correction: Any = None, keepdim: bool = False) -> str:
     lost = op.operand(1 if correction is None else correction)
     return f"var({op.operand(x)}, {_axes(x, dim)}, keepdim={_literal(keepdim)}, correction={lost})"
 
 
-@_rule(OpClass.REDUCTION, aten._softmax.default)
+@rule(OpClass.REDUCTION, aten._softmax.default)
 def _softmax(op: Op, x: Node, dim: int, half_to_float: bool) -> str:
     """As the layer, which alone may multiply by the reciprocal of its sum."""
     if op.result.ndim == 0:
@@ -343,11 +343,43 @@ def _add_position(name: str) -> None:
             return f"reshape({name}(reshape({op.as_is(x)}, [-1]), 0), {op.shape()})"
         return f"{name}({op.as_is(x)}, {dim}, keepdim={_literal(keepdim)})"
 
-    _rule(OpClass.REDUCTION, getattr(aten, name))(translate)
+    rule(OpClass.REDUCTION, getattr(aten, name))(translate)
 
 
 _add_position("argmax")
 _add_position("argmin")
+
+
+# Matrix products. _products.py says which are taken, and _attention.py has the rules for attention.
+
+
+def _product(op: Op, a: Node, b: Node, out_dtype: object = None) -> str:
+    if op.result.dtype == torch.bool:
+        raise UnsupportedError("arithmetic on bools")
+    left = op.operand(a) if value_of(a).ndim > 1 else f"unsqueeze({op.operand(a)}, 0)"
+    if value_of(b).ndim > 1:
+        return f"matmul({left}, {op.operand(b)})"
+    return f"reshape(matmul({left}, unsqueeze({op.operand(b)}, 1)), {op.shape()})"
+
+
+def _product_and_sum(op: Op, x: Node, a: Node, b: Node, out_dtype: object = None, beta: Any = 1, alpha: Any = 1) -> str:
+    """A term whose factor is 0 is not read, so it may hold NaN."""
+    terms = [
+        text if factor == 1 else f"{text} * {op.operand(factor)}"
+        for text, factor in ((_product(op, a, b), alpha), (op.operand(x), beta))
+        if factor != 0
+    ]
+    if not op.result.is_floating_point() and not all(isinstance(one, int) for one in (alpha, beta)):
+        raise UnsupportedError("a factor that is no integer")
+    return f"expand({' + '.join(terms)}, {op.shape()})" if terms else _full(op, [], 0)
+
+
+PRODUCTS: dict[object, Callable[..., str]] = {
+    **dict.fromkeys((aten.mm, aten.bmm, aten.mv, aten.dot, aten._int_mm), _product),
+    **dict.fromkeys((aten.addmm, aten.baddbmm, aten.addmv), _product_and_sum),
+}
+for _op, _translate in PRODUCTS.items():
+    rule(OpClass.OPAQUE, _op)(_translate)
 
 
 # Scans and sorts
@@ -357,7 +389,7 @@ def _add_total(name: str) -> None:
     def translate(op: Op, x: Node, dim: int, dtype: object = None) -> str:
         return _narrowed(op, f"{name}({op.operand(x)}, {dim})") if op.result.ndim else op.operand(x)
 
-    _rule(OpClass.REDUCTION, getattr(aten, name).default)(translate)
+    rule(OpClass.REDUCTION, getattr(aten, name).default)(translate)
 
 
 _add_total("cumsum")
@@ -371,45 +403,45 @@ def _key(op: Op, x: Node) -> str:
 
 
 def _add_order(name: str, whole: object, first: object) -> None:
-    @_rule(OpClass.REDUCTION, whole)
+    @rule(OpClass.REDUCTION, whole)
     def ordered(op: Op, x: Node, dim: int, descending: bool) -> str:
         return f"{name}({_key(op, x)}, {dim}, descending={_literal(descending)})"
 
-    @_rule(OpClass.REDUCTION, first)
+    @rule(OpClass.REDUCTION, first)
     def selected(op: Op, x: Node, _: object, dim: int, largest: bool) -> str:
         return f"slice({ordered(op, x, dim, largest)}, {dim}, 0, {op.extent(op.result.shape[dim])})"
 
 
 _add_order("sort", _pairs.SORT, _pairs.TOPK)
 _add_order("argsort", _pairs.ARGSORT, _pairs.ARGTOPK)
-_rule(OpClass.REDUCTION, _pairs.CUMMAX)(lambda op, x, dim: f"cummax({_key(op, x)}, {dim})")
-_rule(OpClass.REDUCTION, _pairs.CUMMIN)(lambda op, x, dim: f"cummin({_key(op, x)}, {dim})")
+rule(OpClass.REDUCTION, _pairs.CUMMAX)(lambda op, x, dim: f"cummax({_key(op, x)}, {dim})")
+rule(OpClass.REDUCTION, _pairs.CUMMIN)(lambda op, x, dim: f"cummin({_key(op, x)}, {dim})")
 
 
 # Views
 
 
-@_rule(OpClass.VIEW, aten.view.default, aten._unsafe_view, aten.squeeze, aten.unsqueeze)
+@rule(OpClass.VIEW, aten.view.default, aten._unsafe_view, aten.squeeze, aten.unsqueeze)
 def _reshape(op: Op, x: Node, *_: object) -> str:
     return f"reshape({op.operand(x)}, {op.shape()})"
 
 
-@_rule(OpClass.VIEW, aten.alias, aten.detach)
+@rule(OpClass.VIEW, aten.alias, aten.detach)
 def _alias(op: Op, x: Node) -> str:
     return op.operand(x)
 
 
-@_rule(OpClass.VIEW, aten.expand)
+@rule(OpClass.VIEW, aten.expand)
 def _expand(op: Op, x: Node, _: object, implicit: bool = False) -> str:
     return f"expand({op.operand(x)}, {op.shape()})"
 
 
-@_rule(OpClass.VIEW, aten.permute)
+@rule(OpClass.VIEW, aten.permute)
 def _permute(op: Op, x: Node, dims: Sequence[int]) -> str:
     return f"permute({op.operand(x)}, {list(dims)})"
 
 
-@_rule(OpClass.VIEW, aten.transpose.int, aten.t)
+@rule(OpClass.VIEW, aten.transpose.int, aten.t)
 def _transpose(op: Op, x: Node, first: int = 0, second: int = -1) -> str:
     order = list(range(op.result.ndim))
     if order:
@@ -429,12 +461,12 @@ def _slice_from(op: Op, x: Node, axis: int, start: Size, count: Size, step: Size
     return f"slice({op.operand(x)}, {axis}, {op.extent(start)}, {op.extent(stop)}{stride})"
 
 
-@_rule(OpClass.VIEW, aten.slice.Tensor)
+@rule(OpClass.VIEW, aten.slice.Tensor)
 def _slice(op: Op, x: Node, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> str:
     return _slice_from(op, x, dim, 0 if start is None else _size(start), op.result.shape[dim], _size(step))
 
 
-@_rule(OpClass.VIEW, aten.select.int)
+@rule(OpClass.VIEW, aten.select.int)
 def _select(op: Op, x: Node, dim: int, index: Any) -> str:
     return f"reshape({_slice_from(op, x, dim, _size(index), 1)}, {op.shape()})"
 
@@ -442,19 +474,19 @@ def _select(op: Op, x: Node, dim: int, index: Any) -> str:
 # Movements
 
 
-@_rule(OpClass.MOVEMENT, aten.flip, only_moves=True)
+@rule(OpClass.MOVEMENT, aten.flip, only_moves=True)
 def _flip(op: Op, x: Node, dims: Sequence[int]) -> str:
     return functools.reduce("flip({}, {})".format, dims if op.result.ndim else [], op.operand(x))
 
 
-@_rule(OpClass.MOVEMENT, aten.cat.default, only_moves=True)
+@rule(OpClass.MOVEMENT, aten.cat.default, only_moves=True)
 def _cat(op: Op, parts: Sequence[Node], dim: int = 0) -> str:
     if len(parts) > _MAX_PARTS:
         raise UnsupportedError(f"more than {_MAX_PARTS} parts")
     return f"concat([{', '.join(map(op.operand, parts))}], {dim})"
 
 
-@_rule(OpClass.MOVEMENT, aten.constant_pad_nd)
+@rule(OpClass.MOVEMENT, aten.constant_pad_nd)
 def _pad(op: Op, x: Node, amounts: Sequence[Any], value: Any = 0) -> str:
     text = op.operand(x)
     for back, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
@@ -465,19 +497,19 @@ def _pad(op: Op, x: Node, amounts: Sequence[Any], value: Any = 0) -> str:
     return text
 
 
-@_rule(OpClass.MOVEMENT, aten.embedding, only_moves=True)
+@rule(OpClass.MOVEMENT, aten.embedding, only_moves=True)
 def _embedding(op: Op, table: Node, index: Node, *_: object) -> str:
     return f"index_select({op.operand(table)}, 0, {op.as_is(index)})"
 
 
-@_rule(OpClass.MOVEMENT, aten.index_select, only_moves=True)
+@rule(OpClass.MOVEMENT, aten.index_select, only_moves=True)
 def _index_select(op: Op, x: Node, dim: int, index: Node) -> str:
     if op.result.ndim == 0:
         raise UnsupportedError("a lookup in a tensor without axes")
     return f"index_select({op.operand(x)}, {dim}, reshape({op.as_is(index)}, [-1]))"
 
 
-@_rule(OpClass.MOVEMENT, aten.gather, only_moves=True)
+@rule(OpClass.MOVEMENT, aten.gather, only_moves=True)
 def _gather(op: Op, x: Node, dim: int, index: Node, sparse_grad: bool = False) -> str:
     if op.result.ndim == 0 or value_of(x).ndim == 0:
         raise UnsupportedError("a lookup in a tensor without axes")
@@ -488,7 +520,7 @@ def _gather(op: Op, x: Node, dim: int, index: Node, sparse_grad: bool = False) -
     return f"gather({text}, {dim}, {op.as_is(index)})"
 
 
-@_rule(OpClass.MOVEMENT, aten.index.Tensor, aten._unsafe_index.Tensor, only_moves=True)
+@rule(OpClass.MOVEMENT, aten.index.Tensor, aten._unsafe_index.Tensor, only_moves=True)
 def _index(op: Op, x: Node, indices: Sequence[Node | None]) -> str:
     """The indexed axes become one, in front unless they are neighbours. An index outside its own axis stays outside."""
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
@@ -531,12 +563,12 @@ def _spread(op: Op, x: Node, part: str, axis: int, start: Size, count: Size, ste
     return f"where({placed(mask, [], [1] * len(inner))}, {placed(part, shape[:axis], inner)}, {op.operand(x)})"
 
 
-@_rule(OpClass.MOVEMENT, aten.slice_scatter.default)
+@rule(OpClass.MOVEMENT, aten.slice_scatter.default)
 def _slice_scatter(op: Op, x: Node, part: Node, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> str:
     return _spread(op, x, op.operand(part), dim, _size(start or 0), value_of(part).shape[dim], _size(step))
 
 
-@_rule(OpClass.MOVEMENT, aten.select_scatter.default)
+@rule(OpClass.MOVEMENT, aten.select_scatter.default)
 def _select_scatter(op: Op, x: Node, part: Node, dim: int, index: Any) -> str:
     return _spread(op, x, f"unsqueeze({op.operand(part)}, {dim})", dim, _size(index), 1, 1)
 
@@ -550,7 +582,7 @@ def _check_scatter(op: Op, dim: int, source: Node, adds: bool) -> None:
 
 
 def _add_scatter(name: str, *ops: object) -> None:
-    @_rule(OpClass.REDUCTION, *ops, only_moves=name == "scatter")
+    @rule(OpClass.REDUCTION, *ops, only_moves=name == "scatter")
     def translate(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
         _check_scatter(op, dim, index, name == "scatter_add")
         _check_scatter(op, dim, source, False)
@@ -561,7 +593,7 @@ _add_scatter("scatter", aten.scatter.src, aten.scatter_.src)
 _add_scatter("scatter_add", aten.scatter_add.default, aten.scatter_add_.default)
 
 
-@_rule(OpClass.REDUCTION, aten.index_copy.default, aten.index_copy_.default, only_moves=True)
+@rule(OpClass.REDUCTION, aten.index_copy.default, aten.index_copy_.default, only_moves=True)
 def _index_copy(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
     _check_scatter(op, dim, source, False)
     shape = value_of(source).shape
@@ -570,7 +602,7 @@ def _index_copy(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
     return f"scatter({op.operand(x)}, {dim}, {places}, {op.operand(source)})"
 
 
-@_rule(OpClass.REDUCTION, aten.index_add.default, aten.index_add_.default)
+@rule(OpClass.REDUCTION, aten.index_add.default, aten.index_add_.default)
 def _index_add(op: Op, x: Node, dim: int, index: Node, source: Node, alpha: Any = 1) -> str:
     _check_scatter(op, dim, source, True)
     scaled = op.operand(source) if alpha == 1 else f"{op.operand(source)} * {op.operand(alpha)}"

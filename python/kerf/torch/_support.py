@@ -21,6 +21,9 @@ from ._values import (
     value_of,
 )
 
+# In the meta of a product.
+STAYS_WITH_PYTORCH = "kerf_stays_with_pytorch"
+
 _MAX_RANK = 16
 # Their results lie in a copy of their operand's whole storage, though tracing may not say so.
 _KEEP_STORAGE = (torch.ops.aten.slice_scatter.default, torch.ops.aten.select_scatter.default)
@@ -47,6 +50,8 @@ def _rule_of(node: Node) -> Rule:
     rule = RULES.get(node.target) or RULES.get(node.target.overloadpacket)
     if rule is None or not is_tensor(node):
         raise UnsupportedError("no such op")
+    if node.meta.get(STAYS_WITH_PYTORCH):
+        raise UnsupportedError("a product that the option `products` leaves")
     return rule
 
 
