@@ -1,8 +1,9 @@
-// Lets the copies of later turns run while a loop works on this one.
+// Lets the copies and loads of later turns run while a loop works on this one.
 //
-// Such a loop counts from 0 by 1. Its first statement starts a turn's copies, and its second does what each thread can
-// do once its own have arrived. The rest reads what all threads wrote, and sees the indices that the second names. This
-// adds the waits and the barriers.
+// Such a loop counts from 0 by 1, and starts with three scopes. The first starts a turn's copies, the second loads into
+// registers, and the third does what each thread can do once its own have arrived. The rest reads what all threads
+// wrote, and sees the indices that the third names. This moves the first two ahead, and adds the waits and the
+// barriers.
 #include <algorithm>
 #include <utility>
 
@@ -20,30 +21,39 @@ Block pipeline(For& loop, Names& names) {
   const int64_t stages = stage.max() + 1;
   // A slot is free once the barrier shows that all threads have left the turn that read it.
   const int64_t distance = stages - 1 - lag;
-  const Block copies = std::get<If>(loop.body[0].is).body;
+  const auto scope = [&](int at) -> Block& { return std::get<If>(loop.body[at].is).body; };
+  // Runs a scope for another turn, if there is one.
+  const auto in_turn = [&](const Index& turn, Block code) {
+    const auto names_index = [](const Statement& statement) { return std::holds_alternative<Let>(statement.is); };
+    if (std::ranges::all_of(code, names_index)) return Block();
+    code.insert(code.begin(), {Let{loop.counter, turn}});
+    return guarded({{loop.end + turn * -1, 1, false}}, std::move(code));
+  };
   const bool commits = arrivals.empty();
   const auto copies_of = [&](const Index& turn) {
-    Block own = copies;
-    own.insert(own.begin(), {Let{loop.counter, turn}});
-    Block block = guarded({{turn + loop.end * -1, 0}}, std::move(own));
+    Block block = in_turn(turn, scope(0));
     if (commits) block.push_back({Call{"commit_copies"}});
     return block;
   };
-  const Index next = new_variable(names, "next_turn", loop.counter.max() + 1);
-  Block ahead = copies_of(next);
-  ahead.insert(ahead.begin(), {Let{next, loop.counter + distance}});
+  const Index copied = new_variable(names, "copied_turn", loop.counter.max() + 1);
+  const Index loaded = new_variable(names, "loaded_turn", loop.counter.max() + 1);
+  Block filling = in_turn(0, scope(1));
+  if (distance > 0) filling.push_back({For{copied, 0, distance, 1, For::kUnrolled, copies_of(copied)}});
+  Block ahead = copies_of(copied);
+  ahead.insert(ahead.begin(), {Let{copied, loop.counter + distance}});
 
   Block body = distance == 0 ? std::exchange(ahead, {}) : Block();
   body.push_back({commits ? Call{"await_copies_but", {std::to_string(std::max<int64_t>(distance - 1, 0))}}
                           : Call{"await_arrival", {}, {Pointer{arrivals, stage}, loop.counter / stages % 2}}});
-  append(body, std::move(std::get<If>(loop.body[1].is).body));
+  append(body, std::move(scope(2)));
   body.push_back(barrier());
   append(body, std::move(ahead));
-  std::move(loop.body.begin() + 2, loop.body.end(), std::back_inserter(body));
+  body.push_back({Let{loaded, loop.counter + 1}});
+  append(body, in_turn(loaded, scope(1)));
+  std::move(loop.body.begin() + 3, loop.body.end(), std::back_inserter(body));
   if (distance == 0) body.push_back(barrier());
   loop.body = std::move(body);
-  if (distance == 0) return {};
-  return commented("Fill the pipeline.", only({For{next, 0, distance, 1, For::kUnrolled, copies_of(next)}}));
+  return commented("Fill the pipeline.", std::move(filling));
 }
 
 }  // namespace

@@ -38,7 +38,8 @@ class LoadsInFlight {
 
 class WarpTimeline {
  public:
-  WarpTimeline(const PtxLines& lines, const LoadShares& loads) : lines_(lines), loads_(loads) {}
+  WarpTimeline(const PtxLines& lines, const LoadShares& loads, bool has_products)
+      : lines_(lines), loads_(loads), is_under_way_(!has_products) {}
 
   Stalls run(const MachineInstruction& one, double runs) {
     using enum MachineInstruction::Kind;
@@ -75,12 +76,12 @@ class WarpTimeline {
     using enum MachineInstruction::Kind;
     if (one.kind == kProduct) {
       uncovered_ = 0;
-      has_multiplied_ = true;
+      is_under_way_ = true;
     }
     if (one.kind == kAsyncCommit) ++commits_;
     if ((boards & uncovered_) == 0) stalls.covered_waits = stalls.l2_waits;
     if (one.kind != kAsyncWait) return;
-    if (has_multiplied_ && one.groups_left != 0) {
+    if (is_under_way_ && one.groups_left != 0) {
       // The groups of several trips are on their way together, and share one round trip.
       const double share = std::max(commits_, 1.0) / (std::max(commits_, 1.0) + one.groups_left);
       stalls.memory_waits *= share;
@@ -107,7 +108,8 @@ class WarpTimeline {
   std::array<double, kCopies> ready_{};
   double clock_ = 0;
   uint32_t uncovered_ = 0;  // The scoreboards with a load since the last product.
-  bool has_multiplied_ = false;
+  // Whether a pipeline has been filled. Only a product on the tensor cores shows when that is.
+  bool is_under_way_;
   double commits_ = 0;  // Since the last wait for copies.
 };
 
@@ -128,7 +130,8 @@ Stalls sum_of(std::span<const Stalls> each) {
 // A loop is walked twice. Its first trip awaits what was loaded before it, and its second what the first has left.
 Stalls stalls_of(std::span<const MachineInstruction> code, std::span<const double> frequencies, const PtxLines& lines,
                  const LoadShares& loads) {
-  WarpTimeline timeline(lines, loads);
+  WarpTimeline timeline(lines, loads,
+                        std::ranges::count(code, MachineInstruction::kProduct, &MachineInstruction::kind) > 0);
   std::vector<Stalls> each(code.size());
   std::unordered_map<size_t, Stalls> first_trips;
   for (size_t next = 0; next < code.size();) {

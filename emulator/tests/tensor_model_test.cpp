@@ -83,6 +83,18 @@ TEST(TensorModel, ADeeperPipelineHidesMoreOfTheLatency) {
   EXPECT_LT(deep, 0.9 * doubled);
 }
 
+TEST(TensorModel, APipelineNeedsNoTensorCores) {
+  const Context context("a100");
+  const auto time_with = [](int groups_left) -> double {
+    const std::string trip = fmt::format(
+        "cp.async.cg.shared.global [to], [at], 16;\ncp.async.commit_group;\ncp.async.wait_group {};\nbar.sync 0;\n"
+        "ld.shared.b32 a, [to];\nadd.u32 d0, d0, a;\nbar.sync 0;\n",
+        groups_left);
+    return report_of_products("", 0, {{1}, {128}}, trip)["time_us"];
+  };
+  EXPECT_LT(time_with(3), 0.5 * time_with(0));
+}
+
 TEST(TensorModel, BulkCopiesFillTheSharedMemoryOnEachTrip) {
   const Context context;
   const Kernel kernel = Kernel::from_text(R"(.version 8.7

@@ -36,6 +36,23 @@ int best_vector(const Kernel& kernel, const Dots& dots) {
              : cuda::kPair;
 }
 
+// A quad reads one row for all its threads, but a column for each. With fma, the large operand of a few rows would so
+// take twice the passes through shared memory.
+void choose_orientation(const Kernel& kernel, Dots& dots, Decisions& decisions) {
+  if (!dots.inner.empty() || dots.rows == 0 || dots.columns == 0) return;
+  const int64_t rows = kernel.elements(dots.rows);
+  const auto is_read_along_terms = [](const DotOperand& operand) {
+    return operand.own == DotOperand::kRows || !operand.is_transposed;
+  };
+  const bool turns = !is_narrow(dots.outer[0].type) && rows <= cuda::kFragmentExtent &&
+                     rows < kernel.elements(dots.columns) &&
+                     std::ranges::all_of(operands_of(kernel, dots), is_read_along_terms);
+  const std::string_view orientation = decisions.choose_among<"orientation", "plain", "transposed">(
+      turns ? "transposed" : "plain", turns ? because<"fma reads few columns more cheaply than few rows">()
+                                            : because<"the stores are contiguous along the columns">());
+  if (orientation == "transposed") cuda::transpose(dots);
+}
+
 class MatmulScheduler {
  public:
   MatmulScheduler(const DotProblem& problem, Decisions& decisions)
@@ -206,7 +223,8 @@ class MatmulScheduler {
 OrRefusal<Schedule> schedule_matmul(const Problem& problem, Decisions& decisions) {
   OrRefusal<Dots> found = find_dots(problem.kernel);
   if (const auto* refusal = std::get_if<Refusal>(&found)) return *refusal;
-  const Dots& dots = std::get<Dots>(found);
+  Dots& dots = std::get<Dots>(found);
+  choose_orientation(problem.kernel, dots, decisions);
   const DotProblem dot_problem{problem.kernel, problem.target, dots, operands_of(problem.kernel, dots),
                                best_vector(problem.kernel, dots)};
   try {
@@ -221,8 +239,8 @@ OrRefusal<Schedule> schedule_matmul(const Problem& problem, Decisions& decisions
 Scheduler matmul_scheduler() {
   return {.name = "matmul",
           .schedule = schedule_matmul,
-          .parameters = {"instruction", "tile rows", "tile columns", "tile depth", "warps", "column warps", "splits",
-                         "stages", "copies", "band", "vector width", "swizzle"},
+          .parameters = {"orientation", "instruction", "tile rows", "tile columns", "tile depth", "warps",
+                         "column warps", "splits", "stages", "copies", "band", "vector width", "swizzle"},
           .takes_dots = true};
 }
 

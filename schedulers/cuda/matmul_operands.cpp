@@ -64,7 +64,7 @@ DotOperand described(const Kernel& kernel, DotOperand operand, AxisSet readers) 
   for (const Access& load : loads) {
     if (operand.is_copied || slow.empty() || (load.axes & axis_bit(slow.back())) == 0) continue;
     const bool is_small = !fast.empty() && (load.axes & axis_bit(fast.back())) == 0;
-    (can_copy(load.id) && operand.is_swept() ? operand.prefetched_bytes : operand.awaited_bytes) +=
+    (can_copy(load.id) && operand.is_swept() ? operand.prefetched_bytes : operand.register_bytes) +=
         is_small && !can_copy(load.id) ? 0 : size_of(load.buffer->dtype);
   }
   return operand;

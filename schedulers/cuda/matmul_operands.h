@@ -23,13 +23,14 @@ struct DotOperand {
   // Whether the tile has a load's bytes, which only the fragments widen. `type` is then theirs.
   bool is_widened = false;
   bool has_tensor_map = false;
-  // For an element that is computed: what is copied ahead, what is loaded while threads wait, and the instructions.
+  // For an element that is computed: what is copied ahead, what is loaded into registers a turn ahead, and the
+  // instructions.
   double prefetched_bytes = 0;
-  double awaited_bytes = 0;
+  double register_bytes = 0;
   double work = 0;
 
   bool is_swept() const { return own == kSwept || depth == kSwept; }
-  double loaded_bytes() const { return is_copied ? size_of(type) : prefetched_bytes + awaited_bytes; }
+  double loaded_bytes() const { return is_copied ? size_of(type) : prefetched_bytes + register_bytes; }
 };
 
 // Each once, and without the scores.

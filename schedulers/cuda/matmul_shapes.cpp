@@ -71,6 +71,7 @@ struct Turn {
   double issue_cycles = 0;
   double loaded_bytes = 0;
   bool waits = false;
+  bool loads_registers = false;
   int registers = 0;
   int64_t stage_bytes = 0;
   int64_t fixed_bytes = 0;
@@ -159,9 +160,10 @@ class ShapeFinder {
       const double cycles = products / multiply_adds_per_cycle(target_, instruction, dot.type);
       (instruction == kFma ? turn.issue_cycles : turn.tensor_cycles) += cycles;
       const int readers = instruction == kWgmma ? shape.warps / 4 : shape.row_warps();
-      const double read = terms * bytes * (columns * readers + (reads_left ? shape.rows * shape.column_warps : 0));
+      const double right = terms * bytes * columns * readers;
+      const double read = right + (reads_left ? terms * bytes * shape.rows * shape.column_warps : 0);
       // A plain load serves only the eight or four different lanes of a warp.
-      turn.shared_cycles += read / kSharedBytes * (instruction == kFma ? 3 : 1);
+      turn.shared_cycles += (instruction == kFma ? 2 * read + 4 * right : read) / kSharedBytes;
       if (instruction != kWgmma) turn.issue_cycles += read / kSharedBytes / (instruction == kFma ? 2 : 8);
       if (instruction == kMma) turn.issue_cycles += products * bytes / 4096 / 4;
       turn.registers += warp_rows * columns / shape.column_warps / kWarp * words;
@@ -213,9 +215,10 @@ class ShapeFinder {
       if (operand.is_widened)
         turn.issue_cycles +=
             elements * kWideningWork * (operand.own == kRows ? shape.column_warps : shape.row_warps()) / kIssuedLanes;
-      turn.waits = turn.waits || operand.awaited_bytes > 0;
+      turn.waits = turn.waits || operand.is_gathered;
+      turn.loads_registers = turn.loads_registers || operand.register_bytes > 0;
       turn.registers += static_cast<int>(
-          steps * (1 + (operand.is_gathered ? operand.lanes : std::ceil(operand.awaited_bytes * operand.lanes / 4))));
+          steps * (1 + (operand.is_gathered ? operand.lanes : std::ceil(operand.register_bytes * operand.lanes / 4))));
     }
     // The barrier, and the loop's own instructions.
     turn.issue_cycles += 5 * shape.warps;
@@ -289,8 +292,9 @@ class ShapeFinder {
     const bool lags = shape.instruction == kWgmma && dots_.inner.empty() && shape.stages >= cuda::kLeastStagesToLag &&
                       turn.computed_bytes == 0;
     const double distance = shape.stages - 1 - lags;
-    const bool waits = turn.waits || distance == 0;
-    const double trips = turns / std::max(distance, 1.0);
+    // The emulator gives fma no credit for a single turn.
+    const bool waits = turn.waits || distance < (shape.instruction == kFma ? 2 : 1);
+    const double trips = turn.loads_registers ? turns : turns / std::max(distance, 1.0);
     const double merging = shape.splits == 1 ? 0 : kL2TripCycles * (4 + shape.splits * sums / shape.warps / kWarp / 64);
     const double own = on_chip * (1 + kLockstep * (residents - 1)) / residents;
     // A warp's instructions follow each other at a share of its scheduler's peak, and so do its products.

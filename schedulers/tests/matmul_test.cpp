@@ -121,6 +121,12 @@ TEST_F(Matmul, FewRowsWidenTheirWeightsInRegisters) {
   }
 }
 
+TEST_F(Matmul, RowsAndColumnsMayChangePlaces) {
+  EXPECT_EQ(check(product("f32", "matmul(a, b) + c"), "M=3 K=72 N=70 b.strides=1,72").decision("orientation"),
+            "transposed");
+  check(product("f16", "matmul(a, b) + c"), "M=21 K=72 N=70", "orientation=transposed");
+}
+
 TEST_F(Matmul, ACostlyOperandIsComputedOnce) {
   EXPECT_EQ(plan(product("f16", "matmul(erf(a), b)"), "M=8192 K=1024 N=4096").schedulers(), "pointwise matmul");
   EXPECT_EQ(plan(product("f16", "matmul(layer_norm(a), b)"), "M=8192 K=768 N=2304").schedulers(),

@@ -125,6 +125,7 @@ class DotLowering {
     const Index turns = new_variable(names_, "turns", ceil_div(swept.extent, step) + 2);
     block.push_back({loops::Let{turns, (end + begin * -1 + (step - 1)) / step}});
     const loops::Statement place = {loops::Let{swept.tile_start, begin + turn * step}};
+    For loop{turn, 0, turns, 1, For::kSerial, staging.start_turn(place, block)};
     block.push_back({loops::Comment{"Sweep the terms."}});
     if (scores) {
       append(block, scores->before_sweep());
@@ -133,11 +134,6 @@ class DotLowering {
     if (schedule_.has_tensor_copies && scores)
       block.push_back({Call{"await_arrival", {}, {loops::Pointer{staging.pipeline().arrivals, schedule_.stages}, 0}}});
 
-    Block copies = staging.start_copies();
-    copies.insert(copies.begin(), place);
-    Block computed = staging.compute();
-    computed.insert(computed.begin(), place);
-    For loop{turn, 0, turns, 1, For::kSerial, {{loops::If{.body = copies}}, {loops::If{.body = computed}}}};
     loop.pipeline = staging.pipeline();
     std::vector<TileProduct> outer;
     outer.reserve(dots_.outer.size());

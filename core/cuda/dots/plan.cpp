@@ -100,6 +100,8 @@ DotPlan plan_dots(const Kernel& kernel, const Schedule& schedule) {
   OrRefusal<Dots> dots = find_dots(kernel);
   if (const auto* refusal = std::get_if<Refusal>(&dots)) throw Refusal(*refusal);
   DotPlan plan{std::get<Dots>(std::move(dots))};
+  if (plan.dots.inner.empty() && plan.dots.rows != 0 && schedule.tiling.back().axis_set() == plan.dots.rows)
+    transpose(plan.dots);
   find_groups(kernel, schedule, plan);
   const auto add = [&](ScalarId value, DType type, int own, int depth) {
     if (plan.dots.is_score[value]) return;
@@ -122,6 +124,11 @@ DotPlan plan_dots(const Kernel& kernel, const Schedule& schedule) {
              schedule.stages >= kLeastStagesToLag && std::ranges::all_of(plan.tiles, &OperandTile::is_copied);
   allocate(kernel, schedule, plan);
   return plan;
+}
+
+void transpose(Dots& dots) {
+  std::swap(dots.rows, dots.columns);
+  for (Dot& dot : dots.outer) std::swap(dot.left, dot.right);
 }
 
 std::vector<ScalarId> plain_loads_of(const Kernel& kernel, ScalarId value) {

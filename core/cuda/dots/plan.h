@@ -78,6 +78,9 @@ struct DotPlan {
 // Throws Refusal unless the groups are those of the dots, and each operand has a tile.
 DotPlan plan_dots(const Kernel& kernel, const Schedule& schedule);
 
+// Without inner dots, rows and columns can change places.
+void transpose(Dots& dots);
+
 // The loads at plain indices that a value is made of.
 std::vector<ScalarId> plain_loads_of(const Kernel& kernel, ScalarId value);
 // The load of bytes, if a half operand is nothing but that.

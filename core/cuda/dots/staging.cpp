@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/cuda/exchange.h"
 #include "core/loops/signature.h"
 
 namespace kerf::cuda {
@@ -202,7 +201,7 @@ Block Staging::start_copies(bool swept) {
   return block;
 }
 
-Block Staging::compute(const OperandTile& tile) const {
+void Staging::compute(const OperandTile& tile, Computation& all) const {
   const Coordinates dealt = coordinates_of(tile);
   const Index lane = lane_of(dealt);
   Scope scope = parameters_;
@@ -210,10 +209,13 @@ Block Staging::compute(const OperandTile& tile) const {
     const Pointer slot = own_slot(tile, dealt, raw.load).pointer();
     scope.shared[raw.load] = {slot.memory, kernel_[raw.load].storage_type(), kMaxAccessBytes, slot.offset + lane};
   }
-  // All steps' loads are in flight before the first is used.
+
   Body loads{.groups = dealt.all_groups(), .holds = plain_loads_of(kernel_, tile.value), .packs_holds = true};
   std::erase_if(loads.holds, [&](ScalarId id) { return scope.has(id); });
-  Block block = run(kernel_, dealt, loads, scope, function_.names);
+  BodyCode ahead = lower_body(kernel_, dealt, loads, scope, function_.names);
+  append(all.declarations, std::move(ahead.declarations));
+  if (!loads.holds.empty())
+    append(all.loads, in_threads_of(dealt, dealt.for_vectors(loads.groups, std::move(ahead.step))));
 
   Block step;
   const Pointer to = vector_of(tile, dealt, step).pointer();
@@ -224,19 +226,29 @@ Block Staging::compute(const OperandTile& tile) const {
   loops::If choice{inside_extents(dealt), std::move(code.step)};
   if (!choice.mask.empty()) choice.otherwise.push_back({Call{"store_zeros", {lanes_of(dealt)}, {to}}});
   step.push_back({std::move(choice)});
-  append(block, std::move(code.declarations));
-  append(block, for_all_vectors(dealt, std::move(step)));
-  return in_threads_of(dealt, std::move(block));
+  append(code.declarations, for_all_vectors(dealt, std::move(step)));
+  append(all.stores, in_threads_of(dealt, std::move(code.declarations)));
 }
 
-Block Staging::compute(bool swept) {
-  Block block;
+Staging::Computation Staging::compute(bool swept) const {
+  Computation all;
   for (const OperandTile& tile : plan_.tiles) {
-    if (tile.is_swept == swept && !tile.is_copied()) append(block, compute(tile));
+    if (tile.is_swept == swept && !tile.is_copied()) compute(tile, all);
   }
-  if (swept && schedule_.instruction == Instruction::kWgmma && !schedule_.has_tensor_copies)
-    block.push_back({Call{"fence_async_proxy"}});
-  return block;
+  return all;
+}
+
+Block Staging::start_turn(const loops::Statement& place, Block& declarations) {
+  Computation computed = compute(true);
+  append(declarations, std::move(computed.declarations));
+  if (schedule_.instruction == Instruction::kWgmma && !schedule_.has_tensor_copies)
+    computed.stores.push_back({Call{"fence_async_proxy"}});
+  Block parts;
+  for (Block part : {start_copies(true), computed.loads, computed.stores}) {
+    part.insert(part.begin(), place);
+    parts.push_back({loops::If{.body = std::move(part)}});
+  }
+  return parts;
 }
 
 Block Staging::before_sweep() {
@@ -247,7 +259,8 @@ Block Staging::before_sweep() {
     block.push_back({Call{.helper = "__syncthreads", .effect = Call::kBarrier}});
   }
   append(block, start_copies(false));
-  append(block, compute(false));
+  Computation computed = compute(false);
+  for (Block* part : {&computed.declarations, &computed.loads, &computed.stores}) append(block, std::move(*part));
   return block;
 }
 

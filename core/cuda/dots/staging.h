@@ -23,9 +23,9 @@ class Staging {
 
   // For the tiles that all turns share. The first turn's barrier completes it.
   loops::Block before_sweep();
-  // The two parts of a turn that loops::Pipeline describes.
-  loops::Block start_copies(bool swept = true);
-  loops::Block compute(bool swept = true);
+  // The first three statements of a turn, as pipeline_loops() takes them. Each starts with `place`. What they need
+  // ahead of the loop goes to `declarations`.
+  loops::Block start_turn(const loops::Statement& place, loops::Block& declarations);
   loops::Pipeline pipeline() const { return {turn_ % schedule_.stages, plan_.lag, arrivals_}; }
 
   // The element at these positions in the current slot, without and with the swizzle. `block` gets what the second
@@ -34,13 +34,22 @@ class Staging {
   InSlot element(const OperandTile& tile, const Index& own, const Index& depth, loops::Block& block) const;
 
  private:
+  // Of a tile that threads compute: its loads into registers, and what uses those.
+  struct Computation {
+    loops::Block declarations;
+    loops::Block loads;
+    loops::Block stores;
+  };
+
+  loops::Block start_copies(bool swept);
+  Computation compute(bool swept) const;
   Coordinates coordinates_of(const OperandTile& tile) const;
   InSlot vector_of(const OperandTile& tile, const Coordinates& dealt, loops::Block& block) const;
   InSlot own_slot(const OperandTile& tile, const Coordinates& dealt, ScalarId load) const;
   loops::Block copy(const Coordinates& dealt, ScalarId load, const InSlot& to) const;
   loops::Block copy_by_threads(const OperandTile& tile) const;
   loops::Block copy_tensors(bool swept);
-  loops::Block compute(const OperandTile& tile) const;
+  void compute(const OperandTile& tile, Computation& all) const;
   loops::Block in_threads_of(const Coordinates& dealt, loops::Block block) const;
 
   const Kernel& kernel_;
