@@ -22,8 +22,9 @@ TYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16, "f6
 # Rows, terms and columns, perhaps after a batch. A `T` marks an operand that is transposed in memory.
 PRODUCTS = (
     "1x2048x8192 NT, 1x2048x8192 NN, 8x2048x8192 NT, 8x2048x8192 NN, 16x2048x2048 NT, 64x2048x2048 NT, "
-    "256x768x3072 NT, 256x768x3072 NN, 768x256x3072 TN, 1024x1024x1024 NN, 256x768x50257 NT, 256x768x32768 NT, 256x512x10 NT, 4096x16x256 NN, "
-    "128x128x128 NN, 32x32x32 NN, 24x128x64x128 NT, 24x128x128x64 NN, 1024x8x8x8 NN"
+    "256x768x3072 NT, 256x768x3072 NN, 768x256x3072 TN, 1024x1024x1024 NN, 256x768x50257 NT, 256x768x32768 NT, "
+    "256x512x10 NT, 4096x16x256 NN, 128x128x128 NN, 32x32x32 NN, 24x128x64x128 NT, 24x128x128x64 NN, "
+    "1024x8x8x8 NN"
 )
 # The batch, heads, queries, keys and width.
 ATTENTIONS = "2x12x128x128x64, 1x4x1024x1024x64, 1x4x512x512x128, 8x8x4x512x64, 1x32x1x1024x128"

@@ -31,7 +31,7 @@ def _measures_no_slower(node: Node) -> bool:
         return False
     if not _is_product(node) or a.itemsize == 2:
         return True
-    # Both sides are near the peak here. PyTorch leads in batches, by a transposed left operand, and in most single rows.
+    # Both are near the peak here. PyTorch leads in batches, with a transposed left operand, and for most single rows.
     if a.ndim != 2 or b.ndim != 2 or hint(a.stride(1)) != 1:
         return False
     return hint(a.shape[0]) > 1 or (a.dtype == torch.float32 and hint(b.stride(0)) == 1)
