@@ -19,6 +19,7 @@ import torch
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch._inductor.utils import fresh_cache
 
+from . import cpu_products
 from .bridge import Bridge, Call
 from .errors import PeerError, exit_with
 from .graph import BYTES, Graph, parse_graph
@@ -212,7 +213,20 @@ def report_small_calls(runner: Runner) -> None:
 
 
 # In this order, since a first call must find Kerf's cache empty.
-REPORTS = {"first-call": report_first_calls, "small-call": report_small_calls, "speed": report_speed}
+def report_products(runner: Runner) -> None:
+    _header("Product or attention", "Kerf, ms", "PyTorch", "Copy", "Over PyTorch", "Over copy")
+    for name in cpu_products.PRODUCTS + cpu_products.ATTENTIONS:
+        with cpu_products.contenders(runner.bridge, name, AGREEMENT["f32"]) as contenders:
+            kerf, library, copy = runner.race(contenders).values()
+        _row(name, *(f"{1e3 * one:.3g}" for one in (kerf, library, copy)), kerf / library, kerf / copy)
+
+
+REPORTS = {
+    "first-call": report_first_calls,
+    "small-call": report_small_calls,
+    "speed": report_speed,
+    "products": report_products,
+}
 
 
 def main() -> int:

@@ -155,8 +155,8 @@ class MatmulScheduler {
                     because<"only for at most {} rows do the lanes follow the right operand">(kFewRows)) == "along";
     const int registers =
         (set_ == InstructionSet::kAvx512 ? 32 : 16) / std::max(lanes_ * size_of(first.dtype) / vector_bytes(set_), 1);
-    block_.height = decisions_.choose("block height",
-                                      has_few_rows() ? ceil_div(rows(), ceil_div(rows(), kFewBlockRows)) : kBlockRows,
+    const int64_t passes = rows() <= kBlockRows ? 1 : ceil_div(rows(), kFewBlockRows);
+    block_.height = decisions_.choose("block height", has_few_rows() ? ceil_div(rows(), passes) : kBlockRows,
                                       because<"there are {} registers for vectors">(registers));
     // Each vector of the right operand that several rows use takes a register too, and the left one takes another.
     const int64_t fitting =
