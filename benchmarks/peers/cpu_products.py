@@ -15,15 +15,9 @@ from .errors import PeerError
 from .workloads import Workload
 
 # Rows, terms and columns. A `T` marks an operand that is transposed in memory, as the weights of a Linear are.
-PRODUCTS = [
-    "1024x1024x1024 TN",
-    *(
-        f"{sizes} {layouts}"
-        for sizes in ("1024x1024x1024", "512x768x3072", "256x3072x768", "128x768x3072", "32x2048x2048")
-        + tuple(f"{rows}x2048x5632" for rows in (8, 4, 2, 1))
-        for layouts in ("NN", "NT")
-    ),
-]
+SIZES = ["1024x1024x1024", "512x768x3072", "256x3072x768", "128x768x3072", "32x2048x2048"]
+SIZES += [f"{rows}x2048x5632" for rows in (8, 4, 2, 1)]
+PRODUCTS = ["1024x1024x1024 TN", *(f"{sizes} {layouts}" for sizes in SIZES for layouts in ("NN", "NT"))]
 # Heads, queries, keys and width.
 ATTENTIONS = ["24x128x128x64 full", "24x128x128x64 causal", "4x1024x1024x64 causal", "32x1x1024x64 full"]
 # A model's weights, keys and values come from memory. So calls take turns at copies that no cache holds together.

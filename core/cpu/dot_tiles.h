@@ -37,8 +37,8 @@ class DotTiles : protected TaskLowering {
     Index lane;
   };
 
-  // As add_grid(). The body is for one element of the batch, and finds the spans of the groups that have
-  // a task for each tile.
+  // As add_grid(). The body is for one element of the batch. It finds the spans of the sides that have a task for each
+  // tile.
   void add_tile_grid(const std::string& name, const Tiling& tiling, const std::function<loops::Block()>& make_body);
 
   Walk walk_of(int slow, int fast, bool has_vectors = true);

@@ -277,6 +277,7 @@ class DotLowering : DotTiles {
 
   std::vector<Tile> partial_results(const Index& first_row) const {
     std::vector<Tile> tiles;
+    tiles.reserve(dots_.outer.size());
     for (const Dot& dot : dots_.dots.outer)
       tiles.push_back({{partials_.at(dot.id), first_row * dots_.pitch(kColumns)}, dots_.pitch(kColumns)});
     return tiles;

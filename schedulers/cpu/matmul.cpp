@@ -61,8 +61,7 @@ constexpr int64_t kLeastScores = 1024;
 // Smaller tiles cost more than idle threads would, on all but the largest machines.
 constexpr int64_t kEnoughTasks = 16;
 constexpr int kLeastTileSide = 32;
-// A part writes its tile and another task reads it, which so many terms must pay for; or for few rows, so many for
-// each.
+// A part writes its tile and another task reads it, which so many terms must pay for. Few rows need fewer.
 constexpr int64_t kLeastTermsPerPart = 256;
 constexpr int64_t kLeastTermsPerRow = 64;
 
@@ -102,8 +101,8 @@ class MatmulScheduler {
     choose_block();
     choose_packing();
     const Extents usual = usual_tile();
-    tile_.height = decisions_.choose("tile height", usual.height, because<"there are {} rows">(rows()));
-    tile_.width = decisions_.choose("tile width", usual.width, because<"there are {} columns">(columns()));
+    tile_.height = decisions_.choose("tile rows", usual.height, because<"there are {} rows">(rows()));
+    tile_.width = decisions_.choose("tile columns", usual.width, because<"there are {} columns">(columns()));
     tile_.depth = decisions_.choose("tile depth", usual.depth, because<"a sum has {} terms">(terms()));
     choose_splits();
     Schedule schedule = tiled();
@@ -351,8 +350,8 @@ OrRefusal<Schedule> schedule_matmul(const Problem& problem, Decisions& decisions
 Scheduler matmul_scheduler() {
   return {.name = "matmul",
           .schedule = schedule_matmul,
-          .parameters = {"vector width", "tasks", "wide side", "lanes", "block height", "block width", "tile height",
-                         "tile width", "tile depth", "splits", "left operand", "right operand", "prefetch"},
+          .parameters = {"vector width", "tasks", "wide side", "lanes", "block height", "block width", "tile rows",
+                         "tile columns", "tile depth", "splits", "left operand", "right operand", "prefetch"},
           .is_for_cpu = true,
           .takes_dots = true};
 }

@@ -8,7 +8,7 @@
 namespace kerf::test {
 namespace {
 
-constexpr const char* kTinyTiles = "tile_height=6,tile_width=16,tile_depth=16";
+constexpr const char* kTinyTiles = "tile_rows=6,tile_columns=16,tile_depth=16";
 
 std::string cpu_product(std::string_view type = "f32") {
   return fmt::format("input a: {0}[M, K]\ninput b: {0}[K, N]\ny = matmul(a, b)\noutput y", type);
@@ -134,7 +134,7 @@ TEST(CpuMatmul, LongSumsStayAccurate) {
 
 TEST(CpuAttention, NeverStoresTheScores) {
   const std::string text = cpu_scores("y = matmul(softmax(s * 0.3, -1), v)\noutput y");
-  EXPECT_EQ(check(text, kOddHeads, "tile_height=6,tile_width=8,tile_depth=16").schedulers(), "matmul");
+  EXPECT_EQ(check(text, kOddHeads, "tile_rows=6,tile_columns=8,tile_depth=16").schedulers(), "matmul");
   EXPECT_EQ(check(cpu_scores("y = matmul(relu(s), v)\noutput y"), kOddHeads, kTinyTiles).schedulers(), "matmul");
   const Outcome decoding = check(text, "B=2 M=1 N=1100 D=64 E=64");
   EXPECT_EQ(decoding.schedulers(), "matmul");
@@ -175,7 +175,7 @@ output dq, dk, dv)"),
 TEST(CpuAttention, MayHaveOnlyStatistics) {
   const std::string text =
       cpu_scores("m = max(s, [2], true)\nl = m + log(sum(exp(s - m), [2], true))\nn = min(s, [2])\noutput l, n");
-  EXPECT_EQ(check(text, kOddHeads, "tile_height=6,tile_depth=16,splits=2").schedulers(), "matmul");
+  EXPECT_EQ(check(text, kOddHeads, "tile_rows=6,tile_depth=16,splits=2").schedulers(), "matmul");
 }
 
 TEST(CpuMatmul, ResultsDoNotDependOnTheThreads) {
