@@ -25,14 +25,8 @@ void complete(const Kernel& kernel, const Target& target, Schedule& schedule, De
                        because<"it leaves a thread {} registers">(target.registers_per_thread(threads, promised)));
 }
 
-bool has_scheduler_for_dots(bool for_cpu) {
-  return std::ranges::any_of(all_schedulers(), [&](auto& one) { return one.takes_dots && one.is_for_cpu == for_cpu; });
-}
-
 bool is_asked(const Scheduler& scheduler, const Kernel& kernel) {
-  if (scheduler.takes_dots || has_scheduler_for_dots(scheduler.is_for_cpu)) {
-    if (kernel.has(Op::kDot) || scheduler.takes_dots) return kernel.has(Op::kDot) && scheduler.takes_dots;
-  }
+  if (kernel.has(Op::kDot) || scheduler.takes_dots) return kernel.has(Op::kDot) && scheduler.takes_dots;
   if (kernel.has(OpKind::kSort)) return scheduler.takes_sorts;
   return !scheduler.takes_sorts && scheduler.takes_scans == kernel.has(OpKind::kScan);
 }

@@ -1,6 +1,7 @@
 #include "core/source/helper_library.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/support/error.h"
 #include "core/support/names.h"
@@ -64,6 +65,11 @@ void HelperLibrary::add(std::string_view header) {
     if (!positions_.emplace(name, helpers_.size() - 1).second)
       throw InternalError(fmt::format("two paragraphs of device code define '{}'", name));
     reserved_.insert(name);
+    // A helper's macros outlive it.
+    bool is_macro = false;
+    for_each_identifier(code, [&](std::string_view word) {
+      if (std::exchange(is_macro, word == "define")) reserved_.insert(word);
+    });
   }
 }
 

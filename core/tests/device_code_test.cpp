@@ -19,6 +19,8 @@ TEST(DeviceCode, AKernelGetsTheParagraphsThatItUses) {
   EXPECT_EQ(library.needed_by("first(1)"), pair + "\n" + first + "\n");
   EXPECT_EQ(library.needed_by("Pair<float> a, N; // first"), pair + "\n");
   EXPECT_TRUE(library.is_reserved("unused"));
+  library.add("int second() {\n#define TWO 2\n  return TWO;\n}\n");
+  EXPECT_TRUE(library.is_reserved("TWO"));
   EXPECT_THROW(library.add("using first = int;\n"), InternalError);
 }
 
