@@ -42,7 +42,7 @@ def _products(sizes: list[int], layouts: str) -> Iterator[Instance]:
 def _attentions(sizes: list[int], mask: str) -> Iterator[Instance]:
     heads, queries, keys, width = sizes
     q, first, causal = torch.rand(1, heads, queries, width), torch.rand(2, 1, heads, keys, width), mask == "causal"
-    text = "".join(f"input {name}: f32[1, H, {rows}, {width}]\n" for name, rows in ("qM", "kN", "vN"))
+    text = "".join(f"input {name}: f32[1, H, {rows}, {width}]\n" for name, rows in zip("qkv", "MNN", strict=True))
     text += f"y = attention(q, k, v, scale={width**-0.5}, causal={str(causal).lower()})\noutput y"
     y = torch.empty_like(q)
     for k, v in (first.clone() for _ in range(1 + ROTATED_BYTES // first.nbytes)):
