@@ -74,13 +74,19 @@ Value linear(Value x, Value weight, const std::optional<Value>& bias) {
 }
 
 Value attention(Value q, Value k, Value v, const Operand& scale, bool causal) {
-  Value scores = matmul(q, transposed(k)) * scale;
+  const Value product = matmul(q, transposed(k));
+  Value scores = product * scale;
   if (causal) {
     const Shape shape = scores.shape();
     const Value query = unsqueeze(iota(*q.graph, shape.end()[-2]), 1);
     scores = where(pointwise(Op::kLessEqual, {iota(*q.graph, shape.back()), query}), scores, -HUGE_VAL);
   }
-  return matmul(softmax(scores, -1), v);
+  // A scale such as 1 / sqrt(D) is an f32 tensor, which must not widen the result.
+  const Value weights = softmax(scores, -1);
+  return matmul(is_half(product.dtype()) && product.dtype() == v.dtype() && weights.dtype() != v.dtype()
+                    ? cast(weights, v.dtype())
+                    : weights,
+                v);
 }
 
 Value layer_norm(Value x, const Affine& affine, const Operand& eps) {

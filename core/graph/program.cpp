@@ -303,6 +303,14 @@ DType Program::storage_type(NodeId id) const {
     const Node& node = graph[id];
     if (node.op == Op::kInput || node.op == Op::kCast || node.op == Op::kFull || homes.contains(id))
       return node.dtype == type ? type : DType::kF32;
+    if (node.op == Op::kConcat && fuses_by_cost) {
+      // A part is followed only through views, so that a chain of concats is not walked for each of its links.
+      const auto is_rounded = [&](NodeId part) {
+        while (info(graph[part].op).kind == OpKind::kView) part = graph[part].operands[0];
+        return graph[part].op != Op::kConcat && !is_lookup(graph[part].op) && storage_type(part) == type;
+      };
+      return std::ranges::all_of(node.operands, is_rounded) ? type : DType::kF32;
+    }
     if (info(node.op).kind != OpKind::kView && !is_lookup(node.op)) return DType::kF32;
     id = node.operands[0];
   }

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "core/kernel/axis_order.h"
 #include "core/kernel/visibility.h"
+#include "core/kernel/weights.h"
 
 namespace kerf {
 namespace {
@@ -16,8 +16,6 @@ constexpr int64_t kMostUntiledResults = 32;
 // A CPU reads a matrix from memory a fifth faster if it takes several rows at once, as only its tiles do.
 constexpr int64_t kLeastStreamedElements = 1 << 16;
 constexpr int64_t kLeastStreamedTerms = 64;
-// Times this, a weight of at most 1 is still a finite f16.
-constexpr double kLargestHarmlessFactor = 32768;
 
 std::vector<bool> made_of(const Kernel& kernel, const std::function<bool(ScalarId)>& is_source) {
   std::vector<bool> made(kernel.scalars.size());
@@ -63,66 +61,6 @@ DType tile_type(const Kernel& kernel, const Scalar& dot) {
     if (held[dot.operands[0]] && held[dot.operands[1]]) return type;
   }
   return dot.dtype;
-}
-
-// Whether a scalar is exp(x - max(x)).
-bool is_weight(const Kernel& kernel, const Scalar& scalar) {
-  if (scalar.op != Op::kExp || kernel[scalar.operands[0]].op != Op::kSub) return false;
-  const std::vector<ScalarId>& terms = kernel[scalar.operands[0]].operands;
-  return kernel[terms[1]].op == Op::kMax && kernel[terms[1]].operands[0] == terms[0];
-}
-
-// The operand that a scalar is proportional to, if it only rounds that, drops it or scales it as dropout does; or -1.
-int passed_operand(const Kernel& kernel, const Scalar& scalar) {
-  const auto is_harmless = [&](int at) {
-    const Scalar& factor = kernel[scalar.operands[at]];
-    return factor.op == Op::kLiteral ? std::abs(factor.constant.real) <= kLargestHarmlessFactor
-           : factor.op == Op::kCast  ? kernel[factor.operands[0]].dtype == DType::kBool
-                                     : factor.op == Op::kScalar;
-  };
-  const auto is_zero = [&](int at) {
-    return kernel[scalar.operands[at]].op == Op::kLiteral && kernel[scalar.operands[at]].constant.real == 0;
-  };
-  if (!is_float(scalar.dtype)) return -1;
-  switch (scalar.op) {
-    case Op::kCast: return kernel[scalar.operands[0]].dtype == scalar.dtype && !is_f8(scalar.storage_type()) ? 0 : -1;
-    case Op::kWhere: return is_zero(2) ? 1 : is_zero(1) ? 2 : -1;
-    case Op::kMul: return is_harmless(1) ? 0 : is_harmless(0) ? 1 : -1;
-    case Op::kDiv: return kernel[scalar.operands[1]].is_immediate() ? 0 : -1;
-    default: return -1;
-  }
-}
-
-// Turns dot(f(weight * r), v) into dot(f(weight), v) * r, where r is the reciprocal of the weights' sum.
-bool normalise_after(Kernel& kernel, ScalarId dot, int which) {
-  std::vector<std::pair<ScalarId, int>> chain = {{dot, which}};
-  const auto last = [&] { return kernel[chain.back().first].operands[chain.back().second]; };
-  for (int at = 0; (at = passed_operand(kernel, kernel[last()])) >= 0;) chain.emplace_back(last(), at);
-  Scalar scaled = kernel[last()];
-  if (scaled.op != Op::kMul && scaled.op != Op::kDiv) return false;
-  if (scaled.op == Op::kMul && !is_weight(kernel, kernel[scaled.operands[0]])) std::ranges::reverse(scaled.operands);
-  ScalarId value = scaled.operands[0];
-  const Scalar& factor = kernel[scaled.operands[1]];
-  if (scaled.op == Op::kMul && factor.op != Op::kReciprocal) return false;
-  const Scalar& total = scaled.op == Op::kMul ? kernel[factor.operands[0]] : factor;
-  if (!is_weight(kernel, kernel[value]) || total.op != Op::kSum || total.operands != std::vector{value} ||
-      total.reduced != kernel[dot].reduced)
-    return false;
-
-  std::vector<ScalarId> order(kernel.scalars.size());
-  std::iota(order.begin(), order.end(), 0);
-  for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
-    Scalar copy = kernel[link->first];
-    copy.operands[link->second] = std::exchange(value, kernel.size());
-    order.insert(std::ranges::find(order, dot), value);
-    kernel.scalars.push_back(std::move(copy));
-  }
-  scaled.operands[0] = value;
-  scaled.axes = kernel[dot].axes;
-  scaled.name = kernel[dot].name;
-  kernel.scalars[dot] = std::move(scaled);
-  kernel = pruned(renumbered(kernel, order));
-  return true;
 }
 
 void turn_into_sums(Kernel& kernel) {
@@ -183,7 +121,7 @@ class DotFinder {
       const bool is_swept = scalar.reduced == dots_.swept;
       if (scalar.op == Op::kDot && (is_swept || (!is_made(after, id) && (scalar.axes & dots_.swept) == dots_.swept))) {
         (is_swept ? dots_.outer : dots_.inner).push_back({.id = id, .type = tile_type(kernel_, scalar)});
-      } else if (is_swept && is_made(after, id) && !finds_position(scalar.op)) {
+      } else if (is_swept && (is_made(after, id) || notes_kept_weights(scalar)) && !finds_position(scalar.op)) {
         dots_.statistics.push_back(id);
       } else {
         throw refuse<"{} does not fit the sweep of the dots">(describe(kernel_, id));
@@ -249,22 +187,26 @@ class DotFinder {
       if (!dots_.inner.empty() && !is_float(dot.type))
         throw refuse<"the scores of {} are integers">(describe(kernel_, dot.id));
     }
-    // Whether a score is a weight, or proportional to one.
-    std::vector<bool> weighs(kernel_.scalars.size());
+    // Of a score that is proportional to a weight: the most that it may be of that.
+    std::vector<std::optional<double>> gains(kernel_.scalars.size());
     std::optional<RunningMaximum>& maximum = dots_.maximum;
     for (ScalarId id = 0; id < kernel_.size(); ++id) {
       const Scalar& scalar = kernel_[id];
       if (dots_.is_score[id] && is_weight(kernel_, scalar)) {
         const ScalarId greatest = kernel_[scalar.operands[0]].operands[1];
         if (!maximum && !is_made(late, greatest) && dots_.is_score[kernel_[greatest].operands[0]]) maximum = {greatest};
-        weighs[id] = maximum && maximum->id == greatest;
+        if (maximum && maximum->id == greatest) gains[id] = 1;
       }
-      const auto weighing = std::ranges::find_if(scalar.operands, [&](ScalarId from) { return weighs[from]; });
+      const auto weighing =
+          std::ranges::find_if(scalar.operands, [&](ScalarId from) { return gains[from].has_value(); });
       const bool by_one = weighing != scalar.operands.end() &&
                           std::ranges::count_if(scalar.operands, [&](ScalarId from) { return late[from]; }) == 1;
       if (scalar.reduced != dots_.swept) {
-        weighs[id] = weighs[id] || (by_one && (scalar.op == Op::kMul ||
-                                               passed_operand(kernel_, scalar) == weighing - scalar.operands.begin()));
+        const auto own =
+            by_one ? gain_of(kernel_, scalar, static_cast<int>(weighing - scalar.operands.begin())) : std::nullopt;
+        // Under the maximum so far a weight is larger, and may overflow where the formula's does not.
+        if (own && (scalar.stored != DType::kF16 || *gains[*weighing] <= kLargestGain))
+          gains[id] = *gains[*weighing] * *own;
         continue;
       }
       if (scalar.op != Op::kDot && (scalar.axes & ~(dots_.batch | dots_.rows)) != 0)
@@ -314,9 +256,7 @@ OrRefusal<Dots> find_dots(const Kernel& kernel) {
 void settle_dots(Kernel& kernel, bool is_general, bool is_for_cpu) {
   if (!kernel.has(Op::kDot)) return;
   if (is_general || !is_worth_tiles(kernel, is_for_cpu)) return turn_into_sums(kernel);
-  for (ScalarId id = 0; id < kernel.size(); ++id) {
-    if (kernel[id].op == Op::kDot && (normalise_after(kernel, id, 0) || normalise_after(kernel, id, 1))) id = 0;
-  }
+  normalise_after_sums(kernel);
 }
 
 }  // namespace kerf

@@ -24,7 +24,7 @@ struct Run {
 class SpaceFinder {
  public:
   SpaceFinder(const Program& program, const Segment& segment) : graph_(program.graph) {
-    find_dots(segment);
+    note_dots(segment);
     for (const NodeId id : segment.nodes) {
       link_operands(id);
       has_sort_ = has_sort_ || is_sort(graph_[id].op);
@@ -70,7 +70,7 @@ class SpaceFinder {
     std::vector<std::pair<Run, Run>> links;  // its own run first
   };
 
-  void find_dots(const Segment& segment) {
+  void note_dots(const Segment& segment) {
     for (const NodeId id : segment.nodes) {
       const Node& node = graph_[id];
       const bool follows = std::ranges::any_of(node.operands, [&](NodeId from) { return after_dots_.contains(from); });
@@ -229,7 +229,7 @@ class SpaceFinder {
     for (size_t axis = anchor.labels.size(); axis-- > 0;) {
       if (anchor.labels[axis]) continue;
       anchor.labels[axis] = has_nested_dots_ && id != lender_ ? axes_of_nested(id, static_cast<int>(axis))
-                                             : spare_axes(graph_[id].shape[axis], axes_in_use(anchor));
+                                                              : spare_axes(graph_[id].shape[axis], axes_in_use(anchor));
       if (!anchor.labels[axis]) return false;
       news = true;
     }

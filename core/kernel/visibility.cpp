@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "core/kernel/weights.h"
+
 namespace kerf {
 namespace {
 
@@ -40,13 +42,27 @@ std::optional<Index> margin_of(const Kernel& kernel, const Scalar& test) {
   return test.op == kLess || test.op == kGreater ? excess + -1 : excess;
 }
 
+// As a scale such as 1 / sqrt(D) is.
+bool is_positive(const Kernel& kernel, ScalarId id) {
+  using enum Op;
+  const Scalar& scalar = kernel[id];
+  if (scalar.op == kLiteral) return convert(scalar.constant, scalar.dtype, DType::kF64).real > 0;
+  if (scalar.op == kIota) return scalar.index.min() > 0;
+  const bool keeps_sign = scalar.op == kSqrt || scalar.op == kRsqrt || scalar.op == kReciprocal ||
+                          (scalar.op == kCast && scalar.storage_type() == DType::kF32) ||
+                          (scalar.op == kDiv && kernel[scalar.operands[0]].op == kLiteral);
+  return keeps_sign && std::ranges::all_of(scalar.operands, [&](ScalarId from) { return is_positive(kernel, from); });
+}
+
 // The constants that follow from a test's value. What a mask hides counts for nothing, even if it is not finite.
-std::optional<double> folded(const Scalar& scalar, const std::vector<std::optional<double>>& known) {
+std::optional<double> folded(const Kernel& kernel, const Scalar& scalar,
+                             const std::vector<std::optional<double>>& known) {
   if (scalar.op == Op::kLiteral) return convert(scalar.constant, scalar.dtype, DType::kF64).real;
   if (!is_pointwise(scalar.op)) return {};
   const auto is = [&](int at, double value) { return known[scalar.operands[at]] == value; };
   const std::optional<double> first = known[scalar.operands[0]];
   const auto only_if = [](bool holds, double value) { return holds ? std::optional(value) : std::nullopt; };
+  const auto scales_lowest = [&](int at) { return is(at, -HUGE_VAL) && is_positive(kernel, scalar.operands[1 - at]); };
   switch (scalar.op) {
     case Op::kWhere:
       return first ? known[scalar.operands[*first != 0 ? 1 : 2]]
@@ -55,16 +71,20 @@ std::optional<double> folded(const Scalar& scalar, const std::vector<std::option
     case Op::kAnd: return only_if(is(0, 0) || is(1, 0), 0);
     case Op::kOr: return only_if(scalar.dtype == DType::kBool && (is(0, 1) || is(1, 1)), 1);
     case Op::kXor: return only_if(scalar.dtype == DType::kBool && first && is(1, 1), 1 - first.value_or(0));
+    case Op::kEqual:
+    case Op::kNotEqual:
+      return only_if((is(0, 0) || is(0, 1) || is(0, -HUGE_VAL)) && known[scalar.operands[1]],
+                     (first == known[scalar.operands[1]]) == (scalar.op == Op::kEqual));
     case Op::kCast:
-      return only_if(is(0, 0) || (is(0, -HUGE_VAL) && is_float(scalar.dtype) && !is_f8(scalar.storage_type())),
-                     first.value_or(0));
+      return only_if(
+          is(0, 0) || is(0, 1) || (is(0, -HUGE_VAL) && is_float(scalar.dtype) && !is_f8(scalar.storage_type())),
+          first.value_or(0));
     case Op::kAdd: return only_if(is(0, -HUGE_VAL) || is(1, -HUGE_VAL), -HUGE_VAL);
     case Op::kSub: return only_if(is(0, -HUGE_VAL), -HUGE_VAL);
     case Op::kFma: return only_if(is(2, -HUGE_VAL), -HUGE_VAL);
     case Op::kExp: return only_if(is(0, -HUGE_VAL), 0);
-    case Op::kMul:
-      return is(0, 0) || is(1, 0) ? 0 : only_if(is(0, -HUGE_VAL) && known[scalar.operands[1]] > 0, -HUGE_VAL);
-    case Op::kDiv: return is(0, 0) ? 0 : only_if(is(0, -HUGE_VAL) && known[scalar.operands[1]] > 0, -HUGE_VAL);
+    case Op::kMul: return is(0, 0) || is(1, 0) ? 0 : only_if(scales_lowest(0) || scales_lowest(1), -HUGE_VAL);
+    case Op::kDiv: return is(0, 0) ? 0 : only_if(scales_lowest(0), -HUGE_VAL);
     default: return {};
   }
 }
@@ -73,8 +93,8 @@ bool empties_the_sweep(const Kernel& kernel, AxisSet swept, ScalarId test, bool 
   std::vector<std::optional<double>> known(kernel.scalars.size());
   for (ScalarId id = 0; id < kernel.size(); ++id) {
     const Scalar& scalar = kernel[id];
-    known[id] = id == test ? value : folded(scalar, known);
-    if (scalar.reduced != swept) continue;
+    known[id] = id == test ? value : folded(kernel, scalar, known);
+    if (scalar.reduced != swept || notes_kept_weights(scalar)) continue;
     const auto is_identity = [&](ScalarId term) { return known[term] == info(scalar.op).identity; };
     if (finds_position(scalar.op) || std::ranges::none_of(scalar.operands, is_identity)) return false;
   }

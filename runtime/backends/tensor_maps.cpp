@@ -5,19 +5,15 @@
 namespace kerf {
 namespace {
 
-// A copy moves bits, so only the size matters.
+// A copy moves bits, and wgmma takes only bytes and halves, always swizzled.
 CUtensorMapDataType type_of_size(int bytes) {
-  return bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
-         : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-         : bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
-                      : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  return bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
 }
 
 CUtensorMapSwizzle swizzle_of(int bytes) {
   return bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
          : bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-         : bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
-                       : CU_TENSOR_MAP_SWIZZLE_NONE;
+                       : CU_TENSOR_MAP_SWIZZLE_32B;
 }
 
 CUresult encode(const Driver& driver, const loops::TensorMap& map, char* address, CUtensorMap& encoded) {

@@ -15,15 +15,11 @@ constexpr int kMostReadersToWiden = 64;
 
 // The loads that a value is made of, the largest first, and the instructions for an element.
 std::vector<Access> loads_of(const Kernel& kernel, ScalarId value, double& work) {
-  std::vector<bool> needed(kernel.scalars.size());
-  needed[value] = true;
-  for (ScalarId id = value; id >= 0; --id) {
-    if (!needed[id]) continue;
-    for (const ScalarId operand : kernel[id].operands) needed[operand] = true;
-    if (kernel[id].op != Op::kLoad && kernel[id].axes != 0) work += work_of(kernel[id]);
-  }
+  const std::vector<ScalarId> cone = cuda::ancestors_of(kernel, value);
+  for (const ScalarId id : cone) work += kernel[id].op != Op::kLoad && kernel[id].axes != 0 ? work_of(kernel[id]) : 0;
   std::vector<Access> loads = accesses_of(kernel);
-  std::erase_if(loads, [&](const Access& access) { return access.is_store() || !needed[access.id]; });
+  std::erase_if(
+      loads, [&](const Access& access) { return access.is_store() || !std::ranges::binary_search(cone, access.id); });
   std::ranges::stable_sort(loads, std::greater(), [&](const Access& access) {
     return kernel.elements(access.axes) * size_of(access.buffer->dtype);
   });
@@ -63,9 +59,12 @@ DotOperand described(const Kernel& kernel, DotOperand operand, AxisSet readers) 
   operand.has_tensor_map = operand.is_copied && cuda::tensor_map_of(kernel, operand.value, fast, slow, axes);
   for (const Access& load : loads) {
     if (operand.is_copied || slow.empty() || (load.axes & axis_bit(slow.back())) == 0) continue;
-    const bool is_small = !fast.empty() && (load.axes & axis_bit(fast.back())) == 0;
-    (can_copy(load.id) && operand.is_swept() ? operand.prefetched_bytes : operand.register_bytes) +=
-        is_small && !can_copy(load.id) ? 0 : size_of(load.buffer->dtype);
+    if (can_copy(load.id) && operand.is_swept()) {
+      operand.prefetched_bytes += size_of(load.buffer->dtype);
+      ++operand.prefetched_loads;
+    } else if (fast.empty() || (load.axes & axis_bit(fast.back())) != 0) {
+      operand.register_bytes += size_of(load.buffer->dtype);
+    }
   }
   return operand;
 }

@@ -28,6 +28,7 @@ struct DotOperand {
   double prefetched_bytes = 0;
   double register_bytes = 0;
   double work = 0;
+  int prefetched_loads = 0;
 
   bool is_swept() const { return own == kSwept || depth == kSwept; }
   double loaded_bytes() const { return is_copied ? size_of(type) : prefetched_bytes + register_bytes; }

@@ -73,6 +73,7 @@ struct Turn {
   bool waits = false;
   bool loads_registers = false;
   int registers = 0;
+  int64_t arrays = 0;
   int64_t stage_bytes = 0;
   int64_t fixed_bytes = 0;
   int64_t computed_bytes = 0;
@@ -196,6 +197,7 @@ class ShapeFinder {
       const auto tile_bytes = static_cast<int64_t>(elements) * size_of(operand.type);
       const double steps = elements / operand.lanes / (kWarp * std::bit_floor<unsigned>(shape.warps));
       if (steps > (operand.is_swept() ? 1 : 4) * kMostVectors) return std::nullopt;
+      turn.arrays += 1 + operand.prefetched_loads;
       if (!operand.is_swept()) {
         turn.fixed_bytes += tile_bytes;
         continue;
@@ -236,10 +238,9 @@ class ShapeFinder {
       const int threads = shape.warps * kWarp;
       if (!turn || turn->registers > target_.registers_per_thread(threads, 1)) continue;
       for (shape.stages = 1; shape.stages <= kMostStages; ++shape.stages) {
-        // Each array starts at a period of the swizzle.
+        // Each array may end short of a period of the swizzle.
         const int64_t shared = turn->fixed_bytes + turn->stage_bytes * shape.stages +
-                               turn->computed_bytes * std::min(shape.stages, 2) +
-                               cuda::kSwizzlePeriod * std::ssize(kernel_.buffers);
+                               turn->computed_bytes * std::min(shape.stages, 2) + cuda::kSwizzlePeriod * turn->arrays;
         if (shared > target_.shared_per_block) break;
         shape.residents = target_.resident_blocks(threads, shared);
         while (turn->registers > target_.registers_per_thread(threads, shape.residents)) --shape.residents;
@@ -289,8 +290,7 @@ class ShapeFinder {
         std::max({(loaded + written) * share / kL2Bytes, loaded * blocks / kPortBytes,
                   (bytes_ / target_.multiprocessors + share * partial_bytes) / dram_bytes_per_cycle(target_)});
 
-    const bool lags = shape.instruction == kWgmma && dots_.inner.empty() && shape.stages >= cuda::kLeastStagesToLag &&
-                      turn.computed_bytes == 0;
+    const bool lags = turn.computed_bytes == 0 && cuda::lag_of(dots_, shape.instruction, shape.stages) > 0;
     const double distance = shape.stages - 1 - lags;
     // The emulator gives fma no credit for a single turn.
     const bool waits = turn.waits || distance < (shape.instruction == kFma ? 2 : 1);

@@ -8,6 +8,8 @@ namespace {
 
 // Counted as a tree, so this also bounds the positions at which a piece's values are computed.
 constexpr int kMaxPieceOps = 48;
+// Scores have no such bound, and their trees may double with each op.
+constexpr int kCountless = 1 << 20;
 // Instructions an element (OpInfo::cost) that a second consumer may repeat; about what the bytes of a store would cost.
 constexpr int kCheapWork = 32;
 // Work of this much is not repeated for each place that reads it, unless the segmenter finds that cheaper. A cast and
@@ -89,13 +91,15 @@ Pieces::Pieces(const Program& program, const std::vector<bool>& scores)
     if (!program.is_empty(value) && !is_scattered_into(program, position)) output_positions_[value] = position;
   }
   const std::vector<bool> boundary = find_boundaries(scores);
+  std::vector<NodeId> met_by(graph.nodes.size(), -1);
 
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].op == Op::kInput || !(boundary[id] || is_output(id))) continue;
     Piece piece{.root = id, .nodes = {id}};
     for (size_t next = 0; next < piece.nodes.size(); ++next) {
       for (const NodeId operand : graph[piece.nodes[next]].operands) {
-        if (!graph[operand].is_number) (boundary[operand] ? piece.reads : piece.nodes).push_back(operand);
+        if (!graph[operand].is_number && std::exchange(met_by[operand], id) != id)
+          (boundary[operand] ? piece.reads : piece.nodes).push_back(operand);
       }
     }
     sort_unique(piece.nodes);
@@ -155,9 +159,9 @@ std::vector<bool> Pieces::find_boundaries(const std::vector<bool>& scores) {
       if (graph[operand].is_number) continue;
       finishes_reduction_[id] = finishes_reduction_[id] || (finishes_reduction_[operand] && keeps_size(id));
       const Cone part = boundary[operand] ? Cone{.reads = {operand}} : cones[operand];
-      cone.ops += part.ops;
-      cone.work += part.work;
-      cone.moves += part.moves;
+      cone.ops = std::min(cone.ops + part.ops, kCountless);
+      cone.work = std::min(cone.work + part.work, kCountless);
+      cone.moves = std::min(cone.moves + part.moves, kCountless);
       cone.reads.insert(cone.reads.end(), part.reads.begin(), part.reads.end());
     }
     sort_unique(cone.reads);
@@ -176,7 +180,7 @@ std::vector<bool> Pieces::find_boundaries(const std::vector<bool>& scores) {
                    (program_.uses[id] > 1 && !cheap && node.op != Op::kExpand) ||
                    (finishes_reduction_[id] && widened[id] && cone.work > 0);
     // A dot computes an operand again for each tile, and cannot copy it ahead. The price says where that pays.
-    if (feeds[id] == Feeds::kValues) boundary[id] = boundary[id] || cone.work > 0;
+    if (feeds[id] == Feeds::kValues) boundary[id] = boundary[id] || cone.work > 0 || node.op == Op::kConcat;
     if (feeds[id] == Feeds::kView || (!scores.empty() && scores[id])) {
       boundary[id] = repeated_[id] = finishes_reduction_[id] = false;
     }

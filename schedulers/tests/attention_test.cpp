@@ -1,4 +1,4 @@
-// Dots whose operand is made of another dot, on a GPU.
+// Dots whose operand is made of another dot: on a GPU, and what any device must do with a softmax's weights.
 #include "schedulers/tests/fusions.h"
 
 namespace kerf::test {
@@ -34,7 +34,8 @@ TEST_F(Attention, AnyExtents) {
 TEST_F(Attention, InTheUsersOwnWords) {
   for (const char* formula : {"matmul(softmax(tanh(s) * 5 + mask), v)", "matmul(dropout(softmax(s), 0.25, 9), v)",
                               "matmul(exp(s - max(s, -1, true)) / sum(exp(s - max(s, -1, true)), -1, true), v)",
-                              "matmul(softmax(s - abs(i - j) / 8), v)", "matmul(relu(s), v)"}) {
+                              "matmul(softmax(s - abs(i - j) / 8), v)", "matmul(relu(s), v)",
+                              "matmul(softmax(s) * cast(slice(mask, 2, 0, 1), f16), v)"}) {
     EXPECT_EQ(check(attending(formula), kCall, kManyTurns).schedulers(), "matmul") << formula;
   }
 }
@@ -66,6 +67,8 @@ TEST_F(Attention, EmptyTilesAreSkipped) {
                                      {"where(j > i + T - S, -inf, s)", 1},
                                      {"s + where(j >= i, 0, -inf)", 1},
                                      {"where((j <= i) & (i - j < 24), s, -inf)", 2},
+                                     {"where(where(j <= i, 1, 0) == 0, -inf, s)", 1},
+                                     {"where(j > i, -inf, s) / sqrt(D)", 1},
                                      {"where(j <= i, s, -9)", 0},
                                      {"where((j <= i) | (j > 80), s, -inf)", 0}}) {
     const Outcome outcome =
@@ -115,9 +118,54 @@ TEST_F(Attention, NoScoresAreStoredWithinALayer) {
   }
 }
 
+TEST_F(Attention, LayersComputeTheMaskThatTheyShare) {
+  const Outcome outcome = plan(
+      "input x: f16[S, 64]\ninput w: f16[64, 64]\nm = cast(where(iota(S) <= unsqueeze(iota(S), 1), 0, -inf), f16)\n"
+      "h = matmul(softmax(linear(x, x) + m), linear(x, w))\ny = matmul(softmax(linear(h, h) + m), h)\noutput y",
+      "S=2048");
+  EXPECT_EQ(outcome.schedulers(), "matmul matmul matmul");
+  EXPECT_THAT(outcome.call.plan->kernels.back().source.text, HasSubstr("visible_end"));
+}
+
+TEST_F(Attention, ATowerOfScoresIsPlannedOnce) {
+  std::string text = "input x: f16[S, 64]\ns0 = linear(x, x)\n";
+  for (int level = 0; level < 40; ++level) text += fmt::format("s{0} = s{1} + relu(s{1})\n", level + 1, level);
+  EXPECT_EQ(plan(text + "y = matmul(s40, x)\noutput y", "S=128").schedulers(), "matmul");
+}
+
+TEST_F(Attention, AComputedScaleKeepsTheType) {
+  EXPECT_EQ(check(attending("attention(q, k, v, 1 / sqrt(D))"), kCall).kernel().segment.stores[0].second.dtype,
+            DType::kF16);
+}
+
 TEST_F(Attention, ScoresThatAreWantedAreStored) {
   EXPECT_GT(check(attending("matmul(softmax(s), v)") + "\np = softmax(s)\noutput p", kCall).kernel_count(), 1);
   EXPECT_GT(plan(attending("attention(q, k, v, 0.2)"), "B=2 S=70 T=90 D=300 E=16").kernel_count(), 1);
+}
+
+std::string on_a_gpu(const char* settings) { return target().cpu ? "" : settings; }
+
+TEST(Weights, ARowThatKeepsNoneIsZero) {
+  const std::string hidden = "where(j + 20 < i, s, -inf)";
+  for (const std::string& weights : {fmt::format("where(j + 20 < i, softmax({}), 0)", hidden),
+                                     fmt::format("where(all({0} == -inf, -1, true), 0, softmax({0}))", hidden),
+                                     std::string("dropout(softmax(s), 1, 3)")}) {
+    EXPECT_EQ(
+        check(attending(fmt::format("matmul({}, v)", weights)), kCall, on_a_gpu("tile_rows=16,tile_depth=16,splits=2"))
+            .schedulers(),
+        "matmul")
+        << weights;
+  }
+}
+
+// Before they are normalised, these weights would be too large for f16.
+TEST(Weights, LargeFactorsDoNotOverflow) {
+  for (const char* weights :
+       {"softmax(s / 99) / 0.00001", "dropout(softmax(s / 99), 0.5, 1) * 4 * 32768", "softmax(s / 99) * c",
+        "exp(s + j - max(s + j, -1, true)) * cast(where(j < 30, 60000, 1), f16) * 9"}) {
+    check("scalar c: f32\n" + attending(fmt::format("matmul({}, v / 100)", weights)),
+          "B=1 S=20 T=90 D=16 E=16 c=100000", on_a_gpu(kManyTurns));
+  }
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "core/cuda/resources.h"
 #include "core/kernel/parameters.h"
-#include "core/loops/vectorize.h"
+#include "core/loops/body.h"
 #include "core/schedule/requirements.h"
 
 namespace kerf::cuda {
@@ -120,8 +120,8 @@ DotPlan plan_dots(const Kernel& kernel, const Schedule& schedule) {
     add(dot.left, dot.type, plan.rows, plan.swept);
     add(dot.right, dot.type, plan.columns, plan.swept);
   }
-  plan.lag = schedule.instruction == Instruction::kWgmma && plan.dots.inner.empty() &&
-             schedule.stages >= kLeastStagesToLag && std::ranges::all_of(plan.tiles, &OperandTile::is_copied);
+  if (std::ranges::all_of(plan.tiles, &OperandTile::is_copied))
+    plan.lag = lag_of(plan.dots, schedule.instruction, schedule.stages);
   allocate(kernel, schedule, plan);
   return plan;
 }
@@ -131,16 +131,19 @@ void transpose(Dots& dots) {
   for (Dot& dot : dots.outer) std::swap(dot.left, dot.right);
 }
 
+int lag_of(const Dots& dots, Instruction instruction, int stages) {
+  // With fewer, a product that stays in flight would leave too few copies room to run ahead.
+  constexpr int kLeastStages = 4;
+  return instruction == Instruction::kWgmma && dots.inner.empty() && stages >= kLeastStages ? 1 : 0;
+}
+
+std::vector<ScalarId> ancestors_of(const Kernel& kernel, ScalarId value) {
+  return cone_of(kernel, {}, {.holds = {value}});
+}
+
 std::vector<ScalarId> plain_loads_of(const Kernel& kernel, ScalarId value) {
-  std::vector<bool> needed(value + 1);
-  needed[value] = true;
-  std::vector<ScalarId> loads;
-  for (ScalarId id = value; id >= 0; --id) {
-    if (!needed[id]) continue;
-    for (const ScalarId operand : kernel[id].operands) needed[operand] = true;
-    if (kernel[id].op == Op::kLoad && kernel[id].operands.empty() && kernel[id].depth == 0)
-      loads.insert(loads.begin(), id);
-  }
+  std::vector<ScalarId> loads = ancestors_of(kernel, value);
+  std::erase_if(loads, [&](ScalarId id) { return kernel[id].op != Op::kLoad || !kernel[id].operands.empty(); });
   return loads;
 }
 

@@ -21,8 +21,6 @@ constexpr int kWarpgroup = 4 * kWarp;
 constexpr int kSwizzlePeriod = 1024;
 // The least that an asynchronous copy moves.
 constexpr int kLeastCopyBytes = 4;
-// With fewer, a product that stays in flight would leave too few copies room to run ahead.
-constexpr int kLeastStagesToLag = 4;
 
 // A load whose vectors each thread copies ahead into slots of its own.
 struct PrefetchedLoad {
@@ -81,7 +79,11 @@ DotPlan plan_dots(const Kernel& kernel, const Schedule& schedule);
 // Without inner dots, rows and columns can change places.
 void transpose(Dots& dots);
 
-// The loads at plain indices that a value is made of.
+// As in loops::Pipeline, if all operands are copied.
+int lag_of(const Dots& dots, Instruction instruction, int stages);
+
+// All that a value is made of, ascending and with itself; and of that, the loads at plain indices.
+std::vector<ScalarId> ancestors_of(const Kernel& kernel, ScalarId value);
 std::vector<ScalarId> plain_loads_of(const Kernel& kernel, ScalarId value);
 // The load of bytes, if a half operand is nothing but that.
 std::optional<ScalarId> bytes_behind(const Kernel& kernel, ScalarId value, DType type);

@@ -14,7 +14,8 @@ namespace {
 using loops::Block;
 using loops::Call;
 
-// The shift stays until a score is so much above it, which after the first tile is rare. Weights then reach 55.
+// The shift stays until a score is so much above it, which after the first tile is rare. Weights then reach 55,
+// which leaves room for kLargestGain.
 constexpr int kSlack = 4;
 
 Tiling layout_of_scores(const Kernel& kernel, const DotPlan& plan, const Tiling& tiling) {
@@ -174,15 +175,10 @@ Block Scores::follow_maximum(const RunningMaximum& maximum) {
                {Call{"raise_shift", {}, {so_far.at(dealt_), shift_.at(dealt_)}, Call::kNone, factor}}};
   append(row, scale_weighed(maximum, scope_, dealt_, plan_.rows, factor));
   const Index must = new_variable(names_, "is_outgrown", 2);
-  // A weight that is multiplied before it is rounded may have no room above 1.
-  const bool are_plain = std::ranges::all_of(plan_.dots.outer, [&](const Dot& dot) {
-    return kernel_[before_rounding(kernel_, dot.left, dot.type)].op == Op::kExp;
-  });
-  const Index slack = are_plain ? kSlack : 0;
   block.push_back({loops::Declare{must.text(), {DType::kI32}}});
   block.push_back({Call{"must_shift",
                         {},
-                        {loops::Variable{so_far.name}, loops::Variable{shift_.name}, slack},
+                        {loops::Variable{so_far.name}, loops::Variable{shift_.name}, Index(kSlack)},
                         Call::kNone,
                         loops::Variable{must.text()}}});
   append(block, loops::guarded({{must, 1, false}}, dealt_.for_slots({plan_.rows}, std::move(row))));

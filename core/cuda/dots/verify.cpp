@@ -23,7 +23,9 @@ bool has_form(const Group& group, std::initializer_list<Binding> form) {
   const auto* next = form.begin();
   return std::ranges::all_of(group.digits, [&](const Digit& digit) {
     next = std::find(next, form.end(), digit.binding);
-    return next != form.end() && next++ != nullptr;
+    if (next == form.end()) return false;
+    ++next;
+    return true;
   });
 }
 
