@@ -4,13 +4,6 @@
 namespace kerf::test {
 namespace {
 
-class Attention : public ::testing::Test {
- protected:
-  void SetUp() override {
-    if (target().cpu) GTEST_SKIP() << "cpu_matmul_test.cpp has a CPU's";
-  }
-};
-
 // `s` are the scores, and `i` and `j` their positions.
 std::string attending(std::string_view formula, std::string_view type = "f16") {
   return fmt::format(
@@ -22,7 +15,7 @@ std::string attending(std::string_view formula, std::string_view type = "f16") {
 constexpr const char* kCall = "B=2 S=70 T=90 D=16 E=16";
 constexpr const char* kManyTurns = "tile_depth=16,splits=1";
 
-TEST_F(Attention, AnyExtents) {
+TEST(Attention, AnyExtents) {
   for (const char* type : {"bf16", "f32"}) {
     Fusion fusion(attending("attention(q, k, v, 0.2, causal=true)", type));
     for (const char* call : {"B=2 S=64 T=64 D=32 E=32", "B=1 S=1 T=301 D=24 E=7", "B=2 S=45 T=19 D=40 E=1"})
@@ -31,7 +24,7 @@ TEST_F(Attention, AnyExtents) {
   check(attending("attention(q, k, v, 0.2)", "f64"), "B=1 S=9 T=40 D=6 E=10");
 }
 
-TEST_F(Attention, InTheUsersOwnWords) {
+TEST(Attention, InTheUsersOwnWords) {
   for (const char* formula : {"matmul(softmax(tanh(s) * 5 + mask), v)", "matmul(dropout(softmax(s), 0.25, 9), v)",
                               "matmul(exp(s - max(s, -1, true)) / sum(exp(s - max(s, -1, true)), -1, true), v)",
                               "matmul(softmax(s - abs(i - j) / 8), v)", "matmul(relu(s), v)",
@@ -40,7 +33,7 @@ TEST_F(Attention, InTheUsersOwnWords) {
   }
 }
 
-TEST_F(Attention, WarpgroupsToo) {
+TEST(Attention, WarpgroupsToo) {
   if (target().compute_capability != 90) GTEST_SKIP();
   for (const char* copies : {"tensor", "thread"}) {
     check(attending("attention(q, k, v, 0.2, causal=true)"), "B=2 S=100 T=100 D=48 E=80",
@@ -49,7 +42,7 @@ TEST_F(Attention, WarpgroupsToo) {
 }
 
 // Each tile outgrows the shift of those before it, or stays far below it.
-TEST_F(Attention, TheMaximumMayComeAnywhere) {
+TEST(Attention, TheMaximumMayComeAnywhere) {
   for (const char* trend : {"j * 0.21", "j * 40", "j * -40", "where(j < 50, -inf, 0)", "where(j < 50, -3e38, 3e38)"}) {
     for (const char* settings : {kManyTurns, "tile_depth=16,splits=3"})
       check(attending(fmt::format("matmul(softmax(s + {}), v)", trend)), "B=1 S=20 T=90 D=16 E=16", settings);
@@ -57,12 +50,12 @@ TEST_F(Attention, TheMaximumMayComeAnywhere) {
 }
 
 // As the formula has it.
-TEST_F(Attention, ARowThatSeesNothingIsNan) {
+TEST(Attention, ARowThatSeesNothingIsNan) {
   for (const char* settings : {"tile_rows=16,tile_depth=16,splits=1", "tile_rows=16,tile_depth=16,splits=2"})
     check(attending("matmul(softmax(where(j + 20 < i, s, -inf)), v)"), kCall, settings);
 }
 
-TEST_F(Attention, EmptyTilesAreSkipped) {
+TEST(Attention, EmptyTilesAreSkipped) {
   for (const auto& [mask, bounds] : {std::pair("where(j <= i, s, -inf)", 1),
                                      {"where(j > i + T - S, -inf, s)", 1},
                                      {"s + where(j >= i, 0, -inf)", 1},
@@ -77,7 +70,7 @@ TEST_F(Attention, EmptyTilesAreSkipped) {
   }
 }
 
-TEST_F(Attention, AnIndexThatNoRowSeesIsStillChecked) {
+TEST(Attention, AnIndexThatNoRowSeesIsStillChecked) {
   if (!runs_kernels()) GTEST_SKIP();
   const std::string text =
       "# values: page = where(position == 85, 999, position)\ninput q: f16[S, 16]\ninput pool: f16[T, 16]\n"
@@ -85,7 +78,7 @@ TEST_F(Attention, AnIndexThatNoRowSeesIsStillChecked) {
   EXPECT_THAT(error_of([&] { check(text, "S=20 T=90", kManyTurns); }), HasSubstr("out of range"));
 }
 
-TEST_F(Attention, HeadsMayShareTheirKeysOrOneTensor) {
+TEST(Attention, HeadsMayShareTheirKeysOrOneTensor) {
   EXPECT_EQ(check("input q: f16[G, 3, S, 16]\ninput k: f16[G, 1, S, 16]\ny = attention(q, k, k, 0.2, true)\noutput y",
                   "G=2 S=40")
                 .schedulers(),
@@ -98,14 +91,14 @@ TEST_F(Attention, HeadsMayShareTheirKeysOrOneTensor) {
       "matmul");
 }
 
-TEST_F(Attention, StatisticsComeAlong) {
+TEST(Attention, StatisticsComeAlong) {
   const std::string text =
       attending("matmul(softmax(s), v)") +
       "\ntop = max(s, -1, true)\nlse = cast(top + log(sum(exp(s - top), -1, true)), f32)\noutput lse";
   EXPECT_EQ(check(text, kCall, kManyTurns).schedulers(), "matmul");
 }
 
-TEST_F(Attention, NoScoresAreStoredWithinALayer) {
+TEST(Attention, NoScoresAreStoredWithinALayer) {
   const Outcome outcome = plan(
       "input x: f16[B, S, 128]\ninput w: f16[128, 128]\nh = permute(reshape(linear(x, w), [B, S, 2, 64]), [0, 2, 1, "
       "3])\n"
@@ -118,7 +111,7 @@ TEST_F(Attention, NoScoresAreStoredWithinALayer) {
   }
 }
 
-TEST_F(Attention, LayersComputeTheMaskThatTheyShare) {
+TEST(Attention, LayersComputeTheMaskThatTheyShare) {
   const Outcome outcome = plan(
       "input x: f16[S, 64]\ninput w: f16[64, 64]\nm = cast(where(iota(S) <= unsqueeze(iota(S), 1), 0, -inf), f16)\n"
       "h = matmul(softmax(linear(x, x) + m), linear(x, w))\ny = matmul(softmax(linear(h, h) + m), h)\noutput y",
@@ -127,18 +120,18 @@ TEST_F(Attention, LayersComputeTheMaskThatTheyShare) {
   EXPECT_THAT(outcome.call.plan->kernels.back().source.text, HasSubstr("visible_end"));
 }
 
-TEST_F(Attention, ATowerOfScoresIsPlannedOnce) {
+TEST(Attention, ATowerOfScoresIsPlannedOnce) {
   std::string text = "input x: f16[S, 64]\ns0 = linear(x, x)\n";
   for (int level = 0; level < 40; ++level) text += fmt::format("s{0} = s{1} + relu(s{1})\n", level + 1, level);
   EXPECT_EQ(plan(text + "y = matmul(s40, x)\noutput y", "S=128").schedulers(), "matmul");
 }
 
-TEST_F(Attention, AComputedScaleKeepsTheType) {
+TEST(Attention, AComputedScaleKeepsTheType) {
   EXPECT_EQ(check(attending("attention(q, k, v, 1 / sqrt(D))"), kCall).kernel().segment.stores[0].second.dtype,
             DType::kF16);
 }
 
-TEST_F(Attention, ScoresThatAreWantedAreStored) {
+TEST(Attention, ScoresThatAreWantedAreStored) {
   EXPECT_GT(check(attending("matmul(softmax(s), v)") + "\np = softmax(s)\noutput p", kCall).kernel_count(), 1);
   EXPECT_GT(plan(attending("attention(q, k, v, 0.2)"), "B=2 S=70 T=90 D=300 E=16").kernel_count(), 1);
 }

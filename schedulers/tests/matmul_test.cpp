@@ -4,20 +4,13 @@
 namespace kerf::test {
 namespace {
 
-class Matmul : public ::testing::Test {
- protected:
-  void SetUp() override {
-    if (target().cpu) GTEST_SKIP() << "cpu_matmul_test.cpp has a CPU's";
-  }
-};
-
 bool has_wgmma() { return target().compute_capability == 90; }
 
 std::string product(std::string_view type, std::string_view formula = "matmul(a, b)") {
   return fmt::format("input a: {0}[M, K]\ninput b: {0}[K, N]\ninput c: {0}[N]\ny = {1}\noutput y", type, formula);
 }
 
-TEST_F(Matmul, EveryTypeHasItsInstruction) {
+TEST(Matmul, EveryTypeHasItsInstruction) {
   for (const auto& [type, instruction] : {std::pair("f16", "mma"),
                                           {"bf16", "mma"},
                                           {"f8e4m3", "mma"},
@@ -33,7 +26,7 @@ TEST_F(Matmul, EveryTypeHasItsInstruction) {
 }
 
 // The sums are then wider than the operands, and the tensor cores still exact.
-TEST_F(Matmul, WidenedOperandsKeepTheTensorCores) {
+TEST(Matmul, WidenedOperandsKeepTheTensorCores) {
   EXPECT_EQ(check(product("i8", "matmul(cast(a, i32), cast(b, i32))"), "M=20 K=96 N=40").decision("instruction"),
             "mma");
   EXPECT_EQ(check(product("f16", "matmul(cast(a, f32), cast(b, f32))"), "M=20 K=96 N=40").decision("instruction"),
@@ -41,7 +34,7 @@ TEST_F(Matmul, WidenedOperandsKeepTheTensorCores) {
   EXPECT_EQ(plan(product("f16", "matmul(cast(a, f32) * 3, b)"), "M=20 K=96 N=40").decision("instruction"), "fma");
 }
 
-TEST_F(Matmul, AnyLayoutAndAlignment) {
+TEST(Matmul, AnyLayoutAndAlignment) {
   for (const char* type : {"f16", "f32", "i8"}) {
     Fusion fusion(product(type));
     fusion.check("M=48 K=80 N=32 a.strides=1,48 b.strides=1,80");
@@ -52,7 +45,7 @@ TEST_F(Matmul, AnyLayoutAndAlignment) {
   fusion.check("M=40 K=32 N=24 a.strides=-32,1 a.offset=1248 b.strides=1,0");
 }
 
-TEST_F(Matmul, AnyDepthOfPipeline) {
+TEST(Matmul, AnyDepthOfPipeline) {
   for (const int stages : {1, 2, 3, 5}) {
     Fusion fusion(product("f16"), fmt::format("instruction=mma,tile_depth=16,splits=1,stages={}", stages));
     // With more turns than stages, and with fewer.
@@ -60,7 +53,7 @@ TEST_F(Matmul, AnyDepthOfPipeline) {
   }
 }
 
-TEST_F(Matmul, WarpgroupsTakeEitherLayoutByEitherCopy) {
+TEST(Matmul, WarpgroupsTakeEitherLayoutByEitherCopy) {
   if (!has_wgmma()) GTEST_SKIP();
   for (const char* copies : {"tensor,stages=4", "thread,stages=4", "thread,stages=1", "tensor,stages=2"}) {
     Fusion fusion(product("bf16"),
@@ -72,7 +65,7 @@ TEST_F(Matmul, WarpgroupsTakeEitherLayoutByEitherCopy) {
   check(product("f16", "matmul(relu(a), b)"), "M=70 K=90 N=41", "instruction=wgmma,tile_depth=32");
 }
 
-TEST_F(Matmul, ALargeProductGetsTheBestInstructions) {
+TEST(Matmul, ALargeProductGetsTheBestInstructions) {
   const Outcome outcome = plan(product("bf16"), "M=4096 K=4096 N=4096");
   EXPECT_EQ(outcome.decision("instruction"), has_wgmma() ? "wgmma" : "mma");
   EXPECT_EQ(outcome.decision("copies"), has_wgmma() ? "tensor" : "thread");
@@ -81,12 +74,12 @@ TEST_F(Matmul, ALargeProductGetsTheBestInstructions) {
   EXPECT_NE(plan(product("bf16"), "M=8192 K=8192 N=16384").decision("band"), "1");
 }
 
-TEST_F(Matmul, BandsReachEveryTile) {
+TEST(Matmul, BandsReachEveryTile) {
   check("input a: f16[B, M, K]\ninput b: f16[B, K, N]\ny = matmul(a, b)\noutput y", "B=2 M=110 K=64 N=48",
         "instruction=mma,tile_rows=16,tile_columns=16,tile_depth=16,splits=2,band=3");
 }
 
-TEST_F(Matmul, BlocksShareALongSum) {
+TEST(Matmul, BlocksShareALongSum) {
   Fusion fusion("# values: a = uniform\n# values: b = uniform\n" + product("f16", "matmul(a, b) + c"));
   // The second call finds the counters as the first has left them.
   for (int call = 0; call < 2; ++call) EXPECT_NE(fusion.check("M=16 K=4096 N=16").decision("splits"), "1");
@@ -94,7 +87,7 @@ TEST_F(Matmul, BlocksShareALongSum) {
   check(product("f32"), "M=9 K=40 N=12", "tile_depth=16,splits=4");
 }
 
-TEST_F(Matmul, NeighboursFuse) {
+TEST(Matmul, NeighboursFuse) {
   for (const char* formula :
        {"dropout(gelu(matmul(a, b) + c), 0.3, 5)", "cast(clamp(matmul(a, b) * 9, -127, 127), i8)",
         "matmul(relu(a) * 2, b * c)", "silu(matmul(a, b)) * matmul(a, b + 1)", "permute(matmul(a, b), [1, 0])",
@@ -105,12 +98,12 @@ TEST_F(Matmul, NeighboursFuse) {
 }
 
 // What a prologue makes of the zeros beyond the last term must not be added.
-TEST_F(Matmul, ATailStaysOutOfTheSum) {
+TEST(Matmul, ATailStaysOutOfTheSum) {
   check("# values: a = 1 + uniform\n# values: b = 1 + uniform\n" + product("f16", "matmul(1 / a, log(b))"),
         "M=20 K=24 N=24", "tile_depth=32");
 }
 
-TEST_F(Matmul, FewRowsWidenTheirWeightsInRegisters) {
+TEST(Matmul, FewRowsWidenTheirWeightsInRegisters) {
   for (const char* type : {"i8", "u8", "f8e4m3", "f8e5m2"}) {
     const Outcome outcome =
         check(fmt::format("# values: w = uniform * 255 - {}\ninput x: bf16[M, K]\ninput w: {}[N, K]\n"
@@ -121,13 +114,13 @@ TEST_F(Matmul, FewRowsWidenTheirWeightsInRegisters) {
   }
 }
 
-TEST_F(Matmul, RowsAndColumnsMayChangePlaces) {
+TEST(Matmul, RowsAndColumnsMayChangePlaces) {
   EXPECT_EQ(check(product("f32", "matmul(a, b) + c"), "M=3 K=72 N=70 b.strides=1,72").decision("orientation"),
             "transposed");
   check(product("f16", "matmul(a, b) + c"), "M=21 K=72 N=70", "orientation=transposed");
 }
 
-TEST_F(Matmul, ACostlyOperandIsComputedOnce) {
+TEST(Matmul, ACostlyOperandIsComputedOnce) {
   EXPECT_EQ(plan(product("f16", "matmul(erf(a), b)"), "M=8192 K=1024 N=4096").schedulers(), "pointwise matmul");
   EXPECT_EQ(plan(product("f16", "matmul(layer_norm(a), b)"), "M=8192 K=768 N=2304").schedulers(),
             "inner_persistent matmul");
@@ -137,18 +130,18 @@ TEST_F(Matmul, ACostlyOperandIsComputedOnce) {
   EXPECT_EQ(two.kernel().segment.stores[0].second.dtype, DType::kF16);
 }
 
-TEST_F(Matmul, ThinProductsAreReductions) {
+TEST(Matmul, ThinProductsAreReductions) {
   EXPECT_EQ(check(product("f16"), "M=1 K=300 N=72").schedulers(), "reduction");
   EXPECT_EQ(check("input a: f32[B, 3, 3]\ny = matmul(a, a)\noutput y", "B=500").schedulers(), "reduction");
 }
 
-TEST_F(Matmul, AnUpdateWaitsForAllReaders) {
+TEST(Matmul, AnUpdateWaitsForAllReaders) {
   EXPECT_EQ(check("input a: f16[M, M]\nupdate a = matmul(a, a)", "M=80").schedulers(), "matmul pointwise");
   EXPECT_EQ(check("input a: f16[M, M]\ninput c: f16[M, M]\nupdate c = c + matmul(a, a)", "M=80").schedulers(),
             "matmul");
 }
 
-TEST_F(Matmul, IllegalSchedulesAreNamed) {
+TEST(Matmul, IllegalSchedulesAreNamed) {
   const std::string legal =
       "tile batch[] = block(*)\ntile m[$1] = block(*) unroll(2) thread(8)\ntile k[$0] = serial(*) unroll(16)\n"
       "tile n[$2] = block(*) unroll(2) thread(4) vector(2)\nsweep k\nmultiply mma\nstages 2\n"

@@ -19,7 +19,7 @@ using loops::For;
 
 // A turn's number is never so small that the code may rely on it.
 constexpr int64_t kAnyTurns = int64_t{1} << 30;
-// The partial sums that a thread of the last block has in flight.
+// The words of partial sums that a thread of the last block has in flight.
 constexpr int64_t kPartialsInFlight = 96;
 // The registers of a multiprocessor, and those of a thread that the stores need beside the sums and what is loaded
 // ahead.
@@ -184,7 +184,7 @@ class DotLowering {
   // splits.
   Block merge_splits() {
     const Coordinates::Joint tiles = main_.joint(results_);
-    int64_t entries = 0;
+    int64_t words = 0;
     const std::string threads = std::to_string(function_.launch.threads);
     const auto share_of = [&](ScalarId id, const std::string& memory, const Index& split) {
       const int64_t own = sums_.joint(groups_of(id)).slot.max() + 1;
@@ -197,7 +197,7 @@ class DotLowering {
                                          {.kind = loops::Argument::Kind::kWorkspace, .offset = workspace});
       const int64_t own = sums_.joint(groups_of(id)).slot.max() + 1;
       workspace += function_.launch.blocks * function_.launch.threads * own * accumulator_bytes(kernel_, kernel_[id]);
-      entries += own;
+      words += own * accumulator_bytes(kernel_, kernel_[id]) / 4;
       block.push_back({Call{"publish_sums",
                             {threads},
                             {share_of(id, memory, main_[plan_.swept].block), loops::Variable{registers.name}}}});
@@ -214,7 +214,7 @@ class DotLowering {
     block.push_back({Call{"is_last_block", {}, {counter, Index(splits_)}, Call::kBarrierOrExit}});
     append(block, std::move(resets));
 
-    int64_t at_once = std::clamp<int64_t>(kPartialsInFlight / entries, 1, splits_);
+    int64_t at_once = std::clamp<int64_t>(kPartialsInFlight / words, 1, splits_);
     while (splits_ % at_once != 0) --at_once;
     const Index first = new_variable(names_, "first_split", splits_, at_once);
     const Index within = at_once > 1 ? new_variable(names_, "split", at_once) : 0;
