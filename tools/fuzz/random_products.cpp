@@ -197,7 +197,7 @@ Value Products::attend(Value q, Value k, Value v) {
   if (random_.percent(8)) return matmul(where(is_visible(scores), scores, 0), v);
   for (int masks = random_.among({0, 1, 1, 1, 2}); masks > 0; --masks) scores = masked(scores);
   Value weights = weights_of(scores);
-  if (random_.percent(20)) weights = dropout(weights, random_.among({0.1, 0.5}), random_.below(1000));
+  if (random_.percent(35)) weights = thinned(weights);
   if (is_half(v.dtype()) && (weights.dtype() != v.dtype() || random_.percent(20))) weights = cast(weights, v.dtype());
   if (random_.percent(4)) sketch_.tensors.push_back(weights);
   return matmul(weights, v);
@@ -243,6 +243,23 @@ Value Products::weights_of(Value scores) {
   // What a backward pass would save.
   if (random_.percent(40)) sketch_.tensors.push_back(greatest + pointwise(Op::kLog, {total}));
   return random_.percent(10) ? exponentials : exponentials / total;
+}
+
+// Dropout, at a rate that may be the call's; a second mask; or a factor for each row.
+Value Products::thinned(Value weights) {
+  Graph& graph = sketch_.graph;
+  switch (random_.below(5)) {
+    case 0: return where(is_visible(weights), weights, 0);
+    case 1: return weights * sketch_.new_input({height_of(weights), 1}, weights.dtype());
+    case 2: {
+      const Value rate = scalar(graph, fmt::format("s{}", graph.scalars.size()), DType::kF64);
+      return dropout(weights, rate, random_.below(1000));
+    }
+    default: {
+      const double rate = random_.among({0.1, 0.5});
+      return dropout(weights, rate, random_.below(1000));
+    }
+  }
 }
 
 // Some of the three, from statistics of the rows that are given.

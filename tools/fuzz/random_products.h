@@ -33,6 +33,7 @@ class Products {
   Value is_visible(Value scores);
   Value masked(Value scores);
   Value weights_of(Value scores);
+  Value thinned(Value weights);
   Value attention_gradient(Value q, Value k, Value v, Value scores);
 
   Sketch& sketch_;
