@@ -125,6 +125,7 @@ class Encloser {
       Enclosure result{node.dtype, values_of(bind_all(node.shape, symbols_))};
       result.ranges = node.is_number ? std::vector<Range>{{numbers_[id], numbers_[id]}} : compute(id, result.shape);
       known_.push_back(std::move(result));
+      gains_.push_back(gain_of(id));
     }
     return std::move(known_);
   }
@@ -134,9 +135,28 @@ class Encloser {
     return cast(known_[id].ranges[graph_[id].is_number ? 0 : at], evaluated_as(graph_[id].dtype), type);
   }
 
+  // The most that a weight has been multiplied by since it was exp(x - max), as by dropout.
+  double gain_of(NodeId id) const {
+    const Node& node = graph_[id];
+    double gain = 1;
+    double factor = 1;
+    if (!liberties_[id].is_weight) return gain;
+    for (const NodeId operand : node.operands) {
+      gain = std::max(gain, gains_[operand]);
+      if (liberties_[operand].is_weight || (node.op != Op::kMul && node.op != Op::kDiv)) continue;
+      for (int64_t at = 0; at < std::ssize(known_[operand].ranges); ++at) {
+        const double size = std::abs(as(DType::kF64, operand, at).high.real);
+        const double own = node.op == Op::kMul ? size : 1 / size;
+        if (std::isfinite(own)) factor = std::max(factor, own);
+      }
+    }
+    return gain * factor;
+  }
+
   // As a cast or a matmul rounds it.
   Range rounded_to(DType type, NodeId id, int64_t at, bool is_weight) const {
-    return is_weight && is_half(type) ? rounded_at_any_scale(as(DType::kF32, id, at), type) : as(type, id, at);
+    return is_weight && is_half(type) ? rounded_at_any_scale(as(DType::kF32, id, at), type, gains_[id])
+                                      : as(type, id, at);
   }
 
   std::vector<Range> compute(NodeId id, const std::vector<int64_t>& shape) const {
@@ -335,6 +355,7 @@ class Encloser {
   SymbolValues symbols_;
   std::vector<Element> numbers_;
   std::vector<Enclosure> known_;
+  std::vector<double> gains_;
 };
 
 }  // namespace

@@ -273,11 +273,13 @@ Range cast(Range range, DType from, DType to) {
   return wraps || (is_float(from) && is_anything(range, from)) ? anything(to) : ends;
 }
 
-Range rounded_at_any_scale(Range range, DType half) {
+Range rounded_at_any_scale(Range range, DType half, double gain) {
   const Range usual = cast(range, DType::kF32, half);
-  if (magnitude(range) == 0 || !std::isfinite(magnitude(usual))) return usual;
+  if (magnitude(range) == 0 || !std::isfinite(magnitude(range))) return usual;
+  if (!std::isfinite(magnitude(usual))) return anything(DType::kF32);
   // Half a step of a normal value, and of a subnormal one.
-  const Range wide = half == DType::kF16 ? widened(range, 0x1p-11, 0x1p-25) : widened(range, 0x1p-8, 0x1p-134);
+  const Range wide =
+      half == DType::kF16 ? widened(range, 0x1p-11, 0x1p-25 * gain) : widened(range, 0x1p-8, 0x1p-134 * gain);
   return rounded_outward(wide, DType::kF32, true);
 }
 

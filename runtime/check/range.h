@@ -41,7 +41,8 @@ Range hull(Range a, Range b, DType type);
 
 Range cast(Range range, DType from, DType to);
 // The same to a half type, if the value may be rounded at another scale, as a softmax's weight before it is normalised.
-Range rounded_at_any_scale(Range range, DType half);
+// At that scale it is at least 1 / `gain` times as large.
+Range rounded_at_any_scale(Range range, DType half, double gain);
 
 enum class Allowance : uint8_t {
   kPromised,
