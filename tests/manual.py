@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
-QUOTED = {"docs/softmax.md": "softmax.stages", "docs/reference/schedules.md": "by_hand/tiled_product.stages"}
+QUOTED = {"docs/softmax.md": "softmax.stages", "docs/reference/schedules.md": "by_hand/*.stages"}
 # What a guide has the reader write.
 EXAMPLES = {"schedulers/cuda/one_block.cpp"}
 CODE = re.compile(r"^```\w*\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -33,7 +33,7 @@ def faults_of(page: Path) -> Iterator[str]:
             yield f"there is no {path}"
     if test := QUOTED.get(str(page.relative_to(ROOT))):
         for block in CODE.findall(page.read_text()):
-            if block not in (ROOT / "tests/stages" / test).read_text():
+            if not any(block in file.read_text() for file in (ROOT / "tests/stages").glob(test)):
                 yield f"tests/stages/{test} does not have\n{block}"
 
 

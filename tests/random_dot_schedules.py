@@ -5,8 +5,7 @@ import re
 
 FUSIONS = [
     "input x: T[A, B]\ninput w: T[B, C]\ninput b: T[C]\ny = matmul(x, w) + b\noutput y",
-    "input x: T[3, B, A]\ninput w: T[C, B]\ny = linear(permute(x, [0, 2, 1]), w) * linear(permute(x, [0, 2, 1]), w + 1)\n"
-    "output y",
+    "input x: T[3, B, A]\ninput w: T[C, B]\nh = permute(x, [0, 2, 1])\ny = linear(h, w) * linear(h, w + 1)\noutput y",
     "input x: T[A, B]\ninput w: i8[C, B]\ny = linear(x, w)\noutput y",
     "input x: i8[A, B]\ninput w: i8[C, B]\ny = linear(cast(x, i32), cast(w, i32))\noutput y",
     "input x: T[A, C]\ninput k: T[B, C]\ny = attention(x, k, k, 0.1, causal=true)\noutput y",
@@ -29,7 +28,9 @@ def draw(rng: random.Random, given: str) -> str:
         "n": f"block(*) warp({column_warps}) unroll({columns}) thread(4) vector({vector})",
     }
     tiles = {"m": warps * rows * 8, "k": depth, "n": column_warps * columns * 4 * vector}
-    tiles |= {name: int(extent) for name, extent in re.findall(r"^tile (d\d+)\S* = unroll\((\d+)\)", given, re.MULTILINE)}
+    tiles |= {
+        name: int(extent) for name, extent in re.findall(r"^tile (d\d+)\S* = unroll\((\d+)\)", given, re.MULTILINE)
+    }
     lines = ["format 3", "scheduler random", rng.choice(["index i32"] * 5 + ["index i64"])]
     for head, name, old in re.findall(r"^(tile (\w+)\[.*?\] = )([^#\n]*)", given, re.MULTILINE):
         lines.append(head + digits.get(name, old))

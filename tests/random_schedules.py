@@ -257,7 +257,8 @@ def trial(kerfc: Path, seed: int, folder: Path, features: Counter[str]) -> bool:
             {
                 "schedules",
                 *re.findall(
-                    r"\b(?:warp|cluster|peel|at|layout|register by|store|skew|finish|prefetch|flat|fma|mma|wgmma|tensor)\b", schedule
+                    r"\b(?:warp|cluster|peel|at|layout|register by|store|skew|finish|prefetch|flat|\w*ma|tensor)\b",
+                    schedule,
                 ),
             }
         )

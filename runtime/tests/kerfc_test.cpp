@@ -335,7 +335,7 @@ TEST_F(Kerfc, PrintsEveryStage) {
   EXPECT_EQ(kerfc("emit f.fusion --size M=8,N=64 --stage source --out code"), 0);
   EXPECT_THAT(read_file(folder_ / "code/0_inner_persistent_y.cu"), HasSubstr("__global__"));
   EXPECT_EQ(kerfc("emit f.fusion --size M=8,N=64 --stage loops --after fuse"), 2);
-  EXPECT_THAT(err_, HasSubstr("no pass 'fuse'; there are lower, place_barriers"));
+  EXPECT_THAT(err_, HasSubstr("no pass 'fuse'; there are lower, pipeline_loops, place_barriers"));
   EXPECT_EQ(kerfc("emit f.fusion --size M=8,N=64 --stage source --after lower"), 2);
   EXPECT_THAT(err_, HasSubstr("--after would be ignored"));
   EXPECT_EQ(kerfc("explain f.fusion --size M=8,N=64"), 0);

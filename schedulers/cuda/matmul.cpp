@@ -62,9 +62,8 @@ class MatmulScheduler {
         decisions_(decisions),
         shapes_(shapes_for(problem, false)) {}
 
-  // Throws Refusal.
-  Schedule schedule() {
-    if (shapes_.empty()) throw refuse<"no tile of the dots fits the registers and the shared memory">();
+  OrRefusal<Schedule> schedule() {
+    if (shapes_.empty()) return refuse<"no tile of the dots fits the registers and the shared memory">();
     choose_shape();
     const DotShape shape = best();
     Schedule schedule{.tiling = tiling(shape),
@@ -90,7 +89,7 @@ class MatmulScheduler {
     fixed_.emplace_back([=](const DotShape& shape) { return shape.*field == value; });
     if (std::ranges::none_of(shapes_, fixed_.back())) shapes_ = shapes_for(problem_, true);
     for (const auto& has_value : fixed_) std::erase_if(shapes_, std::not_fn(has_value));
-    if (shapes_.empty()) throw refuse<"no shape that fits has that '{}'">(name);
+    if (shapes_.empty()) fail("no shape of the dots that fits has that '{}', beside the decisions before it", name);
   }
 
   void choose(std::string_view name, int DotShape::*field, Reason why) {
@@ -171,7 +170,8 @@ class MatmulScheduler {
     }
     const int vector = choose_vector(shape);
     const int of_thread = shape.columns / shape.column_warps / cuda::kQuad;
-    if (of_thread % vector != 0) throw refuse<"a thread's {} columns are no whole vectors">(of_thread);
+    if (of_thread % vector != 0)
+      fail("'vector width' cannot be {}; it must divide a thread's {} columns", vector, of_thread);
     tiling.push_back({.name = "n",
                       .axes = axes_in(dots_.columns),
                       .digits = without_ones({{kBlock, kOpen},
@@ -227,11 +227,7 @@ OrRefusal<Schedule> schedule_matmul(const Problem& problem, Decisions& decisions
   choose_orientation(problem.kernel, dots, decisions);
   const DotProblem dot_problem{problem.kernel, problem.target, dots, operands_of(problem.kernel, dots),
                                best_vector(problem.kernel, dots)};
-  try {
-    return MatmulScheduler(dot_problem, decisions).schedule();
-  } catch (const Refusal& refusal) {
-    return refusal;
-  }
+  return MatmulScheduler(dot_problem, decisions).schedule();
 }
 
 }  // namespace

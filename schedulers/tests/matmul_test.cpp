@@ -141,6 +141,21 @@ TEST(Matmul, AnUpdateWaitsForAllReaders) {
             "matmul");
 }
 
+TEST(Matmul, WhatDoesNotFitTheSweepIsCut) {
+  std::string many = "matmul(a, b)";
+  for (int more = 1; more < 32; ++more) many += fmt::format(" + matmul(a, b + {})", more);
+  for (const std::string& formula : std::vector<std::string>{
+           "cumsum(matmul(a, b), 1)", "matmul(a, b) + matmul(a, cast(b, f32) / 3)",
+           "matmul(relu(matmul(a, b)), b) + matmul(b, a)", "matmul(matmul(cast(a, i32), cast(b, i32)), cast(b, i32))",
+           "matmul(matmul(a, b), b) + max(unsqueeze(matmul(a, b), 2) * b, 1)"}) {
+    EXPECT_GT(
+        check(fmt::format("input a: f16[M, M]\ninput b: f16[M, M]\ny = {}\noutput y", formula), "M=24").kernel_count(),
+        1)
+        << formula;
+  }
+  EXPECT_GT(plan(product("f16", many), "M=24 K=24 N=24").kernel_count(), 1);
+}
+
 TEST(Matmul, IllegalSchedulesAreNamed) {
   const std::string legal =
       "tile batch[] = block(*)\ntile m[$1] = block(*) unroll(2) thread(8)\ntile k[$0] = serial(*) unroll(16)\n"
@@ -165,7 +180,8 @@ TEST(Matmul, IllegalSchedulesAreNamed) {
     schedule.replace(schedule.find(right), std::string_view(right).size(), wrong);
     EXPECT_THAT(error_of([&] { Fusion(product("f16"), by_hand(schedule)).plan(call); }), HasSubstr(complaint));
   }
-  EXPECT_THAT(error_of([&] { plan(product("f16"), call, "tile_rows=24"); }), HasSubstr("no shape that fits"));
+  EXPECT_THAT(error_of([&] { plan(product("f16"), call, "tile_rows=24"); }),
+              HasSubstr("no shape of the dots that fits"));
 }
 
 }  // namespace
