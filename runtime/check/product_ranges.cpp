@@ -61,7 +61,7 @@ double rounding_of(const MatrixProduct& product, const Terms& terms, double step
     roundings =
         std::min(roundings, (kUsualSumRoundings + count / 2) * std::abs(terms.sum) + spread * std::sqrt(terms.squares));
   }
-  return roundings * precision.unit + count * precision.least_normal;
+  return roundings * precision.unit + count * precision.least_normal * product.gain;
 }
 
 Range range_of(const MatrixProduct& product, const Terms& terms, double step, Allowance allowance) {

@@ -16,6 +16,8 @@ struct MatrixProduct {
   bool may_truncate = false;
   // A term with a factor of 0 may be left out, whatever its other factor.
   bool may_skip = false;
+  // The terms may be so many times smaller while they are added, if a factor of theirs is applied to the sum.
+  double gain = 1;
 };
 
 // The operands are row-major, and so are the ranges that are appended to `result`.
