@@ -73,7 +73,7 @@ class MatmulScheduler {
                       .has_tensor_copies = shape.has_tensor_copies};
     schedule.swept = static_cast<int>(schedule.tiling.size()) - 2;
     // Registers that no further block would use are better left to the compiler.
-    const int64_t needed = ceil_div(block_count(kernel_, schedule.tiling), problem_.target.multiprocessors);
+    const int64_t needed = ceil_div(shape.blocks, problem_.target.multiprocessors);
     schedule.blocks_per_sm = static_cast<int>(std::min<int64_t>(shape.residents, needed));
     const bool swizzles = decisions_.choose_among<"swizzle", "on">(
                               "on", because<"a fragment's rows then lie in different banks">(), {"off"}) == "on";
@@ -131,7 +131,7 @@ class MatmulScheduler {
       if (operand.own == DotOperand::kColumns)
         right_bytes += operand.loaded_bytes() * static_cast<double>(kernel_.elements(dots_.columns | dots_.swept));
     }
-    const int64_t down = ceil_div(kernel_.elements(dots_.rows), shape.rows);
+    const int64_t down = ceil_div(problem_.planned(dots_.rows), shape.rows);
     // Only half of L2 is near a multiprocessor, and the left operand and the results pass through that too.
     if (!dots_.inner.empty() || down == 1 || right_bytes <= static_cast<double>(problem_.target.l2_bytes) / 4)
       return decisions_.choose("band", 1, because<"L2 keeps what the next row of tiles reads again">());

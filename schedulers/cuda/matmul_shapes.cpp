@@ -37,7 +37,7 @@ constexpr double kMostStoreRegisters = 20;
 constexpr double kTripCycles = 750;
 constexpr double kL2TripCycles = 250;
 constexpr double kTurnoverCycles = 400;
-// Of a turn's barrier, and of each further step that its warps wait for: a warpgroup's products, and the maximum.
+// Of a turn's barrier, and of each further step that a warpgroup waits for: its products, and their fences.
 constexpr double kTurnCycles = 200;
 constexpr double kTensorMapCycles = 800;
 constexpr double kL2Bytes = 35;
@@ -87,9 +87,9 @@ class ShapeFinder {
         target_(problem.target),
         dots_(problem.dots),
         all_(all),
-        rows_(kernel_.elements(dots_.rows)),
-        columns_(kernel_.elements(dots_.columns)),
-        terms_(kernel_.elements(dots_.swept)),
+        rows_(problem.planned(dots_.rows)),
+        columns_(problem.planned(dots_.columns)),
+        terms_(problem.planned(dots_.swept)),
         is_masked_(!dots_.inner.empty() && !find_visibilities(kernel_, dots_.swept).empty()) {
     for (ScalarId id = 0; id < kernel_.size(); ++id) {
       const Scalar& scalar = kernel_[id];
@@ -97,7 +97,14 @@ class ShapeFinder {
       if (dots_.is_score[id] || scalar.reduced != 0) score_work_ += work_of(scalar);
       if ((scalar.axes & dots_.rows) != 0 && (scalar.axes & dots_.columns) != 0) store_work_ += work_of(scalar);
     }
-    for (const Buffer& buffer : kernel_.buffers) bytes_ += static_cast<double>(buffer.bytes());
+    for (const Access& access : accesses_of(kernel_)) {
+      double bytes = size_of(access.buffer->dtype) * static_cast<double>(kernel_.elements(access.axes));
+      for (const AxisSet group : {dots_.batch, dots_.rows, dots_.swept, dots_.columns}) {
+        if ((access.axes & group) != 0)
+          bytes *= static_cast<double>(problem.planned(group)) / static_cast<double>(kernel_.elements(group));
+      }
+      bytes_ += bytes;
+    }
     for (const Store& store : kernel_.stores) stored_bytes_ += size_of(kernel_.buffers[store.buffer].dtype);
   }
 
@@ -180,7 +187,8 @@ class ShapeFinder {
     if (dots_.inner.empty()) return;
     turn.issue_cycles += shape.rows * (shape.depth * (score_work_ - kSavedScoreWork) + kRowWork) / kIssuedLanes;
     // Where a tile may be masked, its scores are live before and after that at once.
-    const bool has_masks = is_masked_ || rows_ % shape.rows != 0 || terms_ % shape.depth != 0;
+    const bool is_planned_exactly = rows_ * terms_ == kernel_.elements(dots_.rows | dots_.swept);
+    const bool has_masks = is_masked_ || !is_planned_exactly || rows_ % shape.rows != 0 || terms_ % shape.depth != 0;
     const int scores = warp_rows * shape.depth / kWarp * words;
     turn.registers += warp_rows / 4 + (has_masks ? scores * 3 / 4 : shape.instruction == kWgmma ? scores / 2 : 0);
   }
@@ -204,7 +212,7 @@ class ShapeFinder {
       }
       (operand.is_copied ? turn.stage_bytes : turn.computed_bytes) += tile_bytes;
       turn.stage_bytes += static_cast<int64_t>(elements * operand.prefetched_bytes);
-      const double filled = std::min<double>(own, kernel_.elements(operand.own_axes)) * depth;
+      const double filled = std::min<double>(own, problem_.planned(operand.own_axes)) * depth;
       // Of a short row's cache line, L2 and L1 handle only a part at once.
       const double row_bytes = (operand.is_transposed ? own : depth) * std::max(operand.loaded_bytes(), 1.0);
       turn.loaded_bytes += filled * operand.loaded_bytes() * (row_bytes < kCacheLineBytes ? 1.05 : 1);
@@ -251,20 +259,21 @@ class ShapeFinder {
 
   void add_splits(DotShape shape, const Turn& turn) {
     const int64_t tiles =
-        kernel_.elements(dots_.batch) * ceil_div(rows_, shape.rows) * ceil_div(columns_, shape.columns);
+        problem_.planned(dots_.batch) * ceil_div(rows_, shape.rows) * ceil_div(columns_, shape.columns);
     for (const int splits : kSplits) {
       // Partial sums cost memory, and gain nothing once the device is full.
       const bool is_useful = tiles * (splits - 1) < 2 * int64_t{shape.residents} * target_.multiprocessors &&
                              splits <= ceil_div(terms_, shape.depth);
       if (splits > 1 && !is_useful && (!all_ || splits > 4)) break;
       shape.splits = splits;
-      shape.cycles = cycles_of(shape, turn, tiles * splits);
+      shape.blocks = tiles * splits;
+      shape.cycles = cycles_of(shape, turn);
       shapes_.push_back(shape);
     }
   }
 
-  double cycles_of(const DotShape& shape, const Turn& turn, int64_t all_blocks) const {
-    const double share = static_cast<double>(all_blocks) / target_.multiprocessors;
+  double cycles_of(const DotShape& shape, const Turn& turn) const {
+    const double share = static_cast<double>(shape.blocks) / target_.multiprocessors;
     const double blocks = std::ceil(share);
     const double residents = std::min<double>(blocks, shape.residents);
     const double waves = std::ceil(blocks / residents);
@@ -299,9 +308,10 @@ class ShapeFinder {
     const double own = on_chip * (1 + kLockstep * (residents - 1)) / residents;
     // A warp's instructions follow each other at a share of its scheduler's peak, and so do its products.
     const double issued = (turns * turn.issue_cycles + ending) * 4 * 2 / shape.warps;
-    const double path =
-        issued + turns * (kTurnCycles * (dots_.inner.empty() ? 1 : 2) * (shape.instruction == kWgmma ? 2 : 1) +
-                          (shape.instruction == kMma ? 2 * turn.tensor_cycles * 2 / shape.warps : 0));
+    const double path = issued + turns * (kTurnCycles * (shape.instruction != kWgmma ? 1
+                                                         : dots_.inner.empty()       ? 2
+                                                                                     : 4) +
+                                          (shape.instruction == kMma ? 2 * turn.tensor_cycles * 2 / shape.warps : 0));
     const double latency = waves * (kTurnoverCycles + (shape.has_tensor_copies ? kTensorMapCycles : 0) + merging +
                                     (waits ? turns * kTripCycles : kTripCycles)) +
                            overlapped({own, waves * path, waits ? 0 : waves * trips * kTripCycles});
@@ -334,6 +344,15 @@ class ShapeFinder {
 };
 
 }  // namespace
+
+int64_t DotProblem::planned(AxisSet axes) const {
+  // A model's widths are multiples of this, and few lengths are.
+  constexpr int64_t kRound = 256;
+  const int64_t extent = kernel.elements(axes);
+  if (kernel.extent(axes_in(axes)).is_constant() || extent % kRound == 0) return extent;
+  const auto octave = static_cast<int64_t>(std::bit_ceil<uint64_t>(extent));
+  return extent <= octave / 4 * 3 ? octave / 4 * 3 : octave;
+}
 
 int DotProblem::padded(AxisSet terms) const {
   return static_cast<int>(round_up(kernel.elements(terms), cuda::kFragmentBytes / size_of(type())));

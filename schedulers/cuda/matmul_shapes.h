@@ -23,6 +23,7 @@ struct DotShape {
   bool has_tensor_copies = false;
 
   // These follow.
+  int64_t blocks = 0;
   int residents = 0;
   double cycles = 0;
 
@@ -40,6 +41,8 @@ struct DotProblem {
   // Of the first dots and of the last. Scores that are not rounded make those differ.
   DType type() const { return (dots.inner.empty() ? dots.outer : dots.inner)[0].type; }
   DType last_type() const { return (dots.outer.empty() ? dots.inner : dots.outer)[0].type; }
+  // The extent of some axes that the shape is chosen for. Sizes that change from call to call then share kernels.
+  int64_t planned(AxisSet axes) const;
   // The terms of an inner dot, in whole steps of its instruction.
   int padded(AxisSet terms) const;
   int extent_of(const DotShape& shape, DotOperand::Part part, AxisSet axes) const;

@@ -74,6 +74,15 @@ TEST(Matmul, ALargeProductGetsTheBestInstructions) {
   EXPECT_NE(plan(product("bf16"), "M=8192 K=8192 N=16384").decision("band"), "1");
 }
 
+TEST(Matmul, LengthsShareKernels) {
+  Fusion fusion(product("f16"));
+  std::set<std::string> kernels;
+  for (int rows = 1025; rows < 1280; rows += 9)
+    kernels.insert(fusion.plan(fmt::format("M={} K=768 N=768", rows)).kernel().source.key);
+  // With and without a guard on the rows.
+  EXPECT_LE(kernels.size(), 2);
+}
+
 TEST(Matmul, BandsReachEveryTile) {
   check("input a: f16[B, M, K]\ninput b: f16[B, K, N]\ny = matmul(a, b)\noutput y", "B=2 M=110 K=64 N=48",
         "instruction=mma,tile_rows=16,tile_columns=16,tile_depth=16,splits=2,band=3");
