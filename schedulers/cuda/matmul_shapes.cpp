@@ -350,8 +350,10 @@ int64_t DotProblem::planned(AxisSet axes) const {
   constexpr int64_t kRound = 256;
   const int64_t extent = kernel.elements(axes);
   if (kernel.extent(axes_in(axes)).is_constant() || extent % kRound == 0) return extent;
-  const auto octave = static_cast<int64_t>(std::bit_ceil<uint64_t>(extent));
-  return extent <= octave / 4 * 3 ? octave / 4 * 3 : octave;
+  // Long extents come to the same few shapes anyway.
+  constexpr int64_t kLong = 8192;
+  const auto octave = static_cast<int64_t>(std::bit_floor<uint64_t>(extent));
+  return round_up(extent, std::max<int64_t>(octave / (extent > kLong ? 16 : 2), 1));
 }
 
 int DotProblem::padded(AxisSet terms) const {
