@@ -1,6 +1,7 @@
 #include "core/gradients/products.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/graph/builder_checks.h"
 
@@ -13,17 +14,21 @@ Value operand_of(Value y, size_t which) { return {y.graph, y.node().operands[whi
 
 // Beneath the views, so that all of them share one rounded tensor.
 Value rounded(Value x, DType type) {
-  Node node = x.node();
-  if (info(node.op).kind == OpKind::kView && node.op != kMaterialize) {
-    const Value source = rounded(operand_of(x, 0), type);
-    if (source.id == node.operands[0]) return x;
-    node.dtype = type;
-    node.operands = {source.id};
-    node.name.clear();
-    return add_node(*x.graph, std::move(node));
+  std::vector<Node> views;
+  Value source = x;
+  for (; info(source.node().op).kind == OpKind::kView && source.node().op != kMaterialize;
+       source = operand_of(source, 0))
+    views.push_back(source.node());
+  const bool is_exact = !is_half(type) || source.node().op == kInput || source.node().op == kCast;
+  if (source.dtype() == type && is_exact) return x;
+  source = cast(source, type);
+  for (Node& view : std::views::reverse(views)) {
+    view.dtype = type;
+    view.operands = {source.id};
+    view.name.clear();
+    source = add_node(*x.graph, std::move(view));
   }
-  const bool is_exact = !is_half(type) || node.op == kInput || node.op == kCast;
-  return node.dtype == type && is_exact ? x : cast(x, type);
+  return source;
 }
 
 // That in which the gradients of a product are multiplied. An 8-bit float is too coarse for a gradient.
@@ -99,10 +104,12 @@ std::optional<NodeId> total_of(const Graph& graph, const Node& node, size_t whic
 }
 
 // The first normalisation that a node is proportional to, through casts and whatever dropout does.
-std::optional<NodeId> normalisation_of(const Graph& graph, const std::vector<int>& uses, NodeId id) {
+std::optional<NodeId> normalisation_of(const Graph& graph, const std::vector<int>& uses, NodeId id, int depth = 0) {
+  // Far more than any attention has, and little for the stack.
+  constexpr int kMostDepth = 64;
   const Node& node = graph[id];
-  if (uses[id] != 1 || node.is_number || !is_float(node.dtype)) return std::nullopt;
-  const auto from = [&](size_t which) { return normalisation_of(graph, uses, node.operands[which]); };
+  if (depth > kMostDepth || uses[id] != 1 || node.is_number || !is_float(node.dtype)) return std::nullopt;
+  const auto from = [&](size_t which) { return normalisation_of(graph, uses, node.operands[which], depth + 1); };
   const auto is_zero = [&](size_t which) {
     const Node& other = graph[node.operands[which]];
     return other.op == kLiteral && convert(other.literal(), other.dtype, DType::kF64).real == 0;

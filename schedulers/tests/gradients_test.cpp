@@ -1,6 +1,7 @@
 // The gradient of each op, against finite differences and under every policy.
 #include <random>
 
+#include "core/gradients/products.h"
 #include "core/gradients/rules.h"
 #include "schedulers/tests/training_problem.h"
 
@@ -72,6 +73,15 @@ TEST(Gradients, OfProducts) {
     check_against_differences(fmt::format("{}y = {}\noutput y", inputs, formula), {"a", "b", "w"},
                               {"B=2 H=3 M=2 K=3 N=2", "B=1 H=1 M=1 K=1 N=1", "B=0 H=2 M=2 K=2 N=1"});
   }
+}
+
+TEST(Gradients, AnOperandIsRoundedBeneathAnyNumberOfViews) {
+  Graph graph;
+  const Value w = input(graph, "w", DType::kF16, {4, 4});
+  Value x = w + 1;
+  for (int view = 0; view < 40000; ++view) x = transposed(x);
+  output("y", matmul(x, w));
+  EXPECT_EQ(std::ranges::count(with_operands_rounded(graph).nodes, Op::kCast, &Node::op), 1);
 }
 
 TEST(Gradients, OfAttentionAndOfWhatOnlyResemblesIt) {
