@@ -136,7 +136,8 @@ struct Columns {
 };
 
 static Columns columns_of_a_block(const Kernel& kernel, int lanes) {
-  if (branches_along_rows(kernel)) return {part_columns(kernel, lanes), because<"every row has the same parts">()};
+  if (branches_along_rows(kernel) && divides(lanes, kernel.axes.back()))
+    return {part_columns(kernel, lanes), because<"every row has the same parts">()};
   // A shorter row leaves a flat tile several rows anyway, and would leave many threads of this one idle.
   const int columns = lanes > 1 ? kWarp : 2 * kWarp;
   if (reads_neighbouring_rows(kernel) && divides(lanes, kernel.axes.back()) &&
