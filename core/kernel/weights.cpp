@@ -8,6 +8,9 @@
 namespace kerf {
 namespace {
 
+// An operand that is yet to be made.
+constexpr ScalarId kOpen = -1;
+
 // A scalar, and its operand that is proportional to the weights.
 struct Link {
   ScalarId id = 0;
@@ -53,7 +56,7 @@ class Normaliser {
            (kernel_[scalar.operands[scalar.op == Op::kWhere ? 0 : 1 - link.operand]].axes & swept) == 0;
   }
 
-  // A choice like that of `link`, by whether any weight has come through it and through those before.
+  // A choice by whether any weight has come through that of `link`, and through those before. It lacks both sides.
   Scalar choice_for_row(Link link, AxisSet swept, std::optional<ScalarId>& kept) {
     ScalarId passes = kernel_[link.id].operands[0];
     const auto logic = [&](Op op, ScalarId other) {
@@ -68,8 +71,14 @@ class Normaliser {
                               .constant = {.integer = 1},
                               .axes = kernel_[passes].axes & ~swept,
                               .reduced = swept});
-    const Scalar& choice = kernel_[link.id];
-    return {.op = Op::kWhere, .dtype = choice.dtype, .operands = {any, 0, choice.operands[3 - link.operand]}};
+    return {.op = Op::kWhere, .dtype = kernel_[link.id].dtype, .operands = {any, 0, kOpen}};
+  }
+
+  // The sum of zeros still has the other operand's NaN, unless the maximum has made it NaN anyway.
+  ScalarId of_no_weights(ScalarId total, ScalarId maximum) {
+    const DType type = kernel_[total].dtype;
+    const ScalarId is_finite = add({.op = Op::kIsFinite, .dtype = DType::kBool, .operands = {maximum}});
+    return add({.op = Op::kWhere, .dtype = type, .operands = {is_finite, total, add({.dtype = type})}});
   }
 
   void rewrite(Link sum) {
@@ -78,7 +87,8 @@ class Normaliser {
     for (; !is_weight(kernel_, kernel_[value]); value = kernel_[value].operands[carriers_[value]])
       chain.push_back({value, carriers_[value]});
     const AxisSet swept = kernel_[sum.id].reduced;
-    if (chain.empty() || kernel_[kernel_[kernel_[value].operands[0]].operands[1]].reduced != swept) return;
+    const ScalarId maximum = kernel_[kernel_[value].operands[0]].operands[1];
+    if (chain.empty() || kernel_[maximum].reduced != swept) return;
 
     // Each with the operand that takes the sum.
     std::vector<std::pair<Scalar, int>> after;
@@ -96,8 +106,11 @@ class Normaliser {
       if (chooses) after.emplace_back(choice_for_row(link, swept, kept), 1);
     }
     Scalar result = relinked(sum, value);
+    std::optional<ScalarId> total;
     for (auto& [scalar, operand] : after) {
       scalar.operands[operand] = add(std::move(result));
+      total = total.value_or(scalar.operands[operand]);
+      if (scalar.operands.back() == kOpen) scalar.operands.back() = of_no_weights(*total, maximum);
       result = std::move(scalar);
     }
     result.axes = kernel_[sum.id].axes;
