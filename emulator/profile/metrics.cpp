@@ -143,6 +143,10 @@ Metrics metrics_of(const Device& device, const Launch& launch, const Assembled& 
   };
   metrics.path_cycles = on_path(&Stalls::cycles);
   metrics.path_l2_waits = on_path(&Stalls::l2_waits);
+  // The turns of a pipeline share their trips, but even a few turns need a whole one.
+  if (metrics.path_l2_waits > 0 &&
+      std::ranges::count(code, MachineInstruction::kAsyncWait, &MachineInstruction::kind) > 0)
+    metrics.path_l2_waits = std::max(metrics.path_l2_waits, 1.0);
   metrics.path_covered_waits = on_path(&Stalls::covered_waits);
   metrics.path_stack_waits = on_path(&Stalls::stack_waits);
   add_trips_of_bulk_copies(program, counters, metrics);

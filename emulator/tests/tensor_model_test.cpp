@@ -12,7 +12,7 @@ namespace {
 
 // Each trip of the loop runs `before`, `products` times the instruction of that form, and `after`.
 nlohmann::json report_of_products(const std::string& form, int products, Shape shape, const std::string& before = "",
-                                  const std::string& after = "") {
+                                  const std::string& after = "", int trips = 256) {
   std::string body;
   for (int i = 0; i < products; ++i) {
     body += fmt::format(
@@ -43,10 +43,9 @@ nlohmann::json report_of_products(const std::string& form, int products, Shape s
       ret;
     }})",
                                       before, body, after);
-  constexpr int kTrips = 256;
-  const Buffer<char> memory(2048 * (kTrips + 2));
+  const Buffer<char> memory(size_t{2048} * (trips + 2));
   must(kerfEmuBeginProfile());
-  must(Kernel::from_text(ptx, "k").launch(shape, memory, kTrips));
+  must(Kernel::from_text(ptx, "k").launch(shape, memory, trips));
   return nlohmann::json::parse(kerfEmuEndProfile()).at(0);
 }
 
@@ -93,6 +92,14 @@ TEST(TensorModel, APipelineNeedsNoTensorCores) {
     return report_of_products("", 0, {{1}, {128}}, trip)["time_us"];
   };
   EXPECT_LT(time_with(3), 0.5 * time_with(0));
+}
+
+TEST(TensorModel, AShortPipelineStillWaitsForAWholeTrip) {
+  const Context context("a100");
+  const std::string trip =
+      "cp.async.cg.shared.global [to], [at], 16;\ncp.async.commit_group;\ncp.async.wait_group 7;\nbar.sync 0;\n"
+      "ld.shared.b32 a, [to];\nadd.u32 d0, d0, a;\nbar.sync 0;\n";
+  EXPECT_EQ(report_of_products("", 0, {{1}, {128}}, trip, "", 2)["path_l2_waits"], 1);
 }
 
 TEST(TensorModel, BulkCopiesFillTheSharedMemoryOnEachTrip) {
