@@ -31,15 +31,19 @@ std::optional<Index> as_index(const Kernel& kernel, ScalarId id, int depth = 0) 
   return index && index->min() > -kLargestOffset && index->max() < kLargestOffset ? index : std::nullopt;
 }
 
-// What is 0 or more where a comparison holds.
-std::optional<Index> margin_of(const Kernel& kernel, const Scalar& test) {
+// What are all 0 or more exactly where a comparison has the value `passes`. Nothing if there are none such.
+std::vector<Index> margins_of(const Kernel& kernel, const Scalar& test, bool passes) {
   using enum Op;
   if (test.op != kLess && test.op != kLessEqual && test.op != kGreater && test.op != kGreaterEqual) return {};
-  const auto a = as_index(kernel, test.operands[0]);
-  const auto b = as_index(kernel, test.operands[1]);
-  if (!a || !b) return {};
-  const Index excess = (*a + *b * -1) * (test.op == kGreater || test.op == kGreaterEqual ? 1 : -1);
-  return test.op == kLess || test.op == kGreater ? excess + -1 : excess;
+  const int lesser = (test.op == kLess || test.op == kLessEqual) == passes ? 0 : 1;
+  const Scalar& low = kernel[test.operands[lesser]];
+  const bool is_distance = low.op == kAbs && !is_narrow(low.storage_type());
+  const auto value = as_index(kernel, is_distance ? low.operands[0] : test.operands[lesser]);
+  const auto bound = as_index(kernel, test.operands[1 - lesser]);
+  if (!value || !bound) return {};
+  const Index most = *bound + ((test.op == kLess || test.op == kGreater) == passes ? -1 : 0);
+  if (is_distance) return {most + *value * -1, most + *value};
+  return {most + *value * -1};
 }
 
 // As a scale such as 1 / sqrt(D) is.
@@ -117,17 +121,20 @@ bool hides_an_index(const Kernel& kernel, AxisSet swept, const Index& margin) {
 std::vector<Visibility> find_visibilities(const Kernel& kernel, AxisSet swept) {
   std::vector<Visibility> found;
   for (ScalarId id = 0; id < kernel.size() && std::has_single_bit(swept); ++id) {
-    const std::optional<Index> margin = margin_of(kernel, kernel[id]);
-    if (!margin || std::popcount(axes_of(*margin) & ~swept) > 1 ||
-        std::abs(margin->stride_of(kernel.axis(std::countr_zero(swept)))) != 1)
-      continue;
-    if (empties_the_sweep(kernel, swept, id, false)) {
-      found.push_back({id, true, *margin});
-    } else if (empties_the_sweep(kernel, swept, id, true)) {
-      found.push_back({id, false, *margin * -1 + -1});
+    for (const bool passes : {true, false}) {
+      const std::vector<Index> margins = margins_of(kernel, kernel[id], passes);
+      const auto bounds_the_sweep = [&](const Index& margin) {
+        return axes_of(margin) == axes_of(margins[0]) && std::popcount(axes_of(margin) & ~swept) <= 1 &&
+               std::abs(margin.stride_of(kernel.axis(std::countr_zero(swept)))) == 1 &&
+               !hides_an_index(kernel, swept, margin);
+      };
+      if (margins.empty() || !std::ranges::all_of(margins, bounds_the_sweep) ||
+          !empties_the_sweep(kernel, swept, id, !passes))
+        continue;
+      for (const Index& margin : margins) found.push_back({id, passes, margin});
+      break;
     }
   }
-  std::erase_if(found, [&](const Visibility& one) { return hides_an_index(kernel, swept, one.margin); });
   return found;
 }
 

@@ -5,8 +5,9 @@
 
 namespace kerf {
 
-// The bool `test` has the value `passes` exactly where `margin` is 0 or more, and where it has the other value, all
-// reductions over the swept axis get their identity. `margin` is linear in that axis and at most one other.
+// The bool `test` has the value `passes` exactly where all its margins are 0 or more, and where it has the other value,
+// all reductions over the swept axis get their identity. Only a window such as abs(i - j) < w has two margins. Each is
+// linear in that axis and at most one other.
 struct Visibility {
   ScalarId test = 0;
   bool passes = true;

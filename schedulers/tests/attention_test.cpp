@@ -62,6 +62,10 @@ TEST(Attention, EmptyTilesAreSkipped) {
                                      {"where((j <= i) & (i - j < 24), s, -inf)", 2},
                                      {"where(where(j <= i, 1, 0) == 0, -inf, s)", 1},
                                      {"where(j > i, -inf, s) / sqrt(D)", 1},
+                                     {"where(abs(i - j) <= 17, s, -inf)", 2},
+                                     {"where(16 <= abs(j - i), -inf, s)", 2},
+                                     {"where(abs(i - j) > 17, s, -inf)", 0},
+                                     {"where(abs(i - j) < j, s, -inf)", 0},
                                      {"where(j <= i, s, -9)", 0},
                                      {"where((j <= i) | (j > 80), s, -inf)", 0}}) {
     const Outcome outcome =

@@ -150,6 +150,7 @@ TEST(CpuAttention, SkipsWhatAMaskHides) {
     EXPECT_TRUE(has_in_source(window, "skipped") && has_in_source(window, "seen"));
   }
   EXPECT_TRUE(has_in_source(check(cpu_masked("j + i < 20"), kOddHeads, kTinyTiles), "seen"));
+  EXPECT_TRUE(has_in_source(check(cpu_masked("abs(j - i) < 9"), kOddHeads, kTinyTiles), "skipped"));
 }
 
 TEST(CpuAttention, AMaximumMayStayInfiniteOrRiseFar) {

@@ -218,6 +218,9 @@ Value Products::is_visible(Value scores) {
     const Size ahead = random_.among<Size>({width_of(scores) - height_of(scores), 1, -1, 17, 64, -40});
     query = query + number(sketch_.graph, ahead);
   }
+  if (random_.percent(12))
+    return pointwise(random_.among({kLess, kLessEqual}),
+                     {pointwise(kAbs, {query - key}), random_.among({1, 7, 32, 64})});
   const Value causal = random_.percent(70) ? pointwise(kLessEqual, {key, query})
                                            : pointwise(random_.among({kGreater, kGreaterEqual, kLess}), {query, key});
   if (random_.percent(70)) return causal;

@@ -149,6 +149,7 @@ Block Scores::run_either_way(const Body& body, Block if_masked) {
   Scope visible = scope_;
   Block quick;
   for (const Visibility& visibility : visibilities_) {
+    if (visible.has(visibility.test)) continue;
     const loops::Variable known{(visible.registers[visibility.test] = {names_.claim("known")}).name};
     const loops::Expression value{
         .op = Op::kLiteral, .dtype = DType::kBool, .constant = {.integer = visibility.passes}};
