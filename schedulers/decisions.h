@@ -54,6 +54,7 @@ class Decisions {
   }
   // For a decision that must come before the one that it depends on.
   bool is_forced(std::string_view name, std::string_view value) const;
+  const std::string* find_override(std::string_view name) const;
   // For what follows from other decisions.
   void note(std::string name, std::string value, Reason why);
 
@@ -71,7 +72,6 @@ class Decisions {
 
   std::string_view choose_branch(std::string_view name, std::string_view value, std::span<const Branch> branches,
                                  std::initializer_list<std::string_view> by_override, Reason why);
-  const std::string* find_override(std::string_view name) const;
   const std::string* override_of(std::string_view name);
   void record(std::string_view name, std::string value, const std::string& heuristic, Reason why,
               std::vector<std::string_view> choices = {});

@@ -39,6 +39,11 @@ Combiner::Combiner(const Coordinates& coordinates, const Groups& reduced, std::v
       cluster_(cluster) {
   for (const int group : reduced) std::erase(kept_groups_, group);
   kept_ = coordinates.joint(kept_groups_);
+  if (std::ranges::none_of(kept_groups_, [&](int group) { return coordinates[group].group.has(Binding::kWarp); }))
+    return;
+  // A group's warps would come between the lanes of the groups before it and its own.
+  const ThreadMerge across = thread_merge(coordinates.tiling(), kept_groups_);
+  kept_.thread = count_through(across.others) * across.lanes + count_through(across.shuffles);
 }
 
 template <class Make>

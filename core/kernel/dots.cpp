@@ -16,6 +16,8 @@ constexpr int64_t kMostUntiledResults = 32;
 // A CPU reads a matrix from memory a fifth faster if it takes several rows at once, as only its tiles do.
 constexpr int64_t kLeastStreamedElements = 1 << 16;
 constexpr int64_t kLeastStreamedTerms = 64;
+// A GPU's outer reduction of less is mostly the trips in which its blocks merge. A byte costs a tile as much as a half.
+constexpr int64_t kLeastReducedBytes = 8 << 20;
 
 std::vector<bool> made_of(const Kernel& kernel, const std::function<bool(ScalarId)>& is_source) {
   std::vector<bool> made(kernel.scalars.size());
@@ -222,13 +224,27 @@ class DotFinder {
   Dots dots_;
 };
 
-bool streams_matrix(const Kernel& kernel, const Scalar& dot, int which) {
+// The load, if an operand is a large matrix that is at most cast.
+std::optional<ScalarId> streamed_matrix(const Kernel& kernel, const Scalar& dot, int which) {
   ScalarId id = dot.operands[which];
   while (kernel[id].op == Op::kCast) id = kernel[id].operands[0];
-  return kernel[id].op == Op::kLoad && kernel[id].operands.empty() &&
-         kernel.elements(own_axes(kernel, dot, which)) > kMostUntiledResults &&
-         kernel.elements(dot.reduced) >= kLeastStreamedTerms &&
-         kernel.elements(kernel[id].axes) >= kLeastStreamedElements;
+  const bool is_streamed = kernel[id].op == Op::kLoad && kernel[id].operands.empty() &&
+                           kernel.elements(own_axes(kernel, dot, which)) > kMostUntiledResults &&
+                           kernel.elements(dot.reduced) >= kLeastStreamedTerms &&
+                           kernel.elements(kernel[id].axes) >= kLeastStreamedElements;
+  return is_streamed ? std::optional(id) : std::nullopt;
+}
+
+// Also if the other operand is a single row.
+bool is_quicker_in_tiles(const Kernel& kernel, const Scalar& dot, int which, bool is_for_cpu) {
+  const std::optional<ScalarId> matrix = streamed_matrix(kernel, dot, which);
+  if (!matrix || is_for_cpu) return matrix.has_value();
+  const Scalar& load = kernel[*matrix];
+  // A reduction fuses with more, and a further launch would cost more than tiles gain.
+  return kernel.elements(load.axes) * std::max(size_of(load.storage_type()), 2) < kLeastReducedBytes &&
+         std::ranges::any_of(axes_in(own_axes(kernel, dot, which)),
+                             [&](int axis) { return load.index.stride_of(kernel.axis(axis)) == 1; }) &&
+         std::holds_alternative<Dots>(find_dots(kernel));
 }
 
 bool is_worth_tiles(const Kernel& kernel, bool is_for_cpu) {
@@ -236,10 +252,10 @@ bool is_worth_tiles(const Kernel& kernel, bool is_for_cpu) {
   return std::ranges::any_of(kernel.scalars, [&](const Scalar& dot) {
     if (is_reduction(dot.op) && std::ranges::any_of(dot.operands, [&](ScalarId id) { return after[id]; })) return true;
     if (dot.op != Op::kDot) return false;
-    if (is_for_cpu && (streams_matrix(kernel, dot, 0) || streams_matrix(kernel, dot, 1))) return true;
     const AxisSet rows = own_axes(kernel, dot, 0);
     const AxisSet columns = own_axes(kernel, dot, 1);
-    return rows != 0 && columns != 0 && kernel.elements(rows | columns) > kMostUntiledResults;
+    return (rows != 0 && columns != 0 && kernel.elements(rows | columns) > kMostUntiledResults) ||
+           is_quicker_in_tiles(kernel, dot, 0, is_for_cpu) || is_quicker_in_tiles(kernel, dot, 1, is_for_cpu);
   });
 }
 

@@ -1,12 +1,11 @@
-// Schedules a GPU's kernel with dots. Of all shapes that fit, it takes the one with the least rough time. So an
-// override of one decision gets the best of the others to go with it.
+// Schedules a GPU's kernel with dots. Of all shapes that fit, it takes the one with the least rough time.
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "core/cuda/dots/plan.h"
-#include "schedulers/cuda/matmul_shapes.h"
+#include "schedulers/cuda/matmul_choice.h"
 #include "schedulers/scheduler.h"
 #include "schedulers/traffic.h"
 
@@ -60,12 +59,12 @@ class MatmulScheduler {
         kernel_(problem.kernel),
         dots_(problem.dots),
         decisions_(decisions),
-        shapes_(shapes_for(problem, false)) {}
+        shapes_(problem, decisions) {}
 
   OrRefusal<Schedule> schedule() {
     if (shapes_.empty()) return refuse<"no tile of the dots fits the registers and the shared memory">();
     choose_shape();
-    const DotShape shape = best();
+    const DotShape shape = shapes_.best_for({});
     Schedule schedule{.tiling = tiling(shape),
                       .instruction = shape.instruction,
                       .stages = shape.stages,
@@ -82,27 +81,14 @@ class MatmulScheduler {
   }
 
  private:
-  const DotShape& best() const { return *std::ranges::min_element(shapes_, {}, &DotShape::cycles); }
-
-  template <class Field>
-  void fix(std::string_view name, Field DotShape::*field, Field value) {
-    fixed_.emplace_back([=](const DotShape& shape) { return shape.*field == value; });
-    if (std::ranges::none_of(shapes_, fixed_.back())) shapes_ = shapes_for(problem_, true);
-    for (const auto& has_value : fixed_) std::erase_if(shapes_, std::not_fn(has_value));
-    if (shapes_.empty()) fail("no shape of the dots that fits has that '{}', beside the decisions before it", name);
-  }
-
   void choose(std::string_view name, int DotShape::*field, Reason why) {
-    fix(name, field, decisions_.choose(name, best().*field, std::move(why)));
+    shapes_.fix(name, std::to_string(decisions_.choose(name, shapes_.best_for(name).*field, std::move(why))));
   }
 
   void choose_shape() {
-    const std::string_view instruction = decisions_.choose_among<"instruction", "fma", "mma", "wgmma">(
-        name_of(best().instruction), because<"the quickest for these extents of {}">(name_of(problem_.type())));
-    fix("instruction", &DotShape::instruction,
-        instruction == "fma"   ? Instruction::kFma
-        : instruction == "mma" ? Instruction::kMma
-                               : Instruction::kWgmma);
+    shapes_.fix("instruction", decisions_.choose_among<"instruction", "fma", "mma", "wgmma">(
+                                   name_of(shapes_.best_for("instruction").instruction),
+                                   because<"the quickest for these extents of {}">(name_of(problem_.type()))));
     const int64_t rows = kernel_.elements(dots_.rows);
     choose("tile rows", &DotShape::rows,
            because<"of {} rows; a larger tile rereads less, and a smaller one fills the device more evenly">(rows));
@@ -113,15 +99,20 @@ class MatmulScheduler {
     choose("warps", &DotShape::warps,
            because<"fewer warps read the tiles less often, and more have fewer sums each">());
     choose("column warps", &DotShape::column_warps, because<"a square tile of a warp reads the least">());
+    choose("term warps", &DotShape::term_warps,
+           shapes_.best_for("term warps").term_warps > 1
+               ? because<"the tiles are few, and warps merge their sums sooner than blocks do">()
+               : because<"more warps along the terms would gain less than merging their sums costs">());
     choose("splits", &DotShape::splits,
-           best().splits > 1 ? because<"the tiles alone would leave multiprocessors idle">()
-                             : because<"partial sums would cost more than further blocks gain">());
+           shapes_.best_for("splits").splits > 1 ? because<"the tiles alone would leave multiprocessors idle">()
+                                                 : because<"partial sums would cost more than further blocks gain">());
     choose("stages", &DotShape::stages, because<"enough to cover a trip to memory, beside the other blocks">());
-    const std::string_view copies = decisions_.choose_among<"copies", "thread", "tensor">(
-        best().has_tensor_copies ? "tensor" : "thread",
-        best().has_tensor_copies ? because<"all operands are plain and aligned">()
-                                 : because<"tensor copies need wgmma, and operands that are plain and aligned">());
-    fix("copies", &DotShape::has_tensor_copies, copies == "tensor");
+    const bool has_tensor_copies = shapes_.best_for("copies").has_tensor_copies;
+    shapes_.fix("copies", decisions_.choose_among<"copies", "thread", "tensor">(
+                              has_tensor_copies ? "tensor" : "thread",
+                              has_tensor_copies
+                                  ? because<"all operands are plain and aligned">()
+                                  : because<"tensor copies need wgmma, and operands that are plain and aligned">()));
   }
 
   // Row by row, a wave of blocks reads all of the right operand, and the next wave reads it again.
@@ -162,8 +153,11 @@ class MatmulScheduler {
                                     {kWarp, shape.row_warps()},
                                     {kUnroll, shape.rows / shape.row_warps() / cuda::kQuads},
                                     {kThread, cuda::kQuads}})});
-    tiling.push_back(
-        {"k", axes_in(dots_.swept), without_ones({{kSerial, kOpen}, {kBlock, shape.splits}, {kUnroll, shape.depth}})});
+    tiling.push_back({"k", axes_in(dots_.swept),
+                      without_ones({{kSerial, kOpen},
+                                    {kBlock, shape.splits},
+                                    {kWarp, shape.term_warps},
+                                    {kUnroll, shape.depth / shape.term_warps}})});
     if (dots_.outer.empty()) {
       tiling.push_back({"n", {}, {{kThread, cuda::kQuad}}});
       return tiling;
@@ -215,9 +209,7 @@ class MatmulScheduler {
   const Kernel& kernel_;
   const Dots& dots_;
   Decisions& decisions_;
-  // Those that agree with the decisions so far.
-  std::vector<DotShape> shapes_;
-  std::vector<std::function<bool(const DotShape&)>> fixed_;
+  ShapeChoice shapes_;
 };
 
 OrRefusal<Schedule> schedule_matmul(const Problem& problem, Decisions& decisions) {
@@ -236,7 +228,7 @@ Scheduler matmul_scheduler() {
   return {.name = "matmul",
           .schedule = schedule_matmul,
           .parameters = {"orientation", "instruction", "tile rows", "tile columns", "tile depth", "warps",
-                         "column warps", "splits", "stages", "copies", "band", "vector width", "swizzle"},
+                         "column warps", "term warps", "splits", "stages", "copies", "band", "vector width", "swizzle"},
           .takes_dots = true};
 }
 

@@ -167,6 +167,11 @@ std::optional<DotTurn> DotCost::turn_of(const DotShape& shape) const {
     turn.registers += static_cast<int>(
         steps * (1 + (operand.is_gathered ? operand.lanes : std::ceil(operand.register_bytes * operand.lanes / 4))));
   }
+  if (shape.term_warps > 1) {
+    turn.arrays += std::ssize(dots_.outer);
+    turn.scratch_bytes =
+        std::ssize(dots_.outer) * shape.rows * shape.columns * shape.term_warps * size_of(computed_as(problem_.type()));
+  }
   // The barrier, and the loop's own instructions.
   turn.issue_cycles += 5 * shape.warps;
   return vectors <= 2 * kMostVectors ? std::optional(turn) : std::nullopt;
@@ -189,10 +194,13 @@ double DotCost::cycles_of(const DotShape& shape, const DotTurn& turn) const {
   const double parts_of_sectors = stored_bytes_ * cuda::kQuad * vector < kSectorBytes ? runs : 0;
 
   const double busy_schedulers = std::min(residents * shape.warps / 4, 1.0);
-  const double ending = (results * (store_work_ + 2) + 4 * sums) / kIssuedLanes + 30 * shape.warps;
-  const double on_chip = blocks * overlapped({turns * turn.tensor_cycles / busy_schedulers,
-                                              turns * turn.shared_cycles + runs + sums / kWarp + partial_bytes / 64,
-                                              (turns * turn.issue_cycles + ending) / busy_schedulers});
+  const double merged_words = static_cast<double>(turn.scratch_bytes) / 4;
+  const double ending = (results * (store_work_ + 2) + 4 * sums + 2 * merged_words) / kIssuedLanes +
+                        30.0 * shape.warps / shape.term_warps;
+  const double on_chip =
+      blocks * overlapped({turns * turn.tensor_cycles / busy_schedulers,
+                           turns * turn.shared_cycles + runs + (sums + 2 * merged_words) / kWarp + partial_bytes / 64,
+                           (turns * turn.issue_cycles + ending) / busy_schedulers});
   const double loaded = turns * turn.loaded_bytes + static_cast<double>(turn.fixed_bytes) + partial_bytes;
   const double written = 2 * (results * stored_bytes_ + partial_bytes) + parts_of_sectors * kPartialSectorBytes;
   const double memory =
@@ -206,8 +214,9 @@ double DotCost::cycles_of(const DotShape& shape, const DotTurn& turn) const {
   const double trips = turn.loads_registers ? turns : turns / std::max(distance, 1.0);
   const double merging = shape.splits == 1 ? 0 : kL2TripCycles * (4 + shape.splits * sums / shape.warps / kWarp / 64);
   const double own = on_chip * (1 + kLockstep * (residents - 1)) / residents;
-  // A warp's instructions follow each other at a share of its scheduler's peak, and so do its products.
-  const double issued = (turns * turn.issue_cycles + ending) * 4 * 2 / shape.warps;
+  // A warp's instructions follow each other at a share of its scheduler's peak, and so do its products. Only the first
+  // warp along the terms has an ending.
+  const double issued = (turns * turn.issue_cycles + ending * shape.term_warps) * 4 * 2 / shape.warps;
   const int waits_in_turn = shape.instruction != kWgmma ? 1 : dots_.inner.empty() ? 2 : 4;
   const double path = issued + turns * (kTurnCycles * waits_in_turn +
                                         (shape.instruction == kMma ? 2 * turn.tensor_cycles * 2 / shape.warps : 0));

@@ -18,6 +18,7 @@ struct DotTurn {
   int64_t stage_bytes = 0;
   int64_t fixed_bytes = 0;
   int64_t computed_bytes = 0;
+  int64_t scratch_bytes = 0;
 };
 
 class DotCost {

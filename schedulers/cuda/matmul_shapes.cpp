@@ -13,10 +13,13 @@ using enum DotOperand::Part;
 using enum Instruction;
 
 constexpr std::array kTileExtents = {8, 16, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256};
-constexpr std::array kDepths = {8, 16, 32, 64, 128, 256};
+constexpr std::array kDepths = {8, 16, 32, 64, 128, 256, 512};
+constexpr int kDeepestOfOneWarp = 256;
 constexpr std::array kWarpCounts = {1, 2, 4, 8, 12, 16};
 constexpr std::array kSplits = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128};
 constexpr int kMostStages = 8;
+// A taller tile has rows enough for all warps.
+constexpr int kMostRowsOfSharedTerms = 32;
 
 class ShapeFinder {
  public:
@@ -64,11 +67,28 @@ class ShapeFinder {
     for (const int depth : kDepths) {
       if (depth < least || (depth > least && depth >= 2 * terms_ && !all_)) continue;
       shape.depth = depth;
-      for (const int warps : kWarpCounts) {
-        shape.warps = warps;
-        for (shape.column_warps = 1; warps % shape.column_warps == 0; shape.column_warps *= 2) {
-          if (has_whole_fragments(shape)) add_pipelines(shape);
-        }
+      for (shape.term_warps = 1; shape.term_warps * least <= depth; shape.term_warps *= 2) {
+        if (shape.term_warps > 1 && !may_share_terms(shape)) break;
+        if (depth / shape.term_warps <= kDeepestOfOneWarp) add_warps(shape);
+      }
+    }
+  }
+
+  // As with splits, that gains nothing once the tiles fill the device.
+  bool may_share_terms(const DotShape& shape) const {
+    return dots_.inner.empty() && shape.instruction != kWgmma &&
+           (all_ || (shape.rows <= kMostRowsOfSharedTerms && tiles_of(shape) < 2 * int64_t{target_.multiprocessors}));
+  }
+
+  int64_t tiles_of(const DotShape& shape) const {
+    return problem_.planned(dots_.batch) * ceil_div(rows_, shape.rows) * ceil_div(columns_, shape.columns);
+  }
+
+  void add_warps(DotShape shape) {
+    for (const int warps : kWarpCounts) {
+      shape.warps = warps;
+      for (shape.column_warps = 1; warps % (shape.column_warps * shape.term_warps) == 0; shape.column_warps *= 2) {
+        if (has_whole_fragments(shape)) add_pipelines(shape);
       }
     }
   }
@@ -93,7 +113,7 @@ class ShapeFinder {
       if (!turn || turn->registers > target_.registers_per_thread(threads, 1)) continue;
       for (shape.stages = 1; shape.stages <= kMostStages; ++shape.stages) {
         // Each array may end short of a period of the swizzle.
-        const int64_t shared = turn->fixed_bytes + turn->stage_bytes * shape.stages +
+        const int64_t shared = turn->fixed_bytes + turn->scratch_bytes + turn->stage_bytes * shape.stages +
                                turn->computed_bytes * std::min(shape.stages, 2) + cuda::kSwizzlePeriod * turn->arrays;
         if (shared > target_.shared_per_block) break;
         shape.residents = target_.resident_blocks(threads, shared);
@@ -104,13 +124,12 @@ class ShapeFinder {
   }
 
   void add_splits(DotShape shape, const DotTurn& turn) {
-    const int64_t tiles =
-        problem_.planned(dots_.batch) * ceil_div(rows_, shape.rows) * ceil_div(columns_, shape.columns);
+    const int64_t tiles = tiles_of(shape);
     for (const int splits : kSplits) {
       // Partial sums cost memory, and gain nothing once the device is full.
       const bool is_useful = tiles * (splits - 1) < 2 * int64_t{shape.residents} * target_.multiprocessors &&
                              splits <= ceil_div(terms_, shape.depth);
-      if (splits > 1 && !is_useful && (!all_ || splits > 4)) break;
+      if (splits > 1 && (shape.term_warps > 1 || (!is_useful && (!all_ || splits > 4)))) break;
       shape.splits = splits;
       shape.blocks = tiles * splits;
       shape.cycles = cost_.cycles_of(shape, turn);

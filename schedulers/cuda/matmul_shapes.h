@@ -18,6 +18,7 @@ struct DotShape {
   int depth = 0;
   int warps = 0;
   int column_warps = 1;
+  int term_warps = 1;
   int splits = 1;
   int stages = 1;
   bool has_tensor_copies = false;
@@ -27,7 +28,7 @@ struct DotShape {
   int residents = 0;
   double cycles = 0;
 
-  int row_warps() const { return warps / column_warps; }
+  int row_warps() const { return warps / column_warps / term_warps; }
 };
 
 struct DotProblem {

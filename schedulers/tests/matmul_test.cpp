@@ -96,6 +96,39 @@ TEST(Matmul, BlocksShareALongSum) {
   check(product("f32"), "M=9 K=40 N=12", "tile_depth=16,splits=4");
 }
 
+TEST(Matmul, WarpsShareTheTermsOfFewTiles) {
+  if (target().multiprocessors > 48) {
+    const Outcome outcome =
+        plan("input x: f16[M, K]\ninput w: f16[N, K]\ny = linear(x, w)\noutput y", "M=4 K=768 N=768");
+    EXPECT_NE(outcome.decision("term warps"), "1");
+    EXPECT_EQ(outcome.decision("splits"), "1");
+  }
+  // The last warps have no terms in the last turn.
+  for (const char* type : {"f16", "f32", "f64", "i8"}) {
+    for (const char* layout : {"", " b.strides=1,160"})
+      check(product(type, "matmul(a, b) + c"), fmt::format("M=19 K=160 N=45{}", layout), "term_warps=4,tile_depth=128");
+  }
+  check(product("f16", "silu(matmul(a, b)) * matmul(a, b + 1)"), "M=40 K=72 N=64",
+        "term_warps=2,column_warps=2,warps=8");
+  // Only one warp may read and write an element.
+  check("input a: f16[M, M]\ninput c: f16[M, M]\nupdate c = c + matmul(a, a)", "M=80", "term_warps=4");
+}
+
+TEST(Matmul, AnOverrideGetsOtherDecisionsThatFitIt) {
+  for (const auto& [set, name, value] : {std::tuple("term_warps=1", "term warps", "1"),
+                                         {"splits=3", "splits", "3"},
+                                         {"column_warps=4", "column warps", "4"},
+                                         {"stages=8", "stages", "8"}})
+    EXPECT_EQ(plan(product("f16"), "M=8 K=768 N=768", set).decision(name), value);
+  EXPECT_THAT(error_of([&] { plan(product("f16"), "M=8 K=768 N=768", "term_warps=2,splits=2"); }),
+              HasSubstr("no shape of the dots that fits has that 'splits'"));
+  if (!has_wgmma()) return;
+  EXPECT_EQ(plan(product("f16"), "M=8 K=768 N=768", "copies=tensor").decision("instruction"), "wgmma");
+  EXPECT_THAT(
+      error_of([&] { plan(product("f16"), "M=256 K=64 N=256", "instruction=wgmma,tile_columns=128,blocks_per_sm=6"); }),
+      HasSubstr("must leave a thread 90 registers"));
+}
+
 TEST(Matmul, NeighboursFuse) {
   for (const char* formula :
        {"dropout(gelu(matmul(a, b) + c), 0.3, 5)", "cast(clamp(matmul(a, b) * 9, -127, 127), i8)",
@@ -144,6 +177,13 @@ TEST(Matmul, ThinProductsAreReductions) {
   EXPECT_EQ(check("input a: f32[B, 3, 3]\ny = matmul(a, a)\noutput y", "B=500").schedulers(), "reduction");
 }
 
+TEST(Matmul, OneRowTakesTilesOfASmallMatrixThatLiesAlongItsColumns) {
+  EXPECT_EQ(check(product("f16", "gelu(matmul(a, b) + c)"), "M=1 K=264 N=250").schedulers(), "matmul");
+  EXPECT_EQ(check(product("f32"), "M=250 K=264 N=1 a.strides=1,250").schedulers(), "matmul");
+  EXPECT_EQ(plan(product("f16"), "M=1 K=264 N=250 b.strides=1,264").schedulers(), "reduction");
+  EXPECT_EQ(plan(product("f16"), "M=1 K=4096 N=4096").schedulers(), "reduction");
+}
+
 TEST(Matmul, AnUpdateWaitsForAllReaders) {
   EXPECT_EQ(check("input a: f16[M, M]\nupdate a = matmul(a, a)", "M=80").schedulers(), "matmul pointwise");
   EXPECT_EQ(check("input a: f16[M, M]\ninput c: f16[M, M]\nupdate c = c + matmul(a, a)", "M=80").schedulers(),
@@ -177,6 +217,8 @@ TEST(Matmul, IllegalSchedulesAreNamed) {
            std::tuple("multiply mma", "multiply fma", "fma does not multiply f16"),
            {"multiply mma", "multiply wgmma", "wgmma"},
            {"stages 2", "copies tensor", "tensor copies feed only wgmma"},
+           {"serial(*) unroll(16)", "serial(*) block(2) warp(2) unroll(8)", "only if no blocks do"},
+           {"serial(*) unroll(16)", "serial(*) warp(2) unroll(8)", "no whole number of steps"},
            {"stages 2", "stages 99", "at most 16 stages"},
            {"swizzle(32) by a", "swizzle(64) by a", "divide its rows of 32 bytes"},
            {"swizzle(32) by a", "pad(8) by a", "no pad or skew"},

@@ -83,8 +83,10 @@ class DotLowering {
     for (const ScalarId id : reductions_) scope_.registers[id] = declare_like(sums_, id, "_acc", block);
     append(block, sweep());
     append(block, merge_quads());
+    append(block, merge_warps());
     append(block, splits_ > 1 ? merge_splits() : weigh_by_last_maximum());
-    append(block, loops::commented("Store the results.", store()));
+    append(block,
+           loops::commented("Store the results.", loops::guarded(first_thread(sums_.joint({plan_.swept})), store())));
     return main_.for_tiles(results_, std::move(block));
   }
 
@@ -161,6 +163,19 @@ class DotLowering {
     for (const ScalarId id : dots_.statistics)
       append(block, for_entries(id, {Call{"warp_merge", {"4", "1"}, {scope_.registers.at(id).at(sums_)}}}));
     return block;
+  }
+
+  Block merge_warps() {
+    std::vector<Accumulator> accumulators;
+    for (size_t at = 0; at < plan_.scratch.size(); ++at) {
+      const ScalarId id = dots_.outer[at].id;
+      const Registers& sums = scope_.registers.at(id);
+      const loops::Type type = accumulator_type(kernel_, id);
+      function_.shared.push_back({names_.claim(sums.name + "_scratch"), type, plan_.scratch[at]});
+      accumulators.push_back({sums, type, function_.shared.back().name});
+    }
+    if (accumulators.empty()) return {};
+    return Combiner(sums_, {plan_.swept}, std::move(accumulators), function_).within_block(/*for_all=*/false);
   }
 
   // exp(of - maximum). It is NaN where all scores of a row are -inf, as the formula has it.

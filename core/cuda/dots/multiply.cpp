@@ -11,7 +11,6 @@ using loops::Call;
 using loops::Expression;
 using loops::For;
 
-constexpr int kWidestWgmma = 256;
 // With more multiply-adds than this, the steps of a tile are a loop, which the instruction cache holds.
 constexpr int kMostUnrolledProducts = 2048;
 
@@ -41,6 +40,7 @@ class Multiplier {
   Block with_mma(const std::vector<TileProduct>& products) {
     const int terms = terms_of_fragment();
     const Index step = counter("step", depth_of(products[0]) / terms);
+    const Index first = first_term_of(products[0]) + step * terms;
     const Index row = counter("i", sums_[plan_.rows].group.unroll() / 2);
     const Index column = counter("j", sums_[across_].group.unroll() / 2);
     Block block;
@@ -51,10 +51,10 @@ class Multiplier {
       const loops::Variable left{entry->second, {row}};
       if (is_new) {
         append(block, unrolled(row, product.scores ? round_scores(*product.scores, row, step, left)
-                                                   : load_fragment(product.dot.left, row, step * terms, left)));
+                                                   : load_fragment(product.dot.left, row, first, left)));
       }
       const loops::Variable right{declare_fragments("right", column, block), {column}};
-      append(block, unrolled(column, load_fragment(product.dot.right, column, step * terms, right)));
+      append(block, unrolled(column, load_fragment(product.dot.right, column, first, right)));
       const Call add{"mma_sync",
                      {std::string(name_of(type_))},
                      {loops::Variable{product.sums.name, {row * 2}}, loops::Variable{product.sums.name, {row * 2 + 1}},
@@ -104,18 +104,18 @@ class Multiplier {
     const int steps = depth_of(products[0]) / terms;
     const Index step = counter("step", steps);
     const Index term = counter("term", terms);
+    const Index first = first_term_of(products[0]) + step * terms;
     const Groups both = {plan_.rows, across_};
     Block block;
     Block adds;
     std::map<ScalarId, Expression> lefts;
     for (const TileProduct& product : products) {
       if (!lefts.contains(product.dot.left)) {
-        lefts[product.dot.left] = product.scores ? gather_scores(*product.scores, step * terms + term, term, block)
-                                                 : load_terms(product.dot.left, step * terms, term, block);
+        lefts[product.dot.left] = product.scores ? gather_scores(*product.scores, first + term, term, block)
+                                                 : load_terms(product.dot.left, first, term, block);
       }
-      adds.push_back(
-          {loops::Accumulate{product.sums.at(sums_),
-                             {lefts[product.dot.left], load_terms(product.dot.right, step * terms, term, block)}}});
+      adds.push_back({loops::Accumulate{product.sums.at(sums_),
+                                        {lefts[product.dot.left], load_terms(product.dot.right, first, term, block)}}});
     }
     append(block, unrolled(term, sums_.for_slots(both, sums_.for_lanes(both, std::move(adds)))));
     const int64_t all = std::ssize(products) * (sums_.joint(both).slot.max() + 1) * terms * steps;
@@ -130,7 +130,12 @@ class Multiplier {
 
   int depth_of(const TileProduct& product) const {
     const OperandTile& tile = plan_.tile_of(product.dot.right);
-    return tile.is_transposed() ? tile.height : tile.width;
+    return (tile.is_transposed() ? tile.height : tile.width) / plan_.term_warps;
+  }
+
+  // Of the warp's share of a turn.
+  Index first_term_of(const TileProduct& product) const {
+    return plan_.term_warps > 1 ? sums_[plan_.swept].thread * depth_of(product) : 0;
   }
 
   std::string declare_fragments(std::string_view wish, const Index& counter, Block& block) const {

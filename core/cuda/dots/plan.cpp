@@ -28,6 +28,7 @@ void find_groups(const Kernel& kernel, const Schedule& schedule, DotPlan& plan) 
           fmt::join(axes_in(dots.batch), ", "), fmt::join(axes_in(dots.rows), ", "),
           fmt::join(axes_in(dots.swept), ", "), fmt::join(axes_in(dots.columns), ", "));
   require(schedule.swept == plan.swept, "the dots sweep '{}'", tiling[plan.swept].name);
+  plan.term_warps = static_cast<int>(tiling[plan.swept].product(Binding::kWarp));
   for (const Dot& dot : dots.inner) {
     const Groups terms = groups_along(tiling, kernel[dot.id].reduced);
     require(terms.size() == 1 && tiling[terms[0]].axis_set() == kernel[dot.id].reduced,
@@ -85,6 +86,10 @@ void allocate(const Kernel& kernel, const Schedule& schedule, DotPlan& plan) {
     tile.offset = take(elements * tile.slots * size_of(tile.type));
     for (PrefetchedLoad& raw : tile.prefetched)
       raw.offset = take(elements * schedule.stages * size_of(kernel[raw.load].storage_type()));
+  }
+  const int64_t sums = schedule.tiling[plan.rows].tile() * schedule.tiling[plan.columns].tile() * plan.term_warps;
+  for (const Dot& dot : plan.dots.outer) {
+    if (plan.term_warps > 1) plan.scratch.push_back(take(sums * accumulator_bytes(kernel, kernel[dot.id])));
   }
   plan.arrivals = plan.shared_bytes;
   if (schedule.has_tensor_copies) plan.shared_bytes += (schedule.stages + 1) * int64_t{sizeof(int64_t)};

@@ -17,6 +17,7 @@ constexpr int kPair = 2;
 constexpr int kFragmentExtent = 16;
 constexpr int kFragmentBytes = 32;
 constexpr int kWarpgroup = 4 * kWarp;
+constexpr int kWidestWgmma = 256;
 // A swizzle repeats after so many bytes, which a warpgroup and a tensor copy count from address 0.
 constexpr int kSwizzlePeriod = 1024;
 // The least that an asynchronous copy moves.
@@ -68,6 +69,9 @@ struct DotPlan {
   int lag = 0;
   // The offset of the barriers that tensor copies arrive at: one for each stage, and one for the tiles that stay.
   int64_t arrivals = 0;
+  // So many warps share the terms of each turn. They merge the sums of each outer dot at these offsets.
+  int term_warps = 1;
+  std::vector<int64_t> scratch;
   int64_t shared_bytes = 0;
 
   const OperandTile& tile_of(ScalarId value) const;

@@ -17,6 +17,8 @@ constexpr int64_t kMaxTileExtent = 1024;
 constexpr int64_t kMaxPerThread = 512;
 constexpr int kMaxStages = 16;
 constexpr int kMaxTensorTile = 256;
+// The most that ptxas asks for, beside the sums of one instruction.
+constexpr int kRegistersBesideWgmma = 26;
 
 // Whether the digits are some of `form`, in its order.
 bool has_form(const Group& group, std::initializer_list<Binding> form) {
@@ -39,8 +41,11 @@ void check_tiling(const Kernel& kernel, const Schedule& schedule, const DotPlan&
     require(has_form(tiling[at], {kUnroll}), "'{}' may only have an unroll digit", tiling[at].name);
   require(has_form(rows, {kBlock, kWarp, kUnroll, kThread}) && rows.product(kThread) == kQuads,
           "the digits of '{}' must be block warp unroll thread({})", rows.name, kQuads);
-  require(has_form(swept, {kSerial, kBlock, kUnroll}) && swept.loops() && swept.digits[0].extent == kOpen,
-          "the digits of '{}' must be serial(*) block unroll", swept.name);
+  require(has_form(swept, {kSerial, kBlock, kWarp, kUnroll}) && swept.loops() && swept.digits[0].extent == kOpen,
+          "the digits of '{}' must be serial(*) block warp unroll", swept.name);
+  require(!swept.has(kWarp) ||
+              (!swept.has(kBlock) && plan.dots.inner.empty() && schedule.instruction != Instruction::kWgmma),
+          "warps may share '{}' only if no blocks do, and there are no scores and no wgmma", swept.name);
   require(has_form(columns, {kBlock, kWarp, kUnroll, kThread, kVector}) && columns.product(kThread) == kQuad &&
               (plan.dots.outer.empty() || columns.vector() == kPair || columns.vector() == kPair * kQuad),
           "the digits of '{}' must be block warp unroll thread({}), and vector({}) or vector({})", columns.name, kQuad,
@@ -98,11 +103,11 @@ void check_instruction(const Kernel& kernel, const Schedule& schedule, const Dot
           "tensor copies feed only wgmma, with at most {} operands and room among the parameters",
           loops::kMaxTensorMaps);
   for (const OperandTile& tile : plan.tiles) {
-    const int64_t depth = schedule.tiling[tile.depth].tile() * size_of(tile.type);
+    const int64_t depth = schedule.tiling[tile.depth].unroll() * int64_t{size_of(tile.type)};
     require(is_narrow(tile.type) ? schedule.instruction != Instruction::kFma : !is_wgmma, "{} does not multiply {}",
             name, name_of(tile.type));
     require(depth % (is_narrow(tile.type) ? kFragmentBytes : kMaxAccessBytes) == 0,
-            "the tile of '{}' is no whole number of steps of {}", schedule.tiling[tile.depth].name, name);
+            "a warp's tile of '{}' is no whole number of steps of {}", schedule.tiling[tile.depth].name, name);
     require(size_of(tile.type) > 1 || !tile.is_transposed(), "{} has bytes, so its terms must be contiguous",
             describe(kernel, tile.value));
     require(!is_wgmma || tile.swizzle > 0, "wgmma needs {} to be swizzled", describe(kernel, tile.value));
@@ -113,6 +118,10 @@ void check_instruction(const Kernel& kernel, const Schedule& schedule, const Dot
           "a warp's tile must be whole fragments of {0} x {0}", kFragmentExtent);
   if (!is_wgmma) return;
   require(target.compute_capability == 90, "only compute capability 9.0 has wgmma");
+  const int64_t widest = std::max(plan.dots.inner.empty() ? 0 : schedule.tiling[plan.swept].tile(), columns.tile());
+  const int64_t needed = std::min<int64_t>(std::bit_floor<uint64_t>(widest), kWidestWgmma) / 2 + kRegistersBesideWgmma;
+  require(target.registers_per_thread(thread_count(schedule.tiling), std::max(schedule.blocks_per_sm, 1)) >= needed,
+          "wgmma cannot spill, so the blocks of a multiprocessor must leave a thread {} registers", needed);
   require(rows.unroll() * kQuads == kFragmentExtent && !columns.has(kWarp) &&
               thread_count(schedule.tiling) % kWarpgroup == 0,
           "for wgmma, '{}' must have warps in fours and unroll(2), and '{}' no warps", rows.name, columns.name);
