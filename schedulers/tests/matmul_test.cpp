@@ -205,6 +205,19 @@ TEST(Matmul, WhatDoesNotFitTheSweepIsCut) {
   EXPECT_GT(plan(product("f16", many), "M=24 K=24 N=24").kernel_count(), 1);
 }
 
+TEST(Matmul, ACutBetweenProductsSaysWhy) {
+  for (const auto& [formula, why] : {std::pair("matmul(cast(linear(i, j), i32), u)", "are integers"),
+                                     {"matmul(linear(a, b), v) + matmul(cast(iota(N) + unsqueeze(iota(M), 1), f16), v)",
+                                      "is not known when the sweep needs it"}}) {
+    const Outcome outcome =
+        check(fmt::format("input a: f16[M, K]\ninput b: f16[N, K]\ninput v: f16[N, K]\ninput i: i8[M, K]\n"
+                          "input j: i8[N, K]\ninput u: i32[N, K]\ny = {}\noutput y",
+                          formula),
+              "M=48 N=64 K=16");
+    EXPECT_THAT(outcome.call.plan->cuts.at(0).why, HasSubstr(why));
+  }
+}
+
 TEST(Matmul, IllegalSchedulesAreNamed) {
   const std::string legal =
       "tile batch[] = block(*)\ntile m[$1] = block(*) unroll(2) thread(8)\ntile k[$0] = serial(*) unroll(16)\n"
