@@ -22,12 +22,14 @@ def draw(rng: random.Random, given: str) -> str:
     rows = 2 if instruction == "wgmma" else rng.choice([1, 2, 2, 4])
     columns, vector = rng.choice([1, 2, 3, 4, 6]), rng.choice([2, 2, 8])
     depth = rng.choice([4, 16, 32, 48, 64])
+    term_warps = 1 if instruction == "wgmma" or is_nested else rng.choice([1, 1, 2, 3])
+    splits = rng.choice([1, 1, 2, 5]) if term_warps == 1 else 1
     digits = {
         "m": f"block(*) warp({warps}) unroll({rows}) thread(8)",
-        "k": f"serial(*) block({rng.choice([1, 1, 2, 5])}) unroll({depth})",
+        "k": f"serial(*) block({splits}) warp({term_warps}) unroll({depth})",
         "n": f"block(*) warp({column_warps}) unroll({columns}) thread(4) vector({vector})",
     }
-    tiles = {"m": warps * rows * 8, "k": depth, "n": column_warps * columns * 4 * vector}
+    tiles = {"m": warps * rows * 8, "k": term_warps * depth, "n": column_warps * columns * 4 * vector}
     tiles |= {
         name: int(extent) for name, extent in re.findall(r"^tile (d\d+)\S* = unroll\((\d+)\)", given, re.MULTILINE)
     }
@@ -39,7 +41,7 @@ def draw(rng: random.Random, given: str) -> str:
     for at, (value, *order) in enumerate(re.findall(r"^keep (%\d+) shared\[(\w+), (\w+)\]", given, re.MULTILINE)):
         if rng.random() < 0.25:
             order.reverse()
-        threads = warps * column_warps * 32
+        threads = warps * column_warps * term_warps * 32
         dealt = []
         for name in reversed(order):
             lanes = rng.choice([n for n in (1, 2, 4, 8, 8, 16) if tiles[name] % n == 0]) if name == order[1] else 1

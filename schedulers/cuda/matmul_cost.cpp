@@ -52,6 +52,8 @@ constexpr double kNoSlackPenalty = 0.015;
 constexpr double kDrainPenalty = 0.03;
 // Of equals, the smaller pipeline leaves more to L1.
 constexpr double kStagePenalty = 0.0001;
+// For each word that a thread merges from other warps. That code is unrolled, and may double the time to compile.
+constexpr double kMergePenalty = 0.0001;
 
 // NVIDIA's peaks. From Hopper on, mma is taken to reach 60% of an H100's.
 double multiply_adds_per_cycle(const Target& target, Instruction instruction, DType type) {
@@ -229,8 +231,8 @@ double DotCost::cycles_of(const DotShape& shape, const DotTurn& turn) const {
                       (waits ? kQueueing : kCoveredQueueing) * std::min(latency, memory);
   const double total = std::sqrt(std::sqrt(std::pow(busy, 4) + std::pow(on_chip, 4) - std::pow(own, 4)));
   const bool drains = shape.instruction == kWgmma && dots_.inner.empty() && !lags && residents == 1;
-  return total *
-         (1 + (distance < 2 ? kNoSlackPenalty : 0) + (drains ? kDrainPenalty : 0) + kStagePenalty * shape.stages);
+  return total * (1 + (distance < 2 ? kNoSlackPenalty : 0) + (drains ? kDrainPenalty : 0) +
+                  kStagePenalty * shape.stages + kMergePenalty * merged_words * shape.term_warps / shape.warps / kWarp);
 }
 
 }  // namespace kerf
