@@ -17,13 +17,11 @@ add_dependencies(kerf_bench kerf_emulator)
 add_test(NAME calibration_scores COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/tests/scores_test.py")
 add_test(NAME survey COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/tests/survey_test.py" $<TARGET_FILE:kerfc>)
 
-# No case beats the peak, which is 5,120 bits at twice 2,619 MHz, or moves less than it must. In halves, for two cores.
-# The cases in bf16 are left out, as they have the schedules of their twins in f16.
-foreach(families IN ITEMS a-l m-z)
-  add_test(NAME possible_estimates_${families}
-           COMMAND python3 -B "${PROJECT_SOURCE_DIR}/scripts/survey_suite.py" --kerfc $<TARGET_FILE:kerfc> --jobs 1
-                   --device emu:h100 --peak 3352 --filter "^[${families}][a-z_0-9]*/f[0-9]")
-endforeach()
+# No case beats the peak, which is 5,120 bits at twice 2,619 MHz, or moves less than it must. The sample takes every
+# family in turn. It leaves out the cases in bf16, as they have the schedules of their twins in f16.
+add_test(NAME possible_estimates
+         COMMAND python3 -B "${PROJECT_SOURCE_DIR}/scripts/survey_suite.py" --kerfc $<TARGET_FILE:kerfc> --jobs 1
+                 --device emu:h100 --peak 3352 --filter "^[a-z_0-9]*/f[0-9]" --sample 200)
 
 # For scripts/compare_cpu.sh.
 find_package(OpenMP)

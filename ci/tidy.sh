@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs clang-tidy on all code and tests, or on the given files and folders.
+# Runs clang-tidy on all that build/ compiles, or on the given files and folders. The Python package's module has a
+# build of its own: `ci/tidy.sh python` checks it, as ci/python_package.sh does.
 set -euo pipefail
 # shellcheck source=scripts/lib/python_env.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/lib/python_env.sh"
@@ -15,9 +16,9 @@ tidy() {
   "$tools/python" "$kerf_root/ci/cached_tidy.py" "$tools/clang-tidy" "$kerf_root" "$1" "$kerf_cache/tidy" "${@:2}"
 }
 
-# The Python package's module has a build of its own.
-if (($# == 0)) || [[ $1 == python* ]]; then
+if [[ ${1:-} == python* ]]; then
   need_kerf_package
   tidy "$kerf_root/build-wheel" "$kerf_root/python"
+else
+  tidy "$kerf_build" "$@"
 fi
-[[ ${1:-} == python* ]] || tidy "$kerf_build" "$@"

@@ -30,6 +30,9 @@ is_present() {
   return 1
 }
 
+# Scripts may run side by side, and apt-get gives up if another is at work.
+in_turn() { flock --close "$kerf_root/scripts" "$@"; }
+
 install_packages() {
   local as_root=()
   if ! command -v apt-get >/dev/null; then
@@ -41,10 +44,10 @@ install_packages() {
     as_root=(sudo)
   fi
   say "installing the missing packages: $*"
-  "${as_root[@]}" apt-get update -qq >&2 || say "could not update the package lists; trying with the old ones"
+  in_turn "${as_root[@]}" apt-get update -qq >&2 || say "could not update the package lists; trying with the old ones"
   # A listed package that is already there stays as it is: new system headers would make ccache cold.
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-upgrade \
-    "$@" >&2 || die "could not install $*"
+  in_turn "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+    --no-upgrade "$@" >&2 || die "could not install $*"
 }
 
 # Each argument is PACKAGE=PROBE.
@@ -191,7 +194,8 @@ build() {
       "-DKERF_NVRTC_FOR_DRIVER=$nvrtc_for_driver" "${options[@]}" >&2 ||
       die "CMake could not configure $kerf_build"
   fi
-  cmake --build "$kerf_build" ${1:+--target "$@"} >&2 || die "the build failed"
+  # Two builds at once would damage Ninja's log.
+  flock --close "$kerf_build" cmake --build "$kerf_build" ${1:+--target "$@"} >&2 || die "the build failed"
 }
 
 # Fills the array `files` with the checkout's files that match a pattern, tracked or new.
