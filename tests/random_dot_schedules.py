@@ -7,6 +7,7 @@ FUSIONS = [
     "input x: T[A, B]\ninput w: T[B, C]\ninput b: T[C]\ny = matmul(x, w) + b\noutput y",
     "input x: T[3, B, A]\ninput w: T[C, B]\nh = permute(x, [0, 2, 1])\ny = linear(h, w) * linear(h, w + 1)\noutput y",
     "input x: T[A, B]\ninput w: i8[C, B]\ny = linear(x, w)\noutput y",
+    "input x: T[A, B]\ninput w: i8[B, C]\ny = matmul(x, w)\noutput y",
     "input x: i8[A, B]\ninput w: i8[C, B]\ny = linear(cast(x, i32), cast(w, i32))\noutput y",
     "input x: T[A, C]\ninput k: T[B, C]\ny = attention(x, k, k, 0.1, causal=true)\noutput y",
 ]

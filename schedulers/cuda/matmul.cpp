@@ -14,7 +14,8 @@ namespace {
 
 using enum Binding;
 
-// The widest, which is a row of all banks.
+// The widest is a row of all banks. Eight rows of less than the narrowest lie in different banks as they are.
+constexpr int kNarrowestSwizzle = 32;
 constexpr int kWidestSwizzle = 128;
 
 std::vector<Digit> without_ones(std::vector<Digit> digits) {
@@ -199,10 +200,11 @@ class MatmulScheduler {
     const Group across = deal(operand.is_gathered ? fast : slow);
     schedule.layouts.push_back({fmt::format("staging{}", schedule.layouts.size()), {across, along}});
     const int swizzle = static_cast<int>(std::gcd<int64_t>(fast.tile() * size_of(operand.type), kWidestSwizzle));
-    schedule.keeps.push_back({operand.value,
-                              {Space::kShared,
-                               static_cast<int>(schedule.layouts.size()) - 1,
-                               {.order = {slow.name, fast.name}, .swizzle = swizzles ? swizzle : 0}}});
+    schedule.keeps.push_back(
+        {operand.value,
+         {Space::kShared,
+          static_cast<int>(schedule.layouts.size()) - 1,
+          {.order = {slow.name, fast.name}, .swizzle = swizzles && swizzle >= kNarrowestSwizzle ? swizzle : 0}}});
   }
 
   const DotProblem& problem_;

@@ -161,9 +161,12 @@ std::optional<DotTurn> DotCost::turn_of(const DotShape& shape) const {
     if (shape.has_tensor_copies) continue;
     vectors += steps;
     turn.issue_cycles += elements * (4.0 / operand.lanes + (operand.is_copied ? 0 : operand.work + 3)) / kIssuedLanes;
-    if (operand.is_widened)
-      turn.issue_cycles +=
-          elements * kWideningWork * (operand.own == kRows ? shape.column_warps : shape.row_warps()) / kIssuedLanes;
+    if (operand.is_widened) {
+      const double widened = elements * (operand.own == kRows ? shape.column_warps : shape.row_warps());
+      // Across the terms, each byte takes a load of its own, so twice the passes of a pair.
+      turn.issue_cycles += widened * (kWideningWork + operand.is_transposed) / kIssuedLanes;
+      if (operand.is_transposed) turn.shared_cycles += 2 * widened / kSharedBytes;
+    }
     turn.waits = turn.waits || operand.is_gathered;
     turn.loads_registers = turn.loads_registers || operand.register_bytes > 0;
     turn.registers += static_cast<int>(

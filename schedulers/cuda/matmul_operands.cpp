@@ -28,18 +28,22 @@ std::vector<Access> loads_of(const Kernel& kernel, ScalarId value, double& work)
 
 // `readers` are the rows or columns that it is multiplied with.
 DotOperand described(const Kernel& kernel, DotOperand operand, AxisSet readers) {
+  double work = 0;
+  const std::vector<Access> loads = loads_of(kernel, operand.value, work);
+  const std::vector<int> order = loads.empty() ? std::vector<int>() : memory_order(kernel, loads[0]);
+  const bool lies_across = !order.empty() && (operand.own_axes & axis_bit(order.back())) != 0;
   const std::optional<ScalarId> narrow = cuda::bytes_behind(kernel, operand.value, operand.type);
-  if (narrow && kernel.elements(readers) <= kMostReadersToWiden &&
-      kernel.elements(operand.depth_axes) % cuda::kFragmentBytes == 0 &&
-      cuda::can_copy(kernel, *narrow, axes_in(operand.depth_axes), kMaxAccessBytes)) {
+  const AxisSet contiguous = lies_across ? operand.own_axes : operand.depth_axes;
+  if (narrow && kernel.elements(readers) <= kMostReadersToWiden && kernel.elements(contiguous) % kMaxAccessBytes == 0 &&
+      (operand.depth == DotOperand::kSwept || kernel.elements(operand.depth_axes) % cuda::kFragmentBytes == 0) &&
+      cuda::can_copy(kernel, *narrow, axes_in(contiguous), kMaxAccessBytes)) {
     operand.type = kernel[*narrow].storage_type();
     operand.lanes = kMaxAccessBytes;
     operand.is_copied = operand.is_widened = true;
+    operand.is_transposed = lies_across;
     return operand;
   }
-  std::vector<Access> loads = loads_of(kernel, operand.value, operand.work);
-  const std::vector<int> order = loads.empty() ? std::vector<int>() : memory_order(kernel, loads[0]);
-  const bool lies_across = !order.empty() && (operand.own_axes & axis_bit(order.back())) != 0;
+  operand.work = work;
   // Only pairs of bytes can be transposed on their way to the tensor cores.
   const int bytes = size_of(operand.type);
   (bytes == 1 ? operand.is_gathered : operand.is_transposed) = lies_across;

@@ -95,6 +95,16 @@ TEST(Attention, HeadsMayShareTheirKeysOrOneTensor) {
       "matmul");
 }
 
+TEST(Attention, ACacheOfBytesIsWidenedInRegisters) {
+  for (const char* call : {"B=2 S=4 T=77 D=32 E=48", "B=1 S=20 T=80 D=32 E=32 k.strides=1,1,80 v.strides=1,1,80"}) {
+    const Outcome outcome = check(
+        "input q: f16[B, S, D]\ninput k: f8e4m3[B, T, D]\ninput v: f8e4m3[B, T, E]\n"
+        "y = attention(q, cast(k, f16), cast(v, f16), 0.2)\noutput y",
+        call);
+    EXPECT_THAT(outcome.kernel().source.text, HasSubstr("widen_transposed<f16")) << call;
+  }
+}
+
 TEST(Attention, StatisticsComeAlong) {
   const std::string text =
       attending("matmul(softmax(s), v)") +

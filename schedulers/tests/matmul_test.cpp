@@ -147,12 +147,25 @@ TEST(Matmul, ATailStaysOutOfTheSum) {
 
 TEST(Matmul, FewRowsWidenTheirWeightsInRegisters) {
   for (const char* type : {"i8", "u8", "f8e4m3", "f8e5m2"}) {
-    const Outcome outcome =
-        check(fmt::format("# values: w = uniform * 255 - {}\ninput x: bf16[M, K]\ninput w: {}[N, K]\n"
-                          "y = linear(x, w)\noutput y",
-                          type[0] == 'u' ? 0 : 128, type),
-              "M=4 K=96 N=80");
-    EXPECT_THAT(outcome.kernel().source.text, HasSubstr("widen_fragment<bf16")) << type;
+    for (const char* call : {"M=4 K=96 N=80", "M=4 K=48 N=21", "M=4 K=77 N=80 w.strides=1,80"}) {
+      const Outcome outcome =
+          check(fmt::format("# values: w = uniform * 255 - {}\ninput x: bf16[M, K]\ninput w: {}[N, K]\n"
+                            "y = linear(x, w)\noutput y",
+                            type[0] == 'u' ? 0 : 128, type),
+                call);
+      EXPECT_THAT(outcome.kernel().source.text, HasSubstr("widen_pair")) << type << " " << call;
+    }
+  }
+}
+
+TEST(Matmul, BytesAcrossTheTermsAreWidenedOnEitherSideUnderEverySwizzle) {
+  for (const auto& [orientation, extent] : {std::pair("plain", "columns"), {"transposed", "rows"}}) {
+    for (const int tile : {16, 32, 64, 128, 256}) {
+      const Outcome outcome =
+          check("# values: w = uniform * 255 - 128\ninput x: f16[M, K]\ninput w: i8[K, N]\ny = matmul(x, w)\noutput y",
+                "M=5 K=72 N=272", fmt::format("orientation={},tile_{}={}", orientation, extent, tile));
+      EXPECT_THAT(outcome.kernel().source.text, HasSubstr("widen_transposed<f16")) << orientation << " " << tile;
+    }
   }
 }
 

@@ -68,6 +68,22 @@ __device__ MmaFragment widen_fragment(const Byte* slot, unsigned first) {
   return widened;
 }
 
+// The same from a tile with a row for each term. The bytes of a pair then lie apart, the other one at `second`.
+template <class T, bool IsLeft, int RowBytes, class Byte>
+__device__ MmaFragment widen_transposed(const Byte* slot, unsigned first, unsigned second) {
+  MmaFragment widened;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const unsigned step = 8 * (IsLeft ? i / 2 * RowBytes + i % 2 : i % 2 * RowBytes + i / 2);
+    unsigned low;
+    unsigned high;
+    asm volatile("ld.shared.u8 %0, [%1];" : "=r"(low) : "r"(shared_address(slot, first) + step) : "memory");
+    asm volatile("ld.shared.u8 %0, [%1];" : "=r"(high) : "r"(shared_address(slot, second) + step) : "memory");
+    widened.word[i] = widen_pair<T, Byte>(__byte_perm(low, high, 0x1140));
+  }
+  return widened;
+}
+
 // As one instruction. The compiler would take a plain load apart, and put another line's number on what it joins again.
 template <int N, class T>
 __device__ Pack<T, N> load_shared(const T* slot, unsigned offset) {

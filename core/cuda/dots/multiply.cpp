@@ -162,13 +162,18 @@ class Multiplier {
     const Index lane = thread_ % kWarp;
     Index own = digits.thread / digits.group.product(Binding::kThread) * of_warp + fragment * kFragmentExtent;
     Block block;
-    if (tile.type != type_) {
-      const InSlot from = staging_.element(tile, own + lane / kQuad, first_term + lane % kQuad * kPair, block);
-      block.push_back({Call{"widen_fragment",
-                            {std::string(name_of(type_)), text_of(is_left), std::to_string(tile.panel_width())},
-                            {from.slot, from.offset},
-                            Call::kNone,
-                            to}});
+    if (tile.is_widened) {
+      const auto term = [&](int of_pair) {
+        return staging_.element(tile, own + lane / kQuad, first_term + lane % kQuad * kPair + of_pair, block);
+      };
+      const InSlot from = term(0);
+      Call widen{tile.is_transposed() ? "widen_transposed" : "widen_fragment",
+                 {std::string(name_of(type_)), text_of(is_left), std::to_string(tile.panel_width())},
+                 {from.slot, from.offset},
+                 Call::kNone,
+                 to};
+      if (tile.is_transposed()) widen.arguments.emplace_back(term(1).offset);
+      block.push_back({std::move(widen)});
       return block;
     }
     own = own + (is_left ? lane / 8 % 2 : lane / 16) * 8;

@@ -67,6 +67,7 @@ void choose_copies(const Kernel& kernel, const Schedule& schedule, OperandTile& 
   const std::optional<ScalarId> bytes = bytes_behind(kernel, tile.value, tile.type);
   if (bytes && fast.vector() == kMaxAccessBytes && schedule.instruction == Instruction::kMma && is_copied(*bytes)) {
     tile.copied = bytes;
+    tile.is_widened = true;
     tile.type = kernel[*bytes].storage_type();
   }
   tile.slots = !tile.is_swept ? 1 : tile.is_copied() ? schedule.stages : std::min(kComputedSlots, schedule.stages);

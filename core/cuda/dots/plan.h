@@ -48,6 +48,7 @@ struct OperandTile {
   bool is_swept = true;
   // The load that it is a copy of. Without one, threads compute it.
   std::optional<ScalarId> copied;
+  bool is_widened = false;
   std::vector<PrefetchedLoad> prefetched;
   int slots = 1;
   int64_t offset = 0;

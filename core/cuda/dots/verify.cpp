@@ -108,8 +108,8 @@ void check_instruction(const Kernel& kernel, const Schedule& schedule, const Dot
             name, name_of(tile.type));
     require(depth % (is_narrow(tile.type) ? kFragmentBytes : kMaxAccessBytes) == 0,
             "a warp's tile of '{}' is no whole number of steps of {}", schedule.tiling[tile.depth].name, name);
-    require(size_of(tile.type) > 1 || !tile.is_transposed(), "{} has bytes, so its terms must be contiguous",
-            describe(kernel, tile.value));
+    require(size_of(tile.type) > 1 || tile.is_widened || !tile.is_transposed(),
+            "{} has bytes, so its terms must be contiguous", describe(kernel, tile.value));
     require(!is_wgmma || tile.swizzle > 0, "wgmma needs {} to be swizzled", describe(kernel, tile.value));
   }
   if (schedule.instruction == Instruction::kFma) return;
