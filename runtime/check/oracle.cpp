@@ -267,7 +267,9 @@ class Encloser {
         .type = evaluated_as(node.dtype),
         .may_truncate = is_narrow(type) || (was_widened(node.operands[0]) && was_widened(node.operands[1])),
         .may_skip = liberties_[id].may_skip,
-        .gain = std::max(gains_[node.operands[0]], gains_[node.operands[1]])};
+        .gain = std::max(gains_[node.operands[0]], gains_[node.operands[1]]),
+        .weighs_left = liberties_[node.operands[0]].is_weight,
+        .weighs_right = liberties_[node.operands[1]].is_weight};
     const int64_t left_size = product.rows * product.terms;
     const int64_t right_size = product.terms * product.columns;
     std::vector<Range> ranges;

@@ -25,8 +25,17 @@ struct Line {
   bool is_finite = true;
   // All its values are known, and are multiples of this power of two; or it is 0.
   double step = INFINITY;
+  bool has_infinity = false;
+  bool has_nonzero_number = false;
+
+  // Applied to the sum, it gives one infinity where its terms give both.
+  bool shares_infinite_factor() const { return has_infinity && !has_nonzero_number; }
 
   void add(Range range, DType type) {
+    const bool is_known = range.low.real == range.high.real;
+    has_infinity = has_infinity || (is_known && std::isinf(range.low.real));
+    has_nonzero_number = has_nonzero_number || (std::isfinite(range.high.real - range.low.real) &&
+                                                (range.low.real > 0 || range.high.real < 0));
     is_finite = is_finite && std::isfinite(range.high.real - range.low.real);
     step = is_finite && is_point(range, type) ? std::min(step, last_bit_of(range.low.real)) : 0;
   }
@@ -100,6 +109,11 @@ void multiply_reals(const MatrixProduct& product, std::span<const Range> left, s
       for (Terms& terms : sums) terms.add(factor, *other++);
     }
     for (int64_t column = 0; column < product.columns; ++column) {
+      if ((product.weighs_left && line.shares_infinite_factor()) ||
+          (product.weighs_right && columns[column].shares_infinite_factor())) {
+        result.push_back(anything(product.type));
+        continue;
+      }
       result.push_back(line.is_finite && columns[column].is_finite
                            ? range_of(product, sums[column], line.step * columns[column].step, allowance)
                            : unbounded_sum(product, row, right.subspan(column)));

@@ -18,6 +18,9 @@ struct MatrixProduct {
   bool may_skip = false;
   // The terms may be so many times smaller while they are added, if a factor of theirs is applied to the sum.
   double gain = 1;
+  // Whether that side is a softmax's weights, of which a line's factor may be applied to the sum.
+  bool weighs_left = false;
+  bool weighs_right = false;
 };
 
 // The operands are row-major, and so are the ranges that are appended to `result`.

@@ -49,6 +49,19 @@ TEST(Oracle, AnOpOnPointsOfRangesStaysInTheRangesResult) {
   }
 }
 
+TEST(Oracle, OnlyAnInfiniteFactorOfAllWeightsMayFollowTheProduct) {
+  const auto product_of = [](const std::string& left) {
+    return first_output(
+        "# call: K=4\n# values: s = uniform\ninput s: f32[1, K]\nv = unsqueeze(iota(K, f32) - 1.5, 1)\ny = "
+        "sum(matmul(" +
+        left + ", v))\noutput y");
+  };
+  EXPECT_TRUE(admits(product_of("softmax(s) * inf"), INFINITY));
+  EXPECT_TRUE(admits(product_of("softmax(s) * inf"), NAN));
+  EXPECT_FALSE(admits(product_of("(s + 1) * inf"), INFINITY));
+  EXPECT_FALSE(admits(product_of("softmax(s) * where(iota(K) % 3 == 0, inf, 1.0)"), INFINITY));
+}
+
 // The reference rounds otherwise, so it may differ where a fusion is ill-conditioned. Few drawn ones are.
 TEST(Oracle, AgreesWithTheReferenceEvaluator) {
   int outputs = 0;
