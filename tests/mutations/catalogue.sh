@@ -109,7 +109,7 @@ outer_strips_of_a_sector() {
 }
 
 swizzle_lost() {
-  edit schedulers/cuda/matmul.cpp 's/swizzles \? swizzle : 0/swizzles \&\& schedule.instruction == Instruction::kWgmma ? swizzle : 0/'
+  edit schedulers/cuda/matmul.cpp 's/swizzle = swizzles /&\&\& schedule.instruction == Instruction::kWgmma /'
   # shellcheck disable=SC2034  # The script that runs this reads it.
   device=emu:a100
   slows '^linear_gelu/f16/M=8192/' 'bank conflicts 0 ->'
