@@ -441,5 +441,22 @@ class Nightly(Job):
         self.assertEqual((names[:2], len(names)), (["1999-01-01T0Z-pinned", "2000-01-03T0Z-old"], 32))
 
 
+class AllChecks(unittest.TestCase):
+    def test_each_check_can_fail_the_run(self):
+        top = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, top)
+        shutil.copytree(CI.parent / ".ci", top / ".ci")
+        shutil.copytree(CI, top / "ci")
+        others = {"credentials", "gate", "jobs", "nightly"}
+        checks = [script.stem for script in CI.glob("*.sh") if script.stem not in others]
+        for check in checks:
+            (top / f"ci/{check}.sh").write_text(f'#!/bin/sh\n[ "$FAILING" != {check} ]\n')
+        for failing in ["none", *checks]:
+            env = {"PATH": os.environ["PATH"], "HOME": str(top), "FAILING": failing}
+            run = subprocess.run([top / ".ci/run"], env=env, capture_output=True, text=True)
+            self.assertEqual(run.returncode == 0, failing == "none", failing)
+            self.assertEqual(f"ci/{failing}.sh FAILED" in run.stdout, failing != "none", run.stdout)
+
+
 if __name__ == "__main__":
     unittest.main()
