@@ -147,13 +147,15 @@ TEST(Matmul, ATailStaysOutOfTheSum) {
 
 TEST(Matmul, FewRowsWidenTheirWeightsInRegisters) {
   for (const char* type : {"i8", "u8", "f8e4m3", "f8e5m2"}) {
-    for (const char* call : {"M=4 K=96 N=80", "M=4 K=48 N=21", "M=4 K=77 N=80 w.strides=1,80"}) {
+    for (const auto& [call, helper] : {std::pair("M=4 K=96 N=80", "widen_fragment<bf16"),
+                                       {"M=4 K=48 N=21", "widen_fragment<bf16"},
+                                       {"M=4 K=77 N=80 w.strides=1,80", "widen_transposed<bf16"}}) {
       const Outcome outcome =
           check(fmt::format("# values: w = uniform * 255 - {}\ninput x: bf16[M, K]\ninput w: {}[N, K]\n"
                             "y = linear(x, w)\noutput y",
                             type[0] == 'u' ? 0 : 128, type),
                 call);
-      EXPECT_THAT(outcome.kernel().source.text, HasSubstr("widen_pair")) << type << " " << call;
+      EXPECT_THAT(outcome.kernel().source.text, HasSubstr(helper)) << type << " " << call;
     }
   }
 }
