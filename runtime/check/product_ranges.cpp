@@ -32,11 +32,10 @@ struct Line {
   bool shares_infinite_factor() const { return has_infinity && !has_nonzero_number; }
 
   void add(Range range, DType type) {
-    const bool is_known = range.low.real == range.high.real;
-    has_infinity = has_infinity || (is_known && std::isinf(range.low.real));
-    has_nonzero_number = has_nonzero_number || (std::isfinite(range.high.real - range.low.real) &&
-                                                (range.low.real > 0 || range.high.real < 0));
-    is_finite = is_finite && std::isfinite(range.high.real - range.low.real);
+    const bool is_bounded = std::isfinite(range.high.real - range.low.real);
+    has_infinity = has_infinity || (is_point(range, type) && std::isinf(range.low.real));
+    has_nonzero_number = has_nonzero_number || (is_bounded && (range.low.real > 0 || range.high.real < 0));
+    is_finite = is_finite && is_bounded;
     step = is_finite && is_point(range, type) ? std::min(step, last_bit_of(range.low.real)) : 0;
   }
 };

@@ -28,8 +28,7 @@ std::vector<Access> loads_of(const Kernel& kernel, ScalarId value, double& work)
 
 // `readers` are the rows or columns that it is multiplied with.
 DotOperand described(const Kernel& kernel, DotOperand operand, AxisSet readers) {
-  double work = 0;
-  const std::vector<Access> loads = loads_of(kernel, operand.value, work);
+  const std::vector<Access> loads = loads_of(kernel, operand.value, operand.work);
   const std::vector<int> order = loads.empty() ? std::vector<int>() : memory_order(kernel, loads[0]);
   const bool lies_across = !order.empty() && (operand.own_axes & axis_bit(order.back())) != 0;
   const std::optional<ScalarId> narrow = cuda::bytes_behind(kernel, operand.value, operand.type);
@@ -43,7 +42,6 @@ DotOperand described(const Kernel& kernel, DotOperand operand, AxisSet readers) 
     operand.is_transposed = lies_across;
     return operand;
   }
-  operand.work = work;
   // Only pairs of bytes can be transposed on their way to the tensor cores.
   const int bytes = size_of(operand.type);
   (bytes == 1 ? operand.is_gathered : operand.is_transposed) = lies_across;
